@@ -1,7 +1,7 @@
 """Records a launched program's PyTorch facts, and prints its stacks when the pool asks.
 
 It imports nothing that the program does not, and any failure of its own is dropped.
-src/programs/evidence.ts reads what it writes.
+src/rank/programs/probe-folder.ts reads what it writes.
 """
 
 from __future__ import annotations

@@ -6,11 +6,11 @@ export {
   PeerFailedError,
   ProgramError,
   RequirementError,
-} from './model/errors.ts'
-export type { Variant } from './model/facts.ts'
-export type { MatrixAxes } from './options/matrix.ts'
-export type { Lane, NcclOptions } from './options/types.ts'
-export { type MatrixOptions, ncclMatrix } from './pool/matrix.ts'
-export { nccl } from './pool/plugin.ts'
-export type { NcclMeta } from './pool/task-results.ts'
-export type { Report } from './report/types.ts'
+} from './shared/protocol/errors.ts'
+export type { Variant } from './shared/protocol/facts.ts'
+export type { MatrixAxes } from './shared/options/matrix.ts'
+export type { Lane, NcclOptions } from './shared/options/types.ts'
+export { type MatrixOptions, ncclMatrix } from './parent/vitest/matrix.ts'
+export { nccl } from './parent/vitest/plugin.ts'
+export type { NcclMeta } from './parent/vitest/task-results.ts'
+export type { Report } from './parent/report/types.ts'

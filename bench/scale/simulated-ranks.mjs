@@ -1,6 +1,6 @@
 // Many ranks in one process. They speak a real rank's protocol, and have no Vitest and no backend.
-import { encodeFrame, FrameReader } from '../../dist/src/model/frames.js'
-import { Link } from '../../dist/src/model/link.js'
+import { encodeFrame, FrameReader } from '../../dist/src/shared/protocol/frames.js'
+import { Link } from '../../dist/src/shared/protocol/link.js'
 
 const [size, calls] = process.argv.slice(2).map(Number)
 const outcome = { state: 'pass', errors: [] }

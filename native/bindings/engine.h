@@ -11,7 +11,7 @@
 
 namespace pool::bindings {
 
-// A rank's backend as JavaScript sees it. src/addon/types.ts documents the methods.
+// A rank's backend as JavaScript sees it. src/shared/addon/types.ts documents the methods.
 class Engine : public Napi::ObjectWrap<Engine> {
  public:
   static Napi::Function define(Napi::Env env);

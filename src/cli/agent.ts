@@ -1,5 +1,5 @@
 import { hostname } from 'node:os'
-import { serveAsAgent } from '../cluster/agent.ts'
+import { serveAsAgent } from '../parent/cluster/agent.ts'
 import { type Command, UsageError } from './command.ts'
 
 export const agent: Command = {

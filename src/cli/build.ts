@@ -1,4 +1,4 @@
-import { ensureBinaries, ensurePackagedBinaries } from '../addon/ensure.ts'
+import { ensureBinaries, ensurePackagedBinaries } from '../shared/addon/ensure.ts'
 import type { Command } from './command.ts'
 
 export const build: Command = {

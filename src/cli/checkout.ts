@@ -5,7 +5,7 @@ import { dirname, join, resolve } from 'node:path'
 import { Writable } from 'node:stream'
 import { pathToFileURL } from 'node:url'
 import type { Vitest } from 'vitest/node'
-import { messageOf } from '../model/text.ts'
+import { messageOf } from '../shared/text.ts'
 
 export interface ConfigChoice {
   root: string | undefined

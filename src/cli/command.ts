@@ -1,6 +1,6 @@
 import type { ParseArgsConfig } from 'node:util'
-import { anchor, FIELDS } from '../options/fields.ts'
-import type { Settings } from '../options/types.ts'
+import { anchor, FIELDS } from '../shared/options/fields.ts'
+import type { Settings } from '../shared/options/types.ts'
 
 export interface Invocation {
   positionals: string[]

@@ -1,7 +1,7 @@
 #!/usr/bin/env node
 import { parseArgs } from 'node:util'
-import { packageVersion } from '../model/package.ts'
-import { indentedTable, messageOf, printable, suggest } from '../model/text.ts'
+import { packageVersion } from '../shared/package.ts'
+import { indentedTable, messageOf, printable, suggest } from '../shared/text.ts'
 import { type Command, type Invocation, UsageError } from './command.ts'
 
 // Loaded when asked for, so that an agent does not wait for the other commands' modules.

@@ -1,12 +1,12 @@
 // A rank's entry point.
 
-import { CRASH_TRACE_FD, type RankBrief } from '../model/messages.ts'
+import { CRASH_TRACE_FD, type RankBrief } from '../shared/protocol/messages.ts'
 import { publishRank } from './current.ts'
-import { defineLockstepRunner } from './lockstep-runner.ts'
+import { defineLockstepRunner } from './vitest/lockstep-runner.ts'
 import { Rank } from './rank.ts'
 import { RankServices } from './services.ts'
-import { importVitest } from './vitest-modules.ts'
-import { VitestPort } from './vitest-port.ts'
+import { importVitest } from './vitest/modules.ts'
+import { VitestPort } from './vitest/port.ts'
 
 /** Node makes a piped descriptor non-blocking, and native writes to it then lose lines. */
 function makeOutputBlocking(): void {

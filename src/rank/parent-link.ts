@@ -1,9 +1,14 @@
 import { writeSync } from 'node:fs'
 import { Socket, type SocketConstructorOpts } from 'node:net'
-import { setImmediate } from '../comm/real-timers.ts'
-import { encodeFrame, FrameReader } from '../model/frames.ts'
-import { Link } from '../model/link.ts'
-import { ORDERS_FD, type ParentMethods, type RankMethods, REPORTS_FD } from '../model/messages.ts'
+import { setImmediate } from './comm/real-timers.ts'
+import { encodeFrame, FrameReader } from '../shared/protocol/frames.ts'
+import { Link } from '../shared/protocol/link.ts'
+import {
+  ORDERS_FD,
+  type ParentMethods,
+  type RankMethods,
+  REPORTS_FD,
+} from '../shared/protocol/messages.ts'
 
 const READ_BUFFER_BYTES = 1 << 16
 

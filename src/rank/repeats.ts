@@ -1,5 +1,5 @@
-import type { ParentLink } from '../comm/context.ts'
-import type { SentCall } from '../model/calls.ts'
+import type { ParentLink } from './comm/context.ts'
+import type { SentCall } from '../shared/protocol/calls.ts'
 
 function isSame(left: SentCall, right: SentCall): boolean {
   return (

@@ -1,16 +1,16 @@
-import type { Variant } from '../model/facts.ts'
+import type { Variant } from '../shared/protocol/facts.ts'
 import { AsyncResource } from 'node:async_hooks'
-import { RankDevice } from '../comm/device.ts'
-import { Group } from '../comm/group.ts'
-import { checkRankList } from '../comm/layout.ts'
-import { Outsider } from '../comm/non-member.ts'
-import { compareAcrossRanks } from '../comm/rank-comparison.ts'
-import type { Device, NonMember, ProcessGroup } from '../comm/types.ts'
-import { type Comparison, compareBuffer } from '../comm/value-comparison.ts'
-import type { StandingGroup } from '../model/messages.ts'
-import { range } from '../model/ranks.ts'
-import { describeBackend, isProgramGroup } from '../programs/result.ts'
-import type { LaunchResult } from '../programs/types.ts'
+import { RankDevice } from './comm/buffers/device.ts'
+import { Group } from './comm/groups/group.ts'
+import { checkRankList } from './comm/groups/layout.ts'
+import { Outsider } from './comm/groups/non-member.ts'
+import { compareAcrossRanks } from './comm/matchers/rank-comparison.ts'
+import type { Device, NonMember, ProcessGroup } from './comm/types.ts'
+import { type Comparison, compareBuffer } from './comm/matchers/value-comparison.ts'
+import type { StandingGroup } from '../shared/protocol/messages.ts'
+import { range } from '../shared/ranks.ts'
+import { describeBackend, isProgramGroup } from './programs/result.ts'
+import type { LaunchResult } from './programs/types.ts'
 import type { Rank } from './rank.ts'
 
 /** What the fixtures and matchers ask of their rank. */
@@ -77,7 +77,7 @@ export class RankServices {
     const stretch = activity.stretch
     return activity.perform(async (site) => {
       // Few tests use it, and it brings a parser of version ranges along.
-      const { checkRequirements, findUnmet } = await import('../referee/requirements.ts')
+      const { checkRequirements, findUnmet } = await import('./requirements.ts')
       const { backend, minRanks, ...rest } = checkRequirements(given, options)
       // What the plan alone can refute takes no GPU.
       let unmet = findUnmet({ backend, minRanks }, await parent.ask('survey'))

@@ -1,9 +1,9 @@
 // A real NVRTC, which needs no GPU. CUDA_PREFIX is a conda environment that has it.
 import { join } from 'node:path'
 import { expect, test, vi } from 'vitest'
-import { loadAddon } from '../../src/addon/load.ts'
-import { compileFor } from '../../src/comm/compiler.ts'
-import { findImageFlaw } from '../../src/parsers/device-code.ts'
+import { loadAddon } from '../../src/shared/addon/load.ts'
+import { compileFor } from '../../src/rank/comm/kernels/compiler.ts'
+import { findImageFlaw } from '../../src/shared/parsers/device-code.ts'
 import { repository } from '../support/native.ts'
 
 const engine = new (loadAddon(

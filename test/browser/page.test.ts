@@ -2,7 +2,7 @@ import { existsSync } from 'node:fs'
 import { delimiter, join } from 'node:path'
 import { chromium } from 'playwright-core'
 import { afterAll, beforeAll, describe, expect, test } from 'vitest'
-import { readReport } from '../../src/report/read.ts'
+import { readReport } from '../../src/parent/report/read.ts'
 import { Project } from '../support/project.ts'
 
 const executablePath = process.env.PATH.split(delimiter)

@@ -1,4 +1,4 @@
-import type { Overrides } from '../../options/overrides.ts'
+import type { Overrides } from '../../shared/options/overrides.ts'
 import type { Culprit } from '../rerun/batches.ts'
 import type { Recurrence } from '../rerun/rerun.ts'
 import type { Conclusion } from './conclusion.ts'

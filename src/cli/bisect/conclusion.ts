@@ -1,8 +1,8 @@
-import { groupBy } from '../../model/ranks.ts'
-import { indent, indentedTable, printable } from '../../model/text.ts'
-import type { Change } from '../../report/circumstances.ts'
-import { titleOf } from '../../report/digest.ts'
-import type { Failure } from '../../report/types.ts'
+import { groupBy } from '../../shared/ranks.ts'
+import { indent, indentedTable, printable } from '../../shared/text.ts'
+import type { Change } from '../../parent/report/circumstances.ts'
+import { titleOf } from '../../parent/report/digest.ts'
+import type { Failure } from '../../parent/report/types.ts'
 import type { Unmoved } from './factors.ts'
 
 const TESTS_SHOWN = 5

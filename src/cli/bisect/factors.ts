@@ -1,13 +1,13 @@
-import type { Overrides } from '../../options/overrides.ts'
+import type { Overrides } from '../../shared/options/overrides.ts'
 import {
   type Change,
   findChanges,
   ofMachine,
   ofRuns,
   showVariable,
-} from '../../report/circumstances.ts'
-import { isIncidental } from '../../report/reproduce.ts'
-import type { Report, ReportedWorld } from '../../report/types.ts'
+} from '../../parent/report/circumstances.ts'
+import { isIncidental } from '../../parent/report/reproduce.ts'
+import type { Report, ReportedWorld } from '../../parent/report/types.ts'
 import {
   type Admission,
   admitLibrary,

@@ -1,5 +1,5 @@
-import { worldOf } from '../../report/circumstances.ts'
-import type { Report, ReportedWorld } from '../../report/types.ts'
+import { worldOf } from '../../parent/report/circumstances.ts'
+import type { Report, ReportedWorld } from '../../parent/report/types.ts'
 import type { Culprit } from '../rerun/batches.ts'
 
 function sharedAxes(left: ReportedWorld, right: ReportedWorld): number {

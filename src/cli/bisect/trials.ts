@@ -1,4 +1,4 @@
-import type { Overrides } from '../../options/overrides.ts'
+import type { Overrides } from '../../shared/options/overrides.ts'
 import type { Culprit } from '../rerun/batches.ts'
 import {
   findRecurrence,
@@ -7,7 +7,7 @@ import {
   type RerunResult,
   rerun,
 } from '../rerun/rerun.ts'
-import { printable } from '../../model/text.ts'
+import { printable } from '../../shared/text.ts'
 
 /** The same set-up has given both verdicts, so no comparison of set-ups can be believed. */
 export class Flakiness extends Error {

@@ -1,11 +1,11 @@
 // The checks of one node.
 
-import type { DeviceFacts, LibraryFacts } from '../../model/facts.ts'
-import { messageOf } from '../../model/text.ts'
-import { findStrayVariables } from '../../options/resolve.ts'
-import { judgeBuild } from '../../referee/build-compatibility.ts'
-import type { WorldPlan } from '../../supervisor/world-plan.ts'
-import { type Bench, probe } from './bench.ts'
+import type { DeviceFacts, LibraryFacts } from '../../shared/protocol/facts.ts'
+import { messageOf } from '../../shared/text.ts'
+import { findStrayVariables } from '../../shared/options/resolve.ts'
+import { judgeBuild } from './build-compatibility.ts'
+import type { WorldPlan } from '../../parent/world/world-plan.ts'
+import { type Bench, probe } from './target.ts'
 import type { Finding } from './finding.ts'
 
 /** Docker's default is 64 MiB, which NCCL's shared-memory transport outgrows. */

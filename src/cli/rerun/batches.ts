@@ -1,10 +1,10 @@
 import { isAbsolute, normalize } from 'node:path'
-import { groupBy } from '../../model/ranks.ts'
-import { indent, printable, show } from '../../model/text.ts'
-import { worldOf } from '../../report/circumstances.ts'
-import { titleOf } from '../../report/digest.ts'
-import type { Target } from '../../report/reproduce.ts'
-import type { Failure, Report, ReportedWorld, WorldSetup } from '../../report/types.ts'
+import { groupBy } from '../../shared/ranks.ts'
+import { indent, printable, show } from '../../shared/text.ts'
+import { worldOf } from '../../parent/report/circumstances.ts'
+import { titleOf } from '../../parent/report/digest.ts'
+import type { Target } from '../../parent/report/reproduce.ts'
+import type { Failure, Report, ReportedWorld, WorldSetup } from '../../parent/report/types.ts'
 
 const CONFIG_NAME = /(^|\/)vite(st)?([.-][\w-]+)*\.config\.[cm]?[jt]s$/
 const FAILURES_LISTED = 20

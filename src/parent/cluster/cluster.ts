@@ -1,0 +1,215 @@
+import { mkdirSync, rmSync, writeFileSync } from 'node:fs'
+import { join } from 'node:path'
+import { setTimeout as sleep } from 'node:timers/promises'
+import type { TLSSocket } from 'node:tls'
+import pTimeout from 'p-timeout'
+import { type Ending, KeptProcess } from '../../shared/process/process-tree.ts'
+import type { Site } from '../placement/host.ts'
+import { TemporaryFolder } from '../../shared/process/temporary-folder.ts'
+import { Link } from '../../shared/protocol/link.ts'
+import { compiledFile } from '../../shared/package.ts'
+import { indent, messageOf, plural } from '../../shared/text.ts'
+import type { ClusterSettings } from '../../shared/options/types.ts'
+import { chooseAddress } from './addresses.ts'
+import { Channel } from './channel.ts'
+import { Gate } from './gate.ts'
+import type { AgentMethods, HeadMethods, Hello, Ticket } from './protocol.ts'
+import { RemoteSite } from './remote-host.ts'
+import { compareAgents, describeAbsence, nameAgents } from './agent-names.ts'
+import { slurmCluster } from './slurm.ts'
+
+/** For ranks that are stopping, and then for the launcher, to end by themselves. */
+const LEAVE_TIMEOUT_MS = 4000
+const LOOK_EVERY_MS = 10
+
+export interface ClusterOrder {
+  settings: ClusterSettings | 'slurm'
+  keeper: string
+  /** A folder that the nodes share. */
+  outputDir: string
+  startTimeoutMs: number
+  announce(message: string): void
+}
+
+function describeEnd(ending: Ending): string {
+  if (ending.how === 'unrunnable') return `could not be run (${ending.reason})`
+  return ending.how === 'exit'
+    ? `exited with status ${ending.status}`
+    : `was killed${ending.how === 'signal' ? ` by ${ending.signal}` : ''}`
+}
+
+/** An agent on each node, started once by the user's launcher. The loss of one is the loss of all. */
+export class Cluster {
+  /** Why it can run nothing more. */
+  failure: string | undefined
+
+  readonly #order: ClusterOrder
+  readonly #arrived: Promise<Site[]>
+  readonly #folder = new TemporaryFolder('cluster-')
+  readonly #gate = new Gate((socket) => this.#admit(socket))
+  readonly #agents: { site: RemoteSite; dismiss: () => void }[] = []
+  readonly #launchedWith = { ...process.env }
+  #settings: ClusterSettings | undefined
+  #launcher: KeptProcess | undefined
+  #onChange: () => void = () => {}
+
+  constructor(order: ClusterOrder) {
+    this.#order = order
+    this.#arrived = this.#start().finally(() => this.#gate.close())
+    this.#arrived.catch((error: unknown) => this.#fail(messageOf(error)))
+  }
+
+  /** For temporary files that every node must see. */
+  get folder(): string {
+    mkdirSync(this.#order.outputDir, { recursive: true })
+    return this.#folder.under(this.#order.outputDir)
+  }
+
+  /** In order, once all have arrived. Rejects with the failure, if there has been one. */
+  async sites(): Promise<Site[]> {
+    const sites = await this.#arrived
+    if (this.failure) throw new Error(this.failure)
+    return sites
+  }
+
+  async close(): Promise<void> {
+    const isBusy = (): boolean => this.#agents.some(({ site }) => site.processes.size > 0)
+    for (let waited = 0; isBusy() && waited < LEAVE_TIMEOUT_MS; waited += LOOK_EVERY_MS)
+      await sleep(LOOK_EVERY_MS)
+    const isSound = !this.failure
+    this.#fail('The cluster has been closed.')
+    const ended = this.#launcher?.ended ?? Promise.resolve()
+    if (isSound) await pTimeout<unknown>(ended, { milliseconds: LEAVE_TIMEOUT_MS, message: false })
+    this.#launcher?.kill()
+    await pTimeout<unknown>(ended, { milliseconds: LEAVE_TIMEOUT_MS, message: false })
+    this.#folder.remove()
+  }
+
+  async #start(): Promise<Site[]> {
+    const { settings: given, startTimeoutMs } = this.#order
+    const settings = given === 'slurm' ? await slurmCluster(process.env) : given
+    const address = await chooseAddress(
+      process.env.VITEST_NCCL_CLUSTER_ADDRESS?.trim() || settings.address,
+    )
+    this.#settings = settings
+    const port = await this.#gate.open(address)
+    const ticket: Ticket = {
+      address,
+      port,
+      secret: this.#gate.secret.toString('hex'),
+      cwd: process.cwd(),
+      linkTimeoutMs: settings.linkTimeoutMs,
+    }
+    const ticketFile = join(this.folder, 'ticket.json')
+    writeFileSync(ticketFile, JSON.stringify(ticket), { mode: 0o600 })
+
+    const timer = setTimeout(() => {
+      const cure = `The nodes must reach this machine at ${address}; if they are only slow, raise startTimeout.`
+      this.#fail(
+        `After ${startTimeoutMs}ms, ${this.#describeAbsence()}\n${cure}${this.#launcherOutput()}`,
+      )
+    }, startTimeoutMs)
+    this.#launch([
+      ...settings.launcher,
+      process.execPath,
+      compiledFile('src/cli/main.js'),
+      'agent',
+      ticketFile,
+    ])
+    while (!this.failure && this.#agents.length < settings.count)
+      await new Promise<void>((resolve) => {
+        this.#onChange = resolve
+      })
+    clearTimeout(timer)
+    rmSync(ticketFile, { force: true })
+    if (this.failure) throw new Error(this.failure)
+
+    const sites = this.#agents
+      .map(({ site }) => site)
+      .sort((left, right) => compareAgents(left.hello, right.hello))
+    const names = nameAgents(sites.map(({ hello }) => hello))
+    for (const [place, site] of sites.entries()) site.name = names[place] ?? site.name
+    return sites
+  }
+
+  #launch(command: string[]): void {
+    const program = { cwd: process.cwd(), preload: [] }
+    const launcher = new KeptProcess(
+      { keeper: this.#order.keeper, command, env: this.#launchedWith, hasTerminal: false, program },
+      { onMessage: () => {}, onLines: () => {} },
+    )
+    this.#launcher = launcher
+    void launcher.ended.then((ending) => {
+      const isStarting = this.#agents.length < (this.#settings?.count ?? 0)
+      const absence = isStarting ? `, and ${this.#describeAbsence()}` : '.'
+      this.#fail(
+        `The launcher ${command[0]} ${describeEnd(ending)}${absence}${this.#launcherOutput()}`,
+      )
+    })
+  }
+
+  #admit(socket: TLSSocket): void {
+    const { linkTimeoutMs, count } = this.#settings as ClusterSettings
+    let site: RemoteSite | undefined
+    const channel = new Channel(socket, linkTimeoutMs, {
+      onMessage: (message) => link.receive(message),
+      onLost: (reason) => this.#onLost(site, reason),
+    })
+    const dismiss = (): void => {
+      link.tell('leave')
+      channel.close()
+    }
+    const hello = (facts: Hello): void => {
+      if (this.failure || this.#agents.length === count) return dismiss()
+      site = new RemoteSite(facts, link, this.#launchedWith, linkTimeoutMs)
+      site.name = `node ${site.name}`
+      this.#agents.push({ site, dismiss })
+      if ((facts.total ?? count) > count)
+        this.#fail(
+          `The launcher started ${plural(facts.total ?? 0, 'agent')}, and the cluster has ${plural(count, 'node')}. Have it start one on each.`,
+        )
+      this.#onChange()
+    }
+    const link = new Link<HeadMethods, AgentMethods>((message) => channel.post(message), {
+      hello,
+      message: (id, message) => site?.processes.get(id)?.events.onMessage(message),
+      lines: (id, stream, text) => site?.processes.get(id)?.events.onLines(stream, text),
+      ended: (id, remains) => site?.processes.get(id)?.settle(remains),
+      announce: (message) => this.#order.announce(`On ${site?.name}, ${message}`),
+    })
+  }
+
+  #onLost(site: RemoteSite | undefined, reason: string): void {
+    if (!site) return
+    const guess = reason.includes('silent')
+      ? 'The node or the network to it is down, or it is frozen.'
+      : 'Its agent was killed, or the scheduler ended the job.'
+    this.#fail(
+      `${site.name.replace(/^n/, 'N')} was lost: ${reason}. ${guess}${this.#launcherOutput()}`,
+      site,
+    )
+  }
+
+  /** Only the first failure counts, since a launcher answers it by ending the other agents. */
+  #fail(reason: string, culprit?: RemoteSite): void {
+    if (this.failure) return
+    this.failure = reason
+    for (const { site, dismiss } of this.#agents) {
+      site.lose(reason, site === culprit)
+      dismiss()
+    }
+    this.#onChange()
+  }
+
+  #describeAbsence(): string {
+    return describeAbsence(
+      this.#settings as ClusterSettings,
+      this.#agents.map(({ site }) => site.hello).sort(compareAgents),
+    )
+  }
+
+  #launcherOutput(): string {
+    const lines = this.#launcher?.lastOutput ?? []
+    return lines.length > 0 ? `\nThe launcher's last output:\n${indent(lines.join('\n'))}` : ''
+  }
+}

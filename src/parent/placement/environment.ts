@@ -1,0 +1,86 @@
+import type { GivenVariables } from '../../shared/protocol/facts.ts'
+import { groupBy } from '../../shared/ranks.ts'
+import { maskSecrets } from '../../shared/parsers/secrets.ts'
+import { variablesInEffect } from '../../shared/probes/variables.ts'
+import type { Settings } from '../../shared/options/types.ts'
+import { type Machine, placeOf, type Seat } from './slots.ts'
+import { sharingVariables } from './gpu-assignment.ts'
+import { LOOPBACK } from './host.ts'
+
+export interface RankEnvironment {
+  env: NodeJS.ProcessEnv
+  /** The part of it that is the user's doing. */
+  user: NodeJS.ProcessEnv
+  /** Where this rank's RAS listens, unless the user has sent it elsewhere. */
+  rasPort: number | undefined
+}
+
+/** What a rank inherits, with the user's `env` on top. */
+export function userEnvironment(
+  inherited: NodeJS.ProcessEnv,
+  settings: Settings,
+  rank: number,
+): NodeJS.ProcessEnv {
+  const entries = Object.entries({ ...inherited, ...settings.env(rank) })
+  return Object.fromEntries(entries.filter(([, value]) => value !== undefined))
+}
+
+/** What a report says of the variables that the user gave the ranks. */
+export function givenVariables(users: NodeJS.ProcessEnv[], named: string[][]): GivenVariables {
+  const byRank = users.map((env, rank) => maskSecrets(variablesInEffect(env, named[rank])))
+  const names = [...new Set(byRank.flatMap(Object.keys))].sort()
+  return Object.fromEntries(
+    names.map((name) => {
+      const values = byRank.map((env) => env[name] ?? null)
+      return [name, values.every((value) => value === values[0]) ? (values[0] ?? '') : values]
+    }),
+  )
+}
+
+/** A port for the store on rank 0's node, and a private one for each rank's RAS. */
+export async function findPorts(
+  seats: Seat[],
+): Promise<{ master: number | undefined; ras: number[] }> {
+  const first = seats[0]?.site
+  const [master] = (await first?.ask('freePorts', 1, first.address)) ?? []
+  // RAS opens its default port with SO_REUSEPORT, so a query there could reach another job.
+  const ras = await Promise.all(
+    groupBy(seats, ({ site }) => site).map((local) =>
+      local[0].site.ask('freePorts', local.length, LOOPBACK),
+    ),
+  )
+  return { master, ras: ras.flat() }
+}
+
+/** Adds torchrun's variables to each rank's, and those that its place on a GPU calls for. */
+export async function rankEnvironments(
+  users: NodeJS.ProcessEnv[],
+  seats: Seat[],
+  machines: Machine[],
+): Promise<RankEnvironment[]> {
+  const ports = await findPorts(seats.slice(0, users.length))
+  // An inherited NCCL_COMM_ID would give every communicator of every run the same address.
+  return users.map(({ NCCL_COMM_ID: _unused, ...user }, rank) => {
+    const { site, localRank, localSize } = seats[rank] as Seat
+    const placement = placeOf(machines, rank)
+    const { required, defaults } = sharingVariables(placement?.sharing ?? 'none', rank)
+    const rasPort = placement && !user.NCCL_RAS_ADDR ? ports.ras[rank] : undefined
+    const env = {
+      ...(site.interfaceName === 'lo' && { NCCL_SOCKET_IFNAME: 'lo' }),
+      ...(rasPort && { NCCL_RAS_ADDR: `${LOOPBACK}:${rasPort}` }),
+      ...defaults,
+      ...user,
+      ...required,
+      ...(placement && {
+        CUDA_VISIBLE_DEVICES: placement.candidates.map(({ uuid }) => uuid).join(),
+      }),
+      RANK: `${rank}`,
+      LOCAL_RANK: `${localRank}`,
+      WORLD_SIZE: `${seats.length}`,
+      LOCAL_WORLD_SIZE: `${localSize}`,
+      MASTER_ADDR: seats[0]?.site.address,
+      MASTER_PORT: `${ports.master}`,
+    }
+    return { env, user, rasPort }
+  })
+}

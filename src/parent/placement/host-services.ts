@@ -1,0 +1,92 @@
+import { createHash } from 'node:crypto'
+import { readFileSync, statfsSync } from 'node:fs'
+import getPort from 'get-port'
+import type { Binaries } from '../../shared/addon/binaries.ts'
+import type { DeviceFacts } from '../../shared/protocol/facts.ts'
+import { describeGpus, findGpus } from '../../shared/probes/gpus.ts'
+import { findCopies, findLibraryFile } from '../../shared/probes/library.ts'
+import { queryRas } from '../../shared/probes/ras.ts'
+import { type ProbeSetting, runProbe } from '../../shared/probes/run-probe.ts'
+import { symbolize } from '../../shared/probes/symbols.ts'
+import type { GpuInventory } from '../../shared/probes/tasks.ts'
+import { findSuspiciousVariables } from '../../shared/probes/variables.ts'
+import { type Claim, GpuLease } from './lease.ts'
+
+export type PlainSetting = Omit<ProbeSetting, 'signal'>
+export type SiteClaim = Omit<Claim, 'addonPath' | 'announce'>
+
+/** All that the parent asks of a node, apart from running ranks. Only plain data goes in or out. */
+export interface SiteServices {
+  findGpus(setting: PlainSetting): Promise<GpuInventory>
+  describeGpus(setting: PlainSetting): Promise<DeviceFacts[]>
+  runProbe(
+    name: Parameters<typeof runProbe>[0],
+    input: unknown,
+    setting: PlainSetting,
+  ): Promise<unknown>
+  cancelProbes(): void
+  freePorts(count: number, address: string): Promise<number[]>
+  acquireLease(id: string, claim: SiteClaim): Promise<string[]>
+  isLeaseWanted(id: string): boolean
+  releaseLease(id: string): void
+  /** Nothing, if it cannot be read. */
+  digestOf(path: string): string | undefined
+  freeSharedBytes(): number
+  queryRas: typeof queryRas
+  symbolize: typeof symbolize
+  findCopies: typeof findCopies
+  findLibraryFile: typeof findLibraryFile
+  findSuspiciousVariables: typeof findSuspiciousVariables
+}
+
+export function digestOf(path: string): string | undefined {
+  try {
+    return createHash('sha256').update(readFileSync(path)).digest('hex')
+  } catch {
+    return undefined
+  }
+}
+
+/** The services of the machine that this runs on. */
+export function makeServices(
+  { addon: addonPath }: Binaries,
+  announce: (message: string) => void,
+): SiteServices {
+  const leases = new Map<string, GpuLease>()
+  let probes = new AbortController()
+  return {
+    findGpus: (setting) => findGpus(addonPath, setting),
+    describeGpus: (setting) => describeGpus(addonPath, setting),
+    runProbe: (name, input, setting) =>
+      runProbe(name, input as never, { ...setting, signal: probes.signal }),
+    cancelProbes: () => {
+      probes.abort()
+      probes = new AbortController()
+    },
+    freePorts: async (count, host) => {
+      const ports: number[] = []
+      while (ports.length < count) ports.push(await getPort({ host }))
+      return ports
+    },
+    acquireLease: (id, claim) => {
+      const lease = new GpuLease()
+      leases.set(id, lease)
+      return lease.acquire({ ...claim, addonPath, announce })
+    },
+    isLeaseWanted: (id) => leases.get(id)?.isWantedElsewhere() ?? false,
+    releaseLease: (id) => {
+      leases.get(id)?.release()
+      leases.delete(id)
+    },
+    digestOf,
+    freeSharedBytes: () => {
+      const { bavail, bsize } = statfsSync('/dev/shm')
+      return bavail * bsize
+    },
+    queryRas,
+    symbolize,
+    findCopies,
+    findLibraryFile,
+    findSuspiciousVariables,
+  }
+}

@@ -1,0 +1,92 @@
+// What the copies of a program found, as one.
+
+import type {
+  CopyCase,
+  CopyReport,
+  ProgramCase,
+  ProgramGroup,
+} from '../../shared/protocol/programs.ts'
+import { groupBy, nameRanks, ranksOf } from '../../shared/ranks.ts'
+
+/** What Gloo, NCCL and PyTorch's store say when a peer has gone. */
+const ECHO =
+  /Connection (closed|reset) by (remote )?peer|remote process exit|ncclRemoteError|Broken pipe|Connection was likely closed|failed to recv, got 0 bytes/i
+
+export function isEcho(text: string): boolean {
+  return ECHO.test(text)
+}
+
+export function titleOfCase({ suite, name }: Pick<CopyCase, 'suite' | 'name'>): string {
+  return suite ? `${suite} > ${name}` : name
+}
+
+function mergeCase(
+  runs: { report: CopyReport; own: CopyCase | undefined }[],
+  first: CopyCase,
+): ProgramCase {
+  const hasCause = runs.some(({ own }) => own?.state === 'fail' && !isEcho(own.message))
+  const ranks = runs.map(({ report: { rank, ending }, own }): ProgramCase['ranks'][number] => {
+    if (own) {
+      const { state, message, detail } = own
+      return {
+        rank,
+        state: state === 'fail' && hasCause && isEcho(message) ? 'blocked' : state,
+        message,
+        detail,
+      }
+    }
+    const hasEndedWell = ending.how === 'exit' && ending.status === 0
+    return hasEndedWell
+      ? {
+          rank,
+          state: 'fail',
+          message: 'It did not run this case, and other ranks did.',
+          detail: '',
+        }
+      : { rank, state: 'blocked', message: 'It ended with no result for this case.', detail: '' }
+  })
+  const has = (state: string): boolean => ranks.some((each) => each.state === state)
+  return {
+    suite: first.suite,
+    name: first.name,
+    state: has('fail') ? 'fail' : has('skip') || has('blocked') ? 'skip' : 'pass',
+    durationMs: Math.max(...runs.map(({ own }) => own?.durationMs ?? 0)),
+    ranks,
+  }
+}
+
+/** A case passes only if it passed in every copy. */
+export function mergeCases(reports: CopyReport[]): ProgramCase[] {
+  const lists = reports.map(
+    ({ cases }) =>
+      new Map((typeof cases === 'string' ? [] : cases).map((each) => [titleOfCase(each), each])),
+  )
+  const all = groupBy(
+    lists.flatMap((list) => [...list.values()]),
+    titleOfCase,
+  )
+  return all.map(([first]) =>
+    mergeCase(
+      reports.map((report, index) => ({ report, own: lists[index]?.get(titleOfCase(first)) })),
+      first,
+    ),
+  )
+}
+
+/** In order of making. Members that disagree on a group's class give it a type that matches none. */
+export function mergeGroups(reports: CopyReport[]): ProgramGroup[] {
+  const seen = reports.flatMap(({ rank, groups }) =>
+    groups.map((group, turn) => ({ rank, turn, ...group })),
+  )
+  const byName = new Intl.Collator('en', { numeric: true })
+  return groupBy(seen, ({ name, ranks }) => `${name} ${ranks.join()}`)
+    .sort(([left], [right]) => left.turn - right.turn || byName.compare(left.name, right.name))
+    .map((views) => {
+      const [{ name, ranks, backend }] = views
+      const camps = groupBy(views, (view) => view.backend.type)
+      const mixed = camps
+        .map((camp) => `${camp[0].backend.type} on ${nameRanks(ranksOf(camp))}`)
+        .join(', ')
+      return { name, ranks, backend: camps.length === 1 ? backend : { type: mixed, wraps: [] } }
+    })
+}

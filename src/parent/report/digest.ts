@@ -1,0 +1,112 @@
+// What both the terminal and the page say of a report.
+
+import { groupBy, type NonEmpty } from '../../shared/ranks.ts'
+import { firstLine, plural } from '../../shared/text.ts'
+import type { Failure, Report, ReportedGroup, ReportedWorld } from './types.ts'
+
+const NODES_NAMED = 8
+
+export interface CauseGroup {
+  kind: string
+  headline: string
+  failures: NonEmpty<Failure>
+}
+
+export function titleOf({
+  project,
+  file,
+  name,
+}: Pick<Failure, 'project' | 'file' | 'name'>): string {
+  return `${project ? `|${project}| ` : ''}${[file, name].filter(Boolean).join(' > ')}`
+}
+
+/** The same for one test in any run. */
+export function identify({
+  project,
+  file,
+  name,
+}: Pick<Failure, 'project' | 'file' | 'name'>): string {
+  return JSON.stringify([project, file, name])
+}
+
+/** The failures with the same leading error as one, the largest group first. */
+export function groupByCause({ tests, errors }: Report): CauseGroup[] {
+  const headlineOf = ({ errors: [first] }: Failure): string =>
+    first ? `${first.name}: ${firstLine(first.message)}` : 'Failed'
+  return groupBy(
+    [...errors, ...tests.filter(({ state }) => state === 'fail')],
+    (failure) => `${failure.cause?.kind} ${headlineOf(failure)}`,
+  )
+    .map((failures) => ({
+      kind: failures[0].cause?.kind ?? 'error',
+      headline: headlineOf(failures[0]),
+      failures,
+    }))
+    .sort((left, right) => right.failures.length - left.failures.length)
+}
+
+export function describeBackendType({ type, wraps = [] }: ReportedGroup['backend']): string {
+  return [type, ...wraps].join(', wrapping ')
+}
+
+function describeBackend({
+  backend,
+  fallbackReason,
+  sharing,
+  ranks,
+  gpus: leased,
+}: ReportedWorld): string {
+  const distinct = (values: (string | undefined)[]): string => [...new Set(values)].join(', ')
+  if (backend === null && leased.length > 0)
+    return `running programs on ${leased.length} × ${distinct(leased.map(({ name }) => name))}, driver ${distinct(leased.map(({ driverVersion }) => driverVersion))}, sharing: ${sharing}`
+  if (backend === null) return 'with no backend started'
+  if (backend === 'host')
+    return `on the host backend, not NCCL${fallbackReason ? `: ${fallbackReason}` : ''}`
+  const devices = ranks.map(({ device }) => device)
+  const gpus = `${new Set(devices.map(({ uuid }) => uuid)).size} × ${distinct(devices.map(({ name }) => name))}`
+  const versions = `driver ${distinct(devices.map(({ driverVersion }) => driverVersion))}, CUDA ${distinct(devices.map(({ cudaVersion }) => cudaVersion))}`
+  return `on NCCL ${distinct(ranks.map(({ library }) => `${library.version} (${library.path})`))}, ${gpus}, ${versions}, sharing: ${sharing}`
+}
+
+function describeNodes({ nodes }: ReportedWorld): string {
+  const names = nodes.length > NODES_NAMED ? [...nodes.slice(0, NODES_NAMED), '…'] : nodes
+  return nodes.length > 0 ? `across ${plural(nodes.length, 'node')} (${names.join(', ')}), ` : ''
+}
+
+/** A line for each backend that ran. Worlds that differ in size alone share one. */
+export function describeWorlds(worlds: ReportedWorld[]): string[] {
+  const started = worlds.filter(({ backend, gpus }) => backend !== null || gpus.length > 0)
+  const describe = (world: ReportedWorld): string =>
+    `${describeNodes(world)}${describeBackend(world)}`
+  return groupBy(started.length > 0 ? started : worlds, describe).map((group) => {
+    const sizes = [...new Set(group.map(({ size }) => size))].sort((left, right) => left - right)
+    return `${[...sizes.slice(0, -1), plural(sizes.at(-1) ?? 0, 'rank')].join(', ')} ${describe(group[0])}`
+  })
+}
+
+export function countTests({ tests }: { tests: { state: string }[] }): string {
+  const words = { fail: 'failed', pass: 'passed', skip: 'skipped', todo: 'to do' }
+  const counts = Object.entries(words).map(([state, word]) => ({
+    word,
+    count: tests.filter((test) => test.state === state).length,
+  }))
+  return (
+    counts.flatMap(({ word, count }) => (count > 0 ? `${count} ${word}` : [])).join(', ') ||
+    'no tests'
+  )
+}
+
+export const STATUS_NOTES: Partial<Record<Report['status'], string>> = {
+  running: 'The run had not finished when this report was written.',
+  interrupted: 'The run was interrupted.',
+}
+
+/** The lane, and how many tests did not run for each reason. */
+export function describeNotRun({ lane, notRun }: Report): string[] {
+  const lines = groupBy(notRun, ({ reason }) => reason).map((group) => {
+    const [{ reason }] = group
+    return `${plural(group.length, 'test')} ${reason.startsWith('left out') ? reason : `not run: ${reason}`}`
+  })
+  const isWhole = !notRun.some(({ reason }) => reason.startsWith('left out of lane'))
+  return lane !== null && isWhole ? [`Lane ${lane} left out no test`, ...lines] : lines
+}

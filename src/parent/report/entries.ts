@@ -1,0 +1,123 @@
+// Verdicts, as the report stores them.
+
+import { stripVTControlCharacters } from 'node:util'
+import { describeSignature } from '../../shared/protocol/call-text.ts'
+import {
+  CAPABILITY_NAMES,
+  type Capabilities,
+  type CommunicatorSighting,
+} from '../../shared/protocol/facts.ts'
+import type { ErrorData, Verdict } from '../../shared/protocol/verdicts.ts'
+import type { ReportedError, ReportedGroup, ReportedRank, ReportedTest } from './types.ts'
+
+/** Of a test that did not fail. A failure keeps all that the parent kept. */
+const CALLS_KEPT_ON_SUCCESS = 8
+const LONGEST_TEXT = 1 << 16
+
+export function roundMs(milliseconds: number): number {
+  return Math.round(milliseconds * 100) / 100
+}
+
+function plain(text: string): string {
+  return stripVTControlCharacters(
+    text.length > LONGEST_TEXT ? `${text.slice(0, LONGEST_TEXT)}\n(cut)` : text,
+  )
+}
+
+export function reportError({ name, message, stack, diff }: ErrorData): ReportedError {
+  return {
+    name,
+    message: plain(message),
+    // Paths from the current folder mean the same in another checkout.
+    ...(stack && {
+      stack: plain(stack).replace(/^\s+at .*/gm, (frame) => frame.replace(`${process.cwd()}/`, '')),
+    }),
+    ...(diff && { diff: plain(diff) }),
+  }
+}
+
+export function reportRanks(
+  { ranks, trace, state }: Verdict,
+  outputOf: (rank: number) => string,
+): ReportedRank[] {
+  return ranks.map((each) => {
+    const { total = 0, latest = [] } = trace?.calls[each.rank] ?? {}
+    const calls = (state === 'fail' ? latest : latest.slice(-CALLS_KEPT_ON_SUCCESS)).map(
+      (record) => ({
+        call: describeSignature(record.call),
+        group: record.call.group.name,
+        site: record.call.site,
+        state: record.state,
+        atMs: roundMs(record.madeMs),
+      }),
+    )
+    return {
+      ...each,
+      durationMs: roundMs(each.durationMs),
+      errors: each.errors.map(reportError),
+      callCount: total,
+      calls,
+      output: plain(outputOf(each.rank)),
+    }
+  })
+}
+
+/** A group has a capability only if every member has. */
+function commonCapabilities(sightings: CommunicatorSighting[]): Capabilities {
+  const entries = CAPABILITY_NAMES.map((name) => {
+    const values = sightings.map(({ capabilities }) => capabilities[name])
+    return [name, values.includes(false) ? false : values.includes('unknown') ? 'unknown' : true]
+  })
+  return Object.fromEntries(entries) as Capabilities
+}
+
+export function reportPrograms(
+  verdict: Verdict | undefined,
+): Pick<ReportedTest, 'cases' | 'programs'> {
+  const records = verdict?.trace?.programs ?? []
+  return {
+    cases: records.flatMap(({ cases }) => cases),
+    programs: records.map(
+      ({ command, hasCases, timedOut, copies, libraries, transports, torch }) => ({
+        command,
+        hasCases,
+        timedOut,
+        copies,
+        libraries,
+        transports,
+        torch,
+      }),
+    ),
+  }
+}
+
+function programGroups({ trace }: Verdict): ReportedGroup[] {
+  const capabilities = Object.fromEntries(
+    CAPABILITY_NAMES.map((name) => [name, 'unknown']),
+  ) as Capabilities
+  return (trace?.programs ?? []).flatMap(({ groups }) =>
+    groups.map(({ name, ranks, backend: { type, wraps } }) => ({
+      name,
+      ranks: [...ranks],
+      backend: { type, wraps: [...wraps], transports: [], capabilities },
+    })),
+  )
+}
+
+export function reportGroups(verdict: Verdict): ReportedGroup[] {
+  return [...ownGroups(verdict), ...programGroups(verdict)]
+}
+
+function ownGroups({ trace }: Verdict): ReportedGroup[] {
+  return (trace?.groups ?? []).flatMap(({ name, ranks, sightings }) => {
+    const [first] = sightings
+    const transports = [...new Set(sightings.flatMap((sighting) => sighting.transports))].sort()
+    return first
+      ? {
+          name,
+          ranks: [...ranks],
+          backend: { type: first.type, transports, capabilities: commonCapabilities(sightings) },
+        }
+      : []
+  })
+}

@@ -1,0 +1,197 @@
+import { appendFileSync } from 'node:fs'
+import { join } from 'node:path'
+import type { WorldFacts } from '../../shared/protocol/facts.ts'
+import type { TaskResult, TaskShape } from '../../shared/protocol/verdicts.ts'
+import { reportError, reportGroups, reportPrograms, reportRanks, roundMs } from './entries.ts'
+import { reproduceCommand } from './reproduce.ts'
+import type { Failure, NotRun, ReportedTest, ReportedWorld, WorldSetup } from './types.ts'
+
+/** For each rank and test. The rank's log has the rest. */
+const OUTPUT_KEPT = 8192
+
+/** An entry whose world is still live, and gets its id when the report is drawn up. */
+export type Unplaced<Entry> = Omit<Entry, 'world'> & { world: WorldFacts | undefined }
+
+export interface FileSetting {
+  project: string
+  file: string
+  setup: Omit<WorldSetup, 'variables' | 'seed'> & { seed: number }
+  /** The names in the config's `env`, which a rerun gets from there. */
+  isFromConfig: (variable: string) => boolean
+  makeLogFolder(): string
+  onChange(): void
+}
+
+/** What one file adds to the report, and its ranks' logs. */
+export class FileRecord {
+  readonly setting: FileSetting
+  readonly worlds: WorldFacts[] = []
+  readonly tests: Unplaced<ReportedTest>[] = []
+  readonly errors: Unplaced<Failure>[] = []
+
+  readonly #tasks = new Map<string, TaskShape>()
+  readonly #undecided = new Set<TaskShape>()
+  readonly #output = new Map<string, string[]>()
+  /** The task under whose name each rank's log is being written. */
+  #headings: string[] = []
+  #logFolder: string | undefined
+  /** Fresh ranks start before the last words of the lost ones are in. */
+  #nextLogFolder: string | undefined
+  #isShuffled = false
+  readonly #leftOut: NotRun[] = []
+
+  constructor(setting: FileSetting) {
+    this.setting = setting
+  }
+
+  makeLogFolder(): string {
+    this.#nextLogFolder = this.setting.makeLogFolder()
+    return this.#nextLogFolder
+  }
+
+  addWorld(world: WorldFacts): void {
+    this.worlds.push(world)
+    this.#headings = []
+    this.#logFolder = this.#nextLogFolder
+  }
+
+  addTasks(tasks: TaskShape[]): void {
+    this.#isShuffled ||= tasks.some(({ shuffle }) => shuffle)
+    for (const task of tasks) {
+      this.#tasks.set(task.id, task)
+      if (task.type !== 'test') continue
+      if (task.leftOut) this.#leftOut.push({ ...this.#place(task.id), ...task.leftOut })
+      else this.#undecided.add(task)
+    }
+  }
+
+  addOutput(id: string, rank: number, labelled: string): void {
+    const text = labelled.replace(/^\[rank \d+\] /gm, '')
+    const byRank = this.#output.get(id) ?? []
+    // A slice would keep the whole of a large block alive.
+    byRank[rank] = Buffer.from(`${byRank[rank] ?? ''}${text}`.slice(-OUTPUT_KEPT)).toString()
+    this.#output.set(id, byRank)
+
+    const heading =
+      this.#headings[rank] === id
+        ? ''
+        : `--- ${[this.setting.file, ...this.#namesOf(id)].join(' > ')}\n`
+    this.#headings[rank] = id
+    try {
+      appendFileSync(
+        join((this.#logFolder ??= this.makeLogFolder()), `rank-${rank}.log`),
+        heading + text,
+      )
+    } catch {
+      // A full disk fails no test. Writing the report will say what is wrong.
+    }
+  }
+
+  addResult(task: TaskShape, result: TaskResult): void {
+    const { state, verdicts, note = null, durationMs = 0, attempts } = result
+    const [verdict] = verdicts
+    if (task.type === 'suite') {
+      for (const each of verdicts)
+        this.errors.push(this.#describe(task, { ...result, errors: each.errors, verdicts: [each] }))
+    } else if (state !== 'run' && (state === 'fail' || !task.leftOut)) {
+      const output = this.#output.get(task.id)
+      this.tests.push({
+        ...this.#describe(task, result),
+        state,
+        note,
+        durationMs: roundMs(durationMs),
+        attempts: attempts.length,
+        afterRestart: (verdict?.trace?.world.restarts ?? 0) > 0,
+        ...reportPrograms(verdict),
+        groups: verdict ? reportGroups(verdict) : [],
+        ranks: verdict ? reportRanks(verdict, (rank) => output?.[rank] ?? '') : [],
+      })
+    }
+    this.#undecided.delete(task)
+    this.#output.delete(task.id)
+    this.setting.onChange()
+  }
+
+  /** Tests that were left out, that the pool had to give up, or that have no verdict yet. */
+  get notRun(): NotRun[] {
+    return [
+      ...this.#leftOut,
+      ...this.tests.flatMap(({ project, file, name, note }) =>
+        note?.startsWith('not run: ')
+          ? { project, file, name, reason: note.slice('not run: '.length), lanes: [] }
+          : [],
+      ),
+      ...Array.from(this.#undecided, ({ id }) => ({
+        ...this.#place(id),
+        reason: 'the run ended before it had a verdict',
+        lanes: [],
+      })),
+    ]
+  }
+
+  describeWorld(world: WorldFacts | undefined): Omit<ReportedWorld, 'id'> {
+    const { project, setup } = this.setting
+    const {
+      size = 0,
+      backend = null,
+      fallbackReason = null,
+      sharing = 'none',
+      ranks = [],
+      variables = {},
+      nodes = [],
+      gpus = [],
+    } = world ?? {}
+    return {
+      project,
+      size,
+      backend: ranks.length > 0 ? backend : null,
+      fallbackReason,
+      sharing,
+      setup: {
+        ...setup,
+        variables,
+        seed: this.#isShuffled || setup.shufflesTests ? setup.seed : null,
+      },
+      nodes,
+      gpus,
+      ranks,
+    }
+  }
+
+  /** A failure of the whole file that came from outside its ranks' lockstep. */
+  describeFailure(failure: Pick<Failure, 'cause' | 'errors'>): Unplaced<Failure> {
+    const world = this.worlds.at(-1)
+    return { ...this.#place(''), world, ...failure, reproduce: this.#reproduce(world, '', false) }
+  }
+
+  #reproduce(world: WorldFacts | undefined, name: string, isTest: boolean): string {
+    const { file, isFromConfig } = this.setting
+    return reproduceCommand(this.describeWorld(world), { file, name, isTest }, isFromConfig)
+  }
+
+  #place(id: string): Pick<Failure, 'project' | 'file' | 'name'> {
+    const { project, file } = this.setting
+    return { project, file, name: this.#namesOf(id).join(' > ') }
+  }
+
+  #describe(
+    task: TaskShape,
+    { state, errors, verdicts: [verdict] }: TaskResult,
+  ): Unplaced<Failure> {
+    const place = this.#place(task.id)
+    const isFailure = state === 'fail'
+    const world = verdict?.trace?.world ?? (isFailure ? this.worlds.at(-1) : undefined)
+    return {
+      ...place,
+      world,
+      cause: (isFailure && verdict?.cause) || null,
+      errors: errors.map(reportError),
+      reproduce: isFailure ? this.#reproduce(world, place.name, task.type === 'test') : null,
+    }
+  }
+
+  #namesOf(id: string): string[] {
+    const task = this.#tasks.get(id)
+    return task?.parent === undefined ? [] : [...this.#namesOf(task.parent), task.name]
+  }
+}

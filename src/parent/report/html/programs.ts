@@ -1,0 +1,26 @@
+import type { ProgramCase } from '../../../shared/protocol/programs.ts'
+import { groupBy, nameRanks, ranksOf } from '../../../shared/ranks.ts'
+import { titleOfCase } from '../../programs/merge.ts'
+import { describeCaseRanks, describeProgram, reasonOfCase, worstFirst } from '../programs.ts'
+import { quoteWord } from '../reproduce.ts'
+import type { ReportedTest } from '../types.ts'
+import { html, type Markup, table } from './markup.ts'
+
+export function renderProgram(program: ReportedTest['programs'][number]): Markup {
+  const rows = groupBy(
+    program.copies,
+    ({ state, exitCode, signal }) => `${state} ${exitCode} ${signal}`,
+  ).map((camp) => {
+    const [{ state, exitCode, signal }] = camp
+    return html`<tr><td>${nameRanks(ranksOf(camp))}</td><td><span class="badge ${state}">${state}</span></td><td>${signal ?? exitCode}</td></tr>`
+  })
+  return html`<h4>Program</h4><pre>${program.command.map(quoteWord).join(' ')}</pre><p class="dim">It ${describeProgram(program)}${program.timedOut && ', and timed out'}.</p>${table(['Ranks', 'State', 'Status or signal'], rows)}`
+}
+
+export function renderCases(cases: ProgramCase[]): Markup {
+  const rows = worstFirst(cases).map((each) => {
+    const { message, detail } = reasonOfCase(each) ?? {}
+    return html`<tr><td><span class="badge ${each.state}">${each.state}</span></td><td>${titleOfCase(each)}</td><td>${describeCaseRanks(each)}</td><td>${each.durationMs} ms</td><td>${detail ? html`<pre>${detail}</pre>` : message}</td></tr>`
+  })
+  return html`<h4>Cases</h4>${table(['State', 'Case', 'Ranks', 'Time', 'Why'], rows)}`
+}

@@ -1,0 +1,73 @@
+// What the views say of launched programs and their cases.
+
+import type { ProgramCase } from '../../shared/protocol/programs.ts'
+import { groupBy, nameRanks, ranksOf } from '../../shared/ranks.ts'
+import { alignColumns, firstLine, indent, plural } from '../../shared/text.ts'
+import { titleOfCase } from '../programs/merge.ts'
+import { countTests, titleOf } from './digest.ts'
+import type { Report, ReportedTest } from './types.ts'
+
+const CASES_SHOWN = 20
+const SUITES_SHOWN = 20
+const MARKS = { fail: '✗', skip: '–', pass: '✓' }
+
+export function describeProgram({
+  libraries,
+  transports,
+  torch,
+}: ReportedTest['programs'][number]): string {
+  const loaded =
+    libraries
+      .map(({ version, path }) => `NCCL ${version} (${path || 'linked in'})`)
+      .join(' and ') || 'no NCCL'
+  const built = torch?.builtWithNccl
+    ? `built with NCCL ${torch.builtWithNccl}`
+    : 'built without NCCL'
+  return `loaded ${loaded}${transports.length > 0 ? `, via ${transports.join(', ')}` : ''}${torch ? `, under PyTorch ${torch.version}, ${built}` : ''}`
+}
+
+/** A line for each kind of program that ran. */
+export function describePrograms({ tests }: Report): string[] {
+  return groupBy(
+    tests.flatMap(({ programs }) => programs),
+    describeProgram,
+  ).map((group) => `${plural(group.length, 'program')} ${describeProgram(group[0])}`)
+}
+
+/** Such as `rank 1 fail, rank 0 blocked`, the worst first. */
+export function describeCaseRanks({ ranks }: ProgramCase): string {
+  return groupBy(ranks, ({ state }) => state)
+    .sort(([left], [right]) => Number(right.state === 'fail') - Number(left.state === 'fail'))
+    .map((camp) => `${nameRanks(ranksOf(camp))} ${camp[0].state}`)
+    .join(', ')
+}
+
+export function reasonOfCase({ ranks }: ProgramCase): ProgramCase['ranks'][number] | undefined {
+  return ranks.find(({ state }) => state === 'fail') ?? ranks.find(({ message }) => message)
+}
+
+export function worstFirst(cases: ProgramCase[]): ProgramCase[] {
+  return Object.keys(MARKS).flatMap((state) => cases.filter((each) => each.state === state))
+}
+
+export function describeCases({ tests }: Report): string[] {
+  const suites = tests.filter(({ cases }) => cases.length > 0)
+  const failedFirst = suites.toSorted(
+    (left, right) => Number(right.state === 'fail') - Number(left.state === 'fail'),
+  )
+  const blocks = failedFirst.slice(0, SUITES_SHOWN).map((test) => {
+    const rows = worstFirst(test.cases)
+      .slice(0, CASES_SHOWN)
+      .map((each) => [
+        `${MARKS[each.state]} ${titleOfCase(each)}`,
+        describeCaseRanks(each),
+        firstLine(reasonOfCase(each)?.message ?? '').slice(0, 160),
+      ])
+    const rest =
+      test.cases.length > CASES_SHOWN ? [`and ${test.cases.length - CASES_SHOWN} more`] : []
+    return `Cases of ${titleOf(test)}: ${countTests({ tests: test.cases })}\n${indent([...alignColumns(rows), ...rest].join('\n'))}`
+  })
+  return suites.length > SUITES_SHOWN
+    ? [...blocks, `The report has the cases of ${suites.length - SUITES_SHOWN} more tests.`]
+    : blocks
+}

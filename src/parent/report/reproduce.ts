@@ -1,0 +1,102 @@
+import { join } from 'node:path'
+import { mayLoadCode } from '../../shared/parsers/code-variables.ts'
+import { isMasked } from '../../shared/parsers/secrets.ts'
+import type { ReportedWorld } from './types.ts'
+
+/** A test, a suite, or with no name a whole file. */
+export interface Target {
+  file: string
+  name: string
+  isTest: boolean
+}
+
+/** They say where a run stood on its machine, and mean nothing for another run. */
+const INCIDENTAL =
+  /^(CUDA_VISIBLE_DEVICES|NCCL_(RAS_ADDR|COMM_ID|HOSTID)|MASTER_ADDR|\w*_(PORT|PID))$/
+
+export function isIncidental(variable: string): boolean {
+  return INCIDENTAL.test(variable)
+}
+
+function hex(character: string): string {
+  return character.charCodeAt(0).toString(16).padStart(2, '0')
+}
+
+/** As one word of a shell, on one line, whatever it holds. */
+export function quoteWord(word: string): string {
+  if (/^[\w@%+=:,./-]+$/.test(word)) return word
+  // Pasted as they are, control characters would steer the terminal.
+  if (/\p{Cc}/u.test(word)) {
+    const escape = (code: string): string =>
+      Array.from(Buffer.from(code), (byte) => `\\x${hex(String.fromCharCode(byte))}`).join('')
+    return `$'${word.replace(/[\p{Cc}'\\!]/gu, escape)}'`
+  }
+  return `'${word.replaceAll("'", `'\\''`)}'`
+}
+
+/** Matches this test or suite alone. Vitest 4 joins names with a space, and Vitest 5 with ` > `. */
+export function namePattern({ name, isTest }: Target): string {
+  const literal = name
+    .replace(/[\\^$.*+?()[\]{}|]/g, '\\$&')
+    .replace(/\p{Cc}/gu, (code) => `\\x${hex(code)}`)
+    .replaceAll(' > ', ' (> )?')
+  return `^${literal}${isTest ? '$' : ' '}`
+}
+
+/** The words after `vitest` that run these files as this world's were run. */
+export function vitestArguments(
+  { project, setup }: Pick<ReportedWorld, 'project' | 'setup'>,
+  files: string[],
+  pattern: string | undefined,
+): string[] {
+  return [
+    'run',
+    '--pool=nccl',
+    ...(setup.root ? [`--root=${setup.root}`] : []),
+    ...(setup.config ? [`--config=${setup.config}`] : []),
+    ...(project ? [`--project=${project}`] : []),
+    ...files.map((file) => join(setup.projectRoot, file).replace(/^-/, './-')),
+    ...(pattern ? ['-t', pattern] : []),
+    ...(setup.shufflesTests ? ['--sequence.shuffle.tests'] : []),
+    ...(setup.seed === null ? [] : [`--sequence.seed=${setup.seed}`]),
+  ]
+}
+
+/** The NCCL library that a world loaded, or was told to. */
+export function libraryOf({
+  backend,
+  ranks,
+  setup,
+}: Omit<ReportedWorld, 'id'>): string | undefined {
+  return (backend === 'nccl' ? ranks[0]?.library.path : undefined) || (setup.library ?? undefined)
+}
+
+/** A command that runs one test, suite or file again on a world like this one. */
+export function reproduceCommand(
+  world: Omit<ReportedWorld, 'id'>,
+  target: Target,
+  isFromConfig: (variable: string) => boolean,
+): string {
+  const { size, backend, sharing, setup } = world
+  const given = Object.entries(setup.variables).filter(
+    ([name, value]) =>
+      /^\w+$/.test(name) &&
+      typeof value === 'string' &&
+      !(isIncidental(name) || isMasked(value)) &&
+      // The config gives those to the ranks alone. In the shell they would reach Vitest too.
+      !(isFromConfig(name) && mayLoadCode(name, value)),
+  )
+  const variables = {
+    VITEST_NCCL_LANE: setup.lane,
+    VITEST_NCCL_WORLD_SIZE: size,
+    VITEST_NCCL_BACKEND: backend ?? setup.backend,
+    VITEST_NCCL_SHARING: (sharing !== 'none' || setup.sharing !== 'network') && setup.sharing,
+    VITEST_NCCL_LIBRARY: libraryOf(world),
+    VITEST_NCCL_CHECK_CALLS: !setup.checkCalls && 'false',
+  }
+  const assignments = [...Object.entries(variables).filter(([, value]) => value), ...given].map(
+    ([name, value]) => `${name}=${quoteWord(String(value))}`,
+  )
+  const words = vitestArguments(world, [target.file], target.name && namePattern(target))
+  return [...assignments, 'npx', 'vitest', ...words.map(quoteWord)].join(' ')
+}

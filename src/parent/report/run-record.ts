@@ -1,0 +1,61 @@
+import type { WorldFacts } from '../../shared/protocol/facts.ts'
+import { packageVersion } from '../../shared/package.ts'
+import type { FileRecord, Unplaced } from './file-record.ts'
+import { type Failure, type Report, type ReportedRun, SCHEMA_VERSION } from './types.ts'
+import { WorldList } from './world-list.ts'
+
+/** One run of Vitest, from which a report can be drawn up at any moment. */
+export class RunRecord {
+  readonly files: FileRecord[] = []
+  /** Errors that belong to no file's run, such as unhandled ones. */
+  readonly errors: Unplaced<Failure>[] = []
+  readonly warnings: string[] = []
+
+  lane: string | null = null
+  commit: ReportedRun['commit'] = null
+
+  readonly #id: string
+  readonly #vitestVersion: string
+  readonly #startedAt = new Date()
+
+  constructor(id: string, vitestVersion: string) {
+    this.#id = id
+    this.#vitestVersion = vitestVersion
+  }
+
+  toReport(status: Report['status']): Report {
+    const list = new WorldList()
+    const ids = new Map<WorldFacts | undefined, number>()
+    for (const file of this.files)
+      for (const world of file.worlds) ids.set(world, list.add(file.describeWorld(world)))
+    const place = <Entry>(entry: Unplaced<Entry>): Entry =>
+      ({ ...entry, world: ids.get(entry.world) ?? null }) as Entry
+    const durationMs = Date.now() - this.#startedAt.getTime()
+    return {
+      schemaVersion: SCHEMA_VERSION,
+      runs: [
+        {
+          id: this.#id,
+          startedAt: this.#startedAt.toISOString(),
+          durationMs,
+          poolVersion: packageVersion(),
+          vitestVersion: this.#vitestVersion,
+          nodeVersion: process.versions.node,
+          commit: this.commit,
+        },
+      ],
+      status,
+      lane: this.lane,
+      worlds: list.worlds,
+      tests: this.files.flatMap(({ tests }) => tests.map(place)),
+      errors: [...this.files.flatMap(({ errors }) => errors), ...this.errors].map(place),
+      notRun: this.files.flatMap(({ notRun }) => notRun),
+      warnings: [
+        ...new Set([
+          ...this.warnings,
+          ...this.files.flatMap(({ worlds }) => worlds.flatMap(({ warnings }) => warnings)),
+        ]),
+      ],
+    }
+  }
+}

@@ -1,0 +1,65 @@
+import { groupBy } from '../../shared/ranks.ts'
+import { indent, indentedTable, plural, printable } from '../../shared/text.ts'
+import {
+  type CauseGroup,
+  describeNotRun,
+  describeWorlds,
+  groupByCause,
+  STATUS_NOTES,
+  titleOf,
+} from './digest.ts'
+import { drawGrids, type Grid, markCell } from './grid.ts'
+import { describeCases, describePrograms } from './programs.ts'
+import type { Report } from './types.ts'
+
+const CAUSES_SHOWN = 8
+const TESTS_SHOWN = 3
+const LONGEST_HEADLINE = 240
+
+function describeCause({ kind, headline, failures }: CauseGroup): string {
+  const rest = failures.length - TESTS_SHOWN
+  const details = [
+    ...failures.slice(0, TESTS_SHOWN).map((failure) => titleOf(failure).replaceAll('\n', ' ')),
+    ...(rest > 0 ? [`and ${rest} more`] : []),
+    ...(failures[0].reproduce ? [`Reproduce: ${failures[0].reproduce}`] : []),
+  ]
+  return `${failures.length} × ${kind}: ${headline.slice(0, LONGEST_HEADLINE)}\n${indent(details.join('\n'))}`
+}
+
+function describeGrid({ title, columns, rows }: Grid): string {
+  const table = [
+    ['', ...columns],
+    ...rows.map(({ label, cells }) => [label, ...cells.map(markCell)]),
+  ]
+  return `${title}:\n${indentedTable(table)}`
+}
+
+/** The backend and its versions, then warnings, then the failures grouped by cause. */
+export function summarize(report: Report, extraLines: string[] = []): string {
+  const causes = groupByCause(report)
+  const failures = causes.reduce((total, group) => total + group.failures.length, 0)
+  const hidden = causes.length - CAUSES_SHOWN
+  const unmet = report.tests.filter(
+    ({ state, note }) => state === 'skip' && note?.includes('requires '),
+  )
+  const entries = [
+    ...describeWorlds(report.worlds),
+    ...describePrograms(report),
+    ...report.warnings.map((warning) => `Warning: ${warning}`),
+    ...groupBy(unmet, ({ note }) => note)
+      .slice(0, CAUSES_SHOWN)
+      .map((group) => `${plural(group.length, 'test')} skipped: ${group[0].note}`),
+    ...describeNotRun(report),
+    ...drawGrids(report).map(describeGrid),
+    ...describeCases(report),
+    ...(failures > 0
+      ? [
+          `${plural(failures, 'failure')}, with ${plural(causes.length, 'cause')}:\n${indent(causes.slice(0, CAUSES_SHOWN).map(describeCause).join('\n'))}`,
+        ]
+      : []),
+    ...(hidden > 0 ? [`The report has the other ${plural(hidden, 'cause')}.`] : []),
+    ...(STATUS_NOTES[report.status] ? [STATUS_NOTES[report.status]] : []),
+    ...extraLines,
+  ]
+  return printable(entries.map((entry) => `[nccl] ${entry}`).join('\n'))
+}

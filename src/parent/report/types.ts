@@ -1,0 +1,155 @@
+// report.json. It is stored data: docs/report.schema.json describes it, and every view is drawn from it.
+
+import type {
+  AxisFacts,
+  BackendType,
+  Capabilities,
+  DeviceFacts,
+  GivenVariables,
+  RankFacts,
+  SharingInEffect,
+} from '../../shared/protocol/facts.ts'
+import type { ProgramCase, ProgramRecord } from '../../shared/protocol/programs.ts'
+import type { CallRecord, Cause, RankState } from '../../shared/protocol/verdicts.ts'
+
+export const SCHEMA_VERSION = 1
+
+export interface ReportedError {
+  name: string
+  message: string
+  stack?: string
+  diff?: string
+}
+
+/** What the user asked for, as opposed to what the ranks found. It is all that a rerun needs. */
+export interface WorldSetup {
+  /** Vitest's root, from the folder in which it was started. */
+  root: string
+  /** From that root. `null` if Vitest finds it by itself. */
+  config: string | null
+  /** The project's root, from the folder in which Vitest was started. */
+  projectRoot: string
+  lane: string | null
+  /** `null` unless the order of the file's tests depends on it. */
+  seed: number | null
+  /** The config or the command line shuffles every file's tests. */
+  shufflesTests: boolean
+  backend: 'nccl' | 'host' | 'auto'
+  /** The `library` option. `null` if it was searched for. */
+  library: string | null
+  sharing: 'network' | 'p2p' | 'never'
+  checkCalls: boolean
+  variables: GivenVariables
+  matrix: { name: string; axes: AxisFacts[] } | null
+}
+
+export interface ReportedWorld {
+  id: number
+  project: string
+  size: number
+  /** `null` if no test needed a backend, or it did not start. `ranks` is then empty. */
+  backend: BackendType | null
+  /** Why `backend: 'auto'` chose the host backend. */
+  fallbackReason: string | null
+  sharing: SharingInEffect
+  setup: WorldSetup
+  /** In a cluster, the host of each node that it used. */
+  nodes: string[]
+  /** The GPUs that it leased for programs. */
+  gpus: DeviceFacts[]
+  ranks: RankFacts[]
+}
+
+export interface ReportedCall {
+  /** Such as `allReduce(1024 × float32, sum)`. */
+  call: string
+  group: string
+  site: string
+  state: CallRecord['state']
+  /** Since the test began. */
+  atMs: number
+}
+
+export interface ReportedRank {
+  rank: number
+  state: RankState
+  assertions: number
+  durationMs: number
+  errors: ReportedError[]
+  /** How many calls it made. `calls` has the last of them. */
+  callCount: number
+  calls: ReportedCall[]
+  /** The end of what it printed. */
+  output: string
+}
+
+export interface ReportedGroup {
+  name: string
+  ranks: number[]
+  /** For a program's group, `type` is a class, and `wraps` has the classes inside it. */
+  backend: { type: string; wraps?: string[]; transports: string[]; capabilities: Capabilities }
+}
+
+/** What a failure has, inside a test or outside. */
+export interface Failure {
+  project: string
+  /** From the project's root. */
+  file: string
+  /** With its suites, joined by ` > `. Empty for a file. */
+  name: string
+  /** The id of a world. */
+  world: number | null
+  cause: Cause | null
+  /** Merged over the ranks, culprit first. */
+  errors: ReportedError[]
+  reproduce: string | null
+}
+
+export interface ReportedTest extends Failure {
+  state: 'pass' | 'fail' | 'skip' | 'todo'
+  note: string | null
+  durationMs: number
+  attempts: number
+  afterRestart: boolean
+  /** The cases of programs that the test launched. */
+  cases: ProgramCase[]
+  programs: Omit<ProgramRecord, 'groups' | 'cases'>[]
+  groups: ReportedGroup[]
+  /** Empty if it did not run. */
+  ranks: ReportedRank[]
+}
+
+export interface NotRun {
+  project: string
+  file: string
+  name: string
+  reason: string
+  /** The lanes that do run it, if a lane left it out. */
+  lanes: string[]
+}
+
+export interface ReportedRun {
+  id: string
+  startedAt: string
+  durationMs: number
+  poolVersion: string
+  vitestVersion: string
+  nodeVersion: string
+  /** `null` outside a git repository. */
+  commit: { sha: string; isDirty: boolean } | null
+}
+
+export interface Report {
+  schemaVersion: typeof SCHEMA_VERSION
+  /** The runs that it holds: one, or several after a merge. */
+  runs: ReportedRun[]
+  /** `'running'` in a file whose run is over means that Vitest itself was killed. */
+  status: 'running' | 'passed' | 'failed' | 'interrupted'
+  lane: string | null
+  worlds: ReportedWorld[]
+  tests: ReportedTest[]
+  /** What failed outside any test. */
+  errors: Failure[]
+  notRun: NotRun[]
+  warnings: string[]
+}

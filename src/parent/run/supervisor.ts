@@ -1,0 +1,165 @@
+import { WorldLease } from '../placement/world-lease.ts'
+import type { Verdict } from '../../shared/protocol/verdicts.ts'
+import type { WorldSize } from '../../shared/options/types.ts'
+import { type FileJob, FileRun } from './file-run.ts'
+import { Loss } from '../world/ranks-lost.ts'
+import { World, type WorldListener } from '../world/world.ts'
+import { planWorld, type WorldPlan, type WorldRequest } from '../world/world-plan.ts'
+
+/** The messages of Vitest's worker protocol, which only the pool can word. */
+export interface WorkerScript {
+  start(rank: number, env: NodeJS.ProcessEnv): unknown
+  run: unknown
+  stop: unknown
+}
+
+export interface FileOrder
+  extends Pick<FileJob, 'file' | 'observer' | 'allowance' | 'onVitestMessage' | 'select'> {
+  prepare(): Promise<{ request: WorldRequest; size: WorldSize }>
+  script: WorkerScript
+  /** Whether the ranks may serve another file afterwards. */
+  keepRanks: boolean
+  /** Kept ranks serve only a file that would have started them alike. */
+  startKey: string
+}
+
+interface Held {
+  world: World
+  kind: string
+  stopMessage: unknown
+  hasStarted: boolean
+}
+
+function capacityOf({ machines }: WorldPlan): number {
+  return Math.min(
+    ...machines.map(({ placement: { candidates, count } }) =>
+      Math.floor(candidates.length / count),
+    ),
+  )
+}
+
+/** Runs files one after another, keeping a set of ranks between them where that is allowed. */
+export class Supervisor {
+  isKilled = false
+  /** Its ranks are from an earlier run, and files may have changed since. */
+  isStale = false
+
+  readonly #onPlanned: (capacity: number) => void
+  #lease = new WorldLease()
+  #held: Held | undefined
+  #run: FileRun | undefined
+
+  /** `onPlanned` hears how many worlds like each new one could hold GPUs at once. */
+  constructor(onPlanned: (capacity: number) => void = () => {}) {
+    this.#onPlanned = onPlanned
+  }
+
+  async runFile(order: FileOrder): Promise<void> {
+    // Ranks that died or froze while they rested did so in no test.
+    if (this.isStale && !(await this.#held?.world.isResponsive())) await this.#bury()
+    this.#run = new FileRun({
+      ...order,
+      engage: (listener, restarts) => this.#engage(order, listener, restarts),
+      begin: (world) => this.#begin(world, order.script.run),
+      // Kept ranks would hold their GPUs for the whole run.
+      dismiss: async (world) =>
+        order.keepRanks && !(await this.isInTheWay()) ? undefined : this.#shutDown(world),
+    })
+    if (this.isKilled) this.#run.cancel()
+    await this.#run.run()
+    this.#run = undefined
+    if (this.#held?.world.loss) this.#forgetRanks()
+  }
+
+  isInTheWay(): Promise<boolean> {
+    return this.#lease.isWantedElsewhere()
+  }
+
+  /** Output that came through Vitest's own console, and not through a pipe. */
+  addOutput(...output: Parameters<FileRun['onLines']>): void {
+    this.#run?.onLines(...output)
+  }
+
+  /** `message` tells the ranks to stop a running test. */
+  cancel(message: unknown): void {
+    if (this.#run?.cancel()) this.#held?.world.tellVitest(() => message)
+  }
+
+  /** Stops any ranks that were kept. Resolves to what went wrong in doing so. */
+  async stop(): Promise<Verdict | undefined> {
+    const world = this.#held?.world
+    if (!world) return undefined
+    try {
+      return await this.#shutDown(world)
+    } catch (error) {
+      if (!(error instanceof Loss)) throw error
+      return world.judge(await world.bury())
+    } finally {
+      this.#forgetRanks()
+    }
+  }
+
+  async kill(): Promise<void> {
+    this.isKilled = true
+    this.#run?.cancel()
+    await this.#bury()
+  }
+
+  async #engage(order: FileOrder, listener: WorldListener, restarts: number): Promise<World> {
+    const { request, size } = await order.prepare()
+    const kept = restarts === 0 ? this.#held : undefined
+    const kind = `${size} ${request.isListing} ${order.startKey}`
+    const wasStale = this.isStale
+    this.isStale = false
+    if (kept) kept.world.listener = listener
+    if (kept?.kind === kind) {
+      if (wasStale) kept.world.forgetModules()
+      return kept.world
+    }
+    const failure = kept && (await this.stop())
+    if (failure)
+      throw new Error(
+        `The ranks of the previous file failed as they stopped: ${failure.errors[0]?.message}`,
+      )
+
+    const plan = await planWorld(request, size)
+    const world = new World(plan, this.#lease, listener, restarts)
+    this.#onPlanned(capacityOf(plan))
+    this.#held = { world, kind, stopMessage: order.script.stop, hasStarted: false }
+    if (this.isKilled) world.lose(new Loss([], { isFinal: true }))
+    world.tellVitest((rank) => order.script.start(rank, plan.environments[rank]?.env ?? {}))
+    return world
+  }
+
+  async #begin(world: World, runMessage: unknown): Promise<void> {
+    if (this.#held?.hasStarted === false) {
+      await world.gather()
+      const { errors, cause } = world.judge()
+      if (cause) throw new Error(errors.map(({ message }) => message).join('\n'))
+      this.#held.hasStarted = true
+    }
+    await world.release({ state: 'pass' }, 'the import of the file', { needsGroups: false })
+    world.tellVitest(() => runMessage)
+  }
+
+  async #shutDown(world: World): Promise<Verdict | undefined> {
+    await world.release({ state: 'pass' }, 'its shutdown', { needsGroups: false })
+    world.tellVitest(() => this.#held?.stopMessage)
+    await world.gather()
+    const verdict = world.judge()
+    await world.letGo()
+    await world.bury()
+    return verdict.state === 'fail' ? verdict : undefined
+  }
+
+  async #bury(): Promise<void> {
+    await this.#held?.world.bury()
+    this.#forgetRanks()
+  }
+
+  #forgetRanks(): void {
+    this.#held = undefined
+    this.#lease.release()
+    this.#lease = new WorldLease()
+  }
+}

@@ -1,0 +1,64 @@
+import type { Attempt } from '../../shared/protocol/messages.ts'
+import { ranksOf } from '../../shared/ranks.ts'
+import type {
+  ErrorData,
+  JudgedAttempt,
+  TaskShape,
+  Verdict,
+} from '../../shared/protocol/verdicts.ts'
+import { labelError, withoutLabel } from './error-merge.ts'
+
+/** `test.fails` turns the merged verdict over, unless the parent had to step in. */
+function invert(verdict: Verdict): Verdict {
+  const isMisuse = verdict.errors.some((error) => '__vitest_test_syntax_error__' in error)
+  if (verdict.state === 'skip' || verdict.isFault || isMisuse) return verdict
+  if (verdict.state === 'fail') return { ...verdict, state: 'pass', errors: [], cause: undefined }
+  const ranks = ranksOf(verdict.ranks)
+  const error = labelError({ name: 'Error', message: 'Expect test to fail' }, ranks)
+  return { ...verdict, state: 'fail', errors: [error], cause: { kind: 'assertion', ranks } }
+}
+
+/** Applies a test's `retry`, `repeats` and `fails` to its merged verdicts. It outlives restarts. */
+export class Attempts {
+  readonly made: JudgedAttempt[] = []
+  /** None, once the test is decided. */
+  next: Attempt | undefined = { retry: 0, repeat: 0 }
+
+  readonly #test: TaskShape
+  #firstFailedRepeat: JudgedAttempt | undefined
+
+  constructor(test: TaskShape) {
+    this.#test = test
+  }
+
+  record(merged: Verdict, startTime: number): void {
+    const { retry, repeat } = this.next ?? { retry: 0, repeat: 0 }
+    const verdict = this.#test.fails ? invert(merged) : merged
+    const attempt = { retry, repeat, verdict, startTime }
+    this.made.push(attempt)
+
+    if (verdict.state === 'fail' && this.#mayRetry(retry, verdict)) {
+      this.next = { retry: retry + 1, repeat }
+      return
+    }
+    if (verdict.state === 'fail') this.#firstFailedRepeat ??= attempt
+    const isRepeating = verdict.state !== 'skip' && repeat < this.#test.repeats
+    this.next = isRepeating ? { retry: 0, repeat: repeat + 1 } : undefined
+  }
+
+  /** The attempt that decides the test: a repeat that failed, or else the last. */
+  get deciding(): JudgedAttempt | undefined {
+    return this.#firstFailedRepeat ?? this.made.at(-1)
+  }
+
+  /** As in Vitest, a test that passes on a retry keeps its earlier errors. */
+  get errors(): ErrorData[] {
+    return this.made.flatMap(({ verdict }) => verdict.errors)
+  }
+
+  #mayRetry(retry: number, verdict: Verdict): boolean {
+    const { count, condition } = this.#test.retry
+    const message = withoutLabel(verdict.errors.at(-1)?.message ?? '')
+    return retry < count && (!condition || message.search(condition) >= 0)
+  }
+}

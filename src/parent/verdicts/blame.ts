@@ -1,0 +1,63 @@
+import { describeCall } from '../../shared/protocol/call-text.ts'
+import type { Call, Wait } from '../../shared/protocol/calls.ts'
+import { ascending, groupBy, nameRanks, ranksOf } from '../../shared/ranks.ts'
+import { indentedTable } from '../../shared/text.ts'
+
+/** Where a rank stood when time ran out. */
+export interface Position {
+  rank: number
+  /** Such as "the test". None if it was already waiting for the others to finish. */
+  step: string | undefined
+  /** Its call, if some participant had not made the same one. */
+  wait: Wait | undefined
+  isInBackend: boolean
+  isSilent: boolean
+  kernel?: string | undefined
+  lastCall: { call: Call; wasAgreed: boolean } | undefined
+}
+
+/** Follows the waits from the ranks that ran out of time to the ranks that held them up. */
+export function assignBlame(positions: readonly Position[], late: readonly number[]): number[] {
+  const visited = new Set(late)
+  const culprits: number[] = []
+  for (const rank of visited) {
+    const { wait, isInBackend, isSilent, lastCall } = positions[rank] ?? {}
+    const partners = isInBackend
+      ? (lastCall?.call.group.ranks ?? positions.map((other) => other.rank))
+      : []
+    const silentPartners = partners.filter((partner) => positions[partner]?.isSilent)
+    const holdingUp = isSilent ? [] : (wait?.awaited ?? silentPartners)
+    if (holdingUp.length === 0) culprits.push(rank)
+    for (const other of holdingUp) visited.add(other)
+  }
+  return ascending(culprits.length > 0 ? culprits : late)
+}
+
+function describePosition(
+  { step, wait, isInBackend, isSilent, lastCall, kernel }: Position,
+  backend: string,
+): string {
+  const last = lastCall ? `; its last call was ${describeCall(lastCall.call)}` : ''
+  if (isSilent) {
+    return `not answering (a busy loop, a blocking native call or a stopped process)${step ? `, in ${step}` : ''}${last}`
+  }
+  if (kernel) return `running kernel '${kernel}', which has not ended${last}`
+  if (wait) return `waiting for ${nameRanks(wait.awaited)} in ${describeCall(wait.call)}`
+  if (isInBackend) return `inside ${backend}, in ${lastCall ? describeCall(lastCall.call) : step}`
+  return step ? `still in ${step}${last}` : 'finished'
+}
+
+export function describePositions(positions: readonly Position[], backend: string): string {
+  const rows = groupBy(positions, (position) => describePosition(position, backend)).map(
+    (group) => [nameRanks(ranksOf(group)), describePosition(group[0], backend)],
+  )
+  const inCalls = positions.filter(({ isInBackend, lastCall }) => isInBackend && lastCall)
+  const agreement = positions.some(({ wait }) => wait)
+    ? '\nNot every rank had made the call.'
+    : inCalls.length === 0
+      ? ''
+      : inCalls.every(({ lastCall }) => lastCall?.wasAgreed)
+        ? `\nAll ranks had agreed on the call, so it is stuck inside ${backend}.`
+        : '\nThe call went to the backend unchecked.'
+  return `${indentedTable(rows)}${agreement}`
+}

@@ -1,0 +1,129 @@
+import { nameRanks, range, ranksOf } from '../../shared/ranks.ts'
+import type {
+  ErrorData,
+  Fault,
+  Outcome,
+  RankState,
+  RankVerdict,
+  Verdict,
+} from '../../shared/protocol/verdicts.ts'
+import { labelError, mergeErrors, normalizeError, type RankError, reword } from './error-merge.ts'
+
+export interface Evidence {
+  worldSize: number
+  /** In the order in which the ranks were first heard to fail, then the rest. Dead ranks lack one. */
+  outcomes: ReadonlyMap<number, Outcome>
+  faults: readonly Fault[]
+}
+
+const VITEST_TIMEOUT =
+  /^(Test|Hook) timed out in \d+ms|^The \w+ phase of "around\w+" hook timed out/
+
+function plainError(message: string): ErrorData {
+  return { name: 'Error', message }
+}
+
+function ownErrors(outcome: Outcome): ErrorData[] {
+  if (outcome.state !== 'fail') return []
+  const errors = outcome.errors.map(normalizeError)
+  return errors.length > 0 ? errors : [plainError('It failed without giving an error.')]
+}
+
+/** Sets aside the errors that only echo a fault. Vitest's own timeout lends its stack. */
+function explain(
+  errors: RankError[],
+  faults: readonly Fault[],
+): { errors: RankError[]; faults: Fault[] } {
+  const isTimeout = ({ error }: RankError): boolean => VITEST_TIMEOUT.test(error.message)
+  const hasTimedOut = faults.some(({ kind }) => kind === 'timeout')
+  const hasDied = faults.some(({ kind }) => kind === 'crash' || kind === 'exit')
+  const isEcho = (entry: RankError): boolean =>
+    (hasTimedOut && isTimeout(entry)) ||
+    (hasDied &&
+      entry.error.name === 'NcclError' &&
+      !faults.some(({ ranks }) => ranks.includes(entry.rank)))
+  const timeout = errors.find(isTimeout)?.error
+  return {
+    errors: errors.filter((entry) => !isEcho(entry)),
+    faults: faults.map((fault) =>
+      fault.kind === 'timeout' && timeout
+        ? { ...fault, error: reword(fault.error, fault.error.message, timeout) }
+        : fault,
+    ),
+  }
+}
+
+/** What `test.fails` must not absorb. */
+function isBeyondExpecting({ message, code, kind }: ErrorData): boolean {
+  if (code === 'ERR_PROGRAM') return kind !== 'exit' && kind !== 'assertion'
+  return code === 'ERR_REQUIREMENT' || VITEST_TIMEOUT.test(message)
+}
+
+function skipNote(outcomes: ReadonlyMap<number, Outcome>, worldSize: number): string | undefined {
+  const skips = [...outcomes].filter(([, { state }]) => state === 'skip')
+  const notes = [...new Set(skips.flatMap(([, { note }]) => note ?? []))].join('; ')
+  if (skips.length === worldSize) return notes || undefined
+  return `skipped by ${nameRanks(skips.map(([rank]) => rank))}${notes ? `: ${notes}` : ''}`
+}
+
+/**
+ * One verdict from what every rank said and what the parent saw. It goes by states, not by
+ * errors, and passes only when every rank has said that it passed.
+ */
+export function mergeOutcomes({ worldSize, outcomes, ...evidence }: Evidence): Verdict {
+  const reported = [...outcomes].flatMap(([rank, outcome]) =>
+    ownErrors(outcome).map((error) => ({ rank, error })),
+  )
+  const { errors, faults } = explain(reported, evidence.faults)
+  const failures = [...mergeErrors(errors), ...faults]
+
+  const silent = range(worldSize).filter(
+    (rank) => (outcomes.get(rank)?.state ?? 'blocked') === 'blocked',
+  )
+  if (failures.length === 0 && silent.length > 0) {
+    failures.push({ kind: 'error', ranks: silent, error: plainError('It did not run to its end.') })
+  }
+
+  const ranks = range(worldSize).map((rank): RankVerdict => {
+    const outcome = outcomes.get(rank)
+    const blamed = failures.filter((failure) => failure.ranks.includes(rank))
+    const unblamed: RankState = !outcome || outcome.state === 'fail' ? 'blocked' : outcome.state
+    return {
+      rank,
+      state: blamed.length > 0 ? 'fail' : unblamed,
+      errors: blamed.map(({ error }) => error),
+      assertions: outcome?.assertions ?? 0,
+      durationMs: outcome?.durationMs ?? 0,
+    }
+  })
+
+  const [first] = failures
+  const isSkipped = ranks.some(({ state }) => state === 'skip')
+  const byRank = [...outcomes].sort(([left], [right]) => right - left).map(([, outcome]) => outcome)
+  const heaps = byRank.flatMap(({ heap }) => heap ?? [])
+  return {
+    state: first ? 'fail' : isSkipped ? 'skip' : 'pass',
+    errors: failures.map((failure) => labelError(failure.error, failure.ranks)),
+    note: !first && isSkipped ? skipNote(outcomes, worldSize) : undefined,
+    cause: first && {
+      kind: first.kind,
+      ranks: ranksOf(ranks.filter(({ state }) => state === 'fail')),
+    },
+    isFault:
+      faults.some(({ kind }) => kind !== 'mismatch' && kind !== 'deadlock') ||
+      errors.some(({ error }) => isBeyondExpecting(error)),
+    ranks,
+    durationMs: Math.max(0, ...ranks.map(({ durationMs }) => durationMs)),
+    // Where ranks set the same key, the lowest wins.
+    meta: Object.assign({}, ...byRank.map(({ meta }) => meta)) as Record<string, unknown>,
+    heap: heaps.length > 0 ? Math.max(...heaps) : undefined,
+  }
+}
+
+/** Adds a line to the leading error. */
+export function amend(verdict: Verdict, line: string): Verdict {
+  const [first, ...rest] = verdict.errors
+  return first
+    ? { ...verdict, errors: [reword(first, `${first.message}\n${line}`), ...rest] }
+    : verdict
+}

@@ -1,0 +1,65 @@
+import type { Plugin } from 'vitest/config'
+import type { TestProject, Vitest } from 'vitest/node'
+import { type Declaration, ProjectSetup } from '../../shared/options/project.ts'
+import type { NcclOptions } from '../../shared/options/types.ts'
+import { RunReporter } from './run-reporter.ts'
+import { RunState } from './run-state.ts'
+import { lookAhead } from './hosts.ts'
+import { NcclWorker, POOL_NAME } from './worker.ts'
+
+const PLUGIN_NAME = 'vitest-pool-nccl'
+
+/** A project that extends the root config has the root's plugin too, and its own comes last. */
+function declarationIn({ vite }: Vitest | TestProject): Declaration | undefined {
+  const plugin = vite.config.plugins.findLast(({ name }) => name === PLUGIN_NAME)
+  return (plugin?.api as { declaration: Declaration } | undefined)?.declaration
+}
+
+export function hasPlugin(project: TestProject): boolean {
+  return declarationIn(project) !== undefined
+}
+
+/** How the project is set up, if it runs in this pool. */
+export function setupOf({ config }: TestProject): ProjectSetup | undefined {
+  return (config.poolRunner as { setup?: ProjectSetup } | undefined)?.setup
+}
+
+function defineLaneTags({ config }: TestProject, lanes: string[]): void {
+  const missing = lanes.filter((lane) => !config.tags?.some(({ name }) => name === lane))
+  config.tags = [
+    ...(config.tags ?? []),
+    ...missing.map((name) => ({ name, description: 'A lane of the nccl pool' })),
+  ]
+}
+
+export function pluginFor(own: Declaration): Plugin {
+  return {
+    name: PLUGIN_NAME,
+    api: { declaration: own },
+    configureVitest({ project, vitest }) {
+      if (declarationIn(project) !== own) return
+      const setup = new ProjectSetup({
+        own,
+        shared: declarationIn(vitest),
+        all: [vitest, ...vitest.projects].flatMap((each) => declarationIn(each) ?? []),
+        root: project.config.root,
+        env: process.env,
+      })
+      defineLaneTags(project, setup.lanes.names)
+      if (project.config.pool !== POOL_NAME) return
+      const runner: typeof project.config.poolRunner = {
+        name: POOL_NAME,
+        createPoolWorker: (worker) => new NcclWorker(worker, setup),
+      }
+      project.config.poolRunner = Object.assign(runner, { setup })
+      RunReporter.register(vitest)
+      RunState.of(vitest).addProject(setup)
+      lookAhead(setup.settings, project.config.env)
+    },
+  }
+}
+
+/** Registers the pool, which `--pool=nccl` or `test.pool: 'nccl'` then selects, and its report. */
+export function nccl(options?: NcclOptions): Plugin {
+  return pluginFor({ options })
+}

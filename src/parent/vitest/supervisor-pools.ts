@@ -1,0 +1,48 @@
+import type { TestProject, Vitest } from 'vitest/node'
+import type { Verdict } from '../../shared/protocol/verdicts.ts'
+import { Stable } from '../run/supervisor-pool.ts'
+
+/** The kept ranks of each project with `isolate: false`, and the workers that are using them. */
+export class Stables {
+  readonly #vitest: Vitest
+  readonly #byProject = new Map<TestProject, { stable: Stable; workers: Set<object> }>()
+
+  constructor(vitest: Vitest) {
+    this.#vitest = vitest
+  }
+
+  join(project: TestProject, worker: object): Stable {
+    const entry = this.#byProject.get(project) ?? {
+      stable: new Stable((verdict) => this.#complain(verdict)),
+      workers: new Set<object>(),
+    }
+    if (this.#byProject.size === 0) this.#vitest.onClose(() => this.#closeAll())
+    this.#byProject.set(project, entry)
+    entry.workers.add(worker)
+    return entry.stable
+  }
+
+  /** With the last worker the ranks stop, or in watch mode rest. */
+  async leave(project: TestProject, worker: object): Promise<void> {
+    const entry = this.#byProject.get(project)
+    if (!entry?.workers.delete(worker) || entry.workers.size > 0) return
+    if (this.#vitest.config.watch) entry.stable.rest()
+    else await entry.stable.close()
+  }
+
+  async #closeAll(): Promise<void> {
+    const stables = Array.from(this.#byProject.values(), ({ stable }) => stable)
+    this.#byProject.clear()
+    await Promise.all(stables.map((stable) => stable.close()))
+  }
+
+  /** This comes after the reporters have finished, so it speaks for itself. */
+  #complain({ errors }: Verdict): void {
+    for (const error of errors) {
+      process.exitCode = 1
+      this.#vitest.logger.error(
+        `The ranks failed as they stopped:\n${error.stack ?? error.message}`,
+      )
+    }
+  }
+}

@@ -1,0 +1,44 @@
+import type { Call, GroupLabel } from '../../shared/protocol/calls.ts'
+import { range } from '../../shared/ranks.ts'
+import type { CallRecord, Trace } from '../../shared/protocol/verdicts.ts'
+
+/** For each rank and test. Earlier calls are only counted. */
+const CALLS_KEPT = 64
+
+/** The calls of one test attempt or stretch of hooks. */
+export class CallLog {
+  readonly #startedAt = performance.now()
+  readonly #ranks: Trace['calls']
+  readonly #groups = new Map<string, GroupLabel>()
+
+  constructor(worldSize: number) {
+    this.#ranks = range(worldSize).map(() => ({ total: 0, latest: [] }))
+  }
+
+  add(rank: number, call: Call, state: CallRecord['state'], times = 1): void {
+    const log = this.#ranks[rank]
+    if (!log) return
+    const madeMs = performance.now() - this.#startedAt
+    log.total += times
+    for (let kept = 0; kept < Math.min(times, CALLS_KEPT); kept++)
+      if (log.latest.push({ call, state, madeMs }) > CALLS_KEPT) log.latest.shift()
+    this.noteGroup(call.group)
+  }
+
+  noteGroup(group: GroupLabel): void {
+    this.#groups.set(`${group.communicator} ${group.name}`, group)
+  }
+
+  rule(rank: number, state: 'cleared' | 'refused'): void {
+    const record = this.of(rank).at(-1)
+    if (record) Object.assign(record, { state, ruledMs: performance.now() - this.#startedAt })
+  }
+
+  of(rank: number): CallRecord[] {
+    return this.#ranks[rank]?.latest ?? []
+  }
+
+  get contents(): { calls: Trace['calls']; groups: GroupLabel[] } {
+    return { calls: this.#ranks, groups: [...this.#groups.values()] }
+  }
+}

@@ -1,0 +1,98 @@
+import { type Ending, type RankProcess, signalName } from '../../shared/process/process-tree.ts'
+import type { Site } from '../placement/host.ts'
+import { describeCall } from '../../shared/protocol/call-text.ts'
+import { groupBy, ranksOf } from '../../shared/ranks.ts'
+import { indent } from '../../shared/text.ts'
+import type { CallRecord, Fault } from '../../shared/protocol/verdicts.ts'
+import { parseCrashTrace } from '../../shared/parsers/crash-trace.ts'
+
+const CALLS_SHOWN = 5
+
+export interface Death {
+  rank: number
+  ending: Ending
+  process: RankProcess
+  site: Site
+  /** What it was doing, if it was not waiting for its peers. */
+  step: string | undefined
+  calls: CallRecord[]
+}
+
+function headlineOf({ ending, step, site }: Death): string {
+  const when = `${step ? `in ${step}` : 'while it waited for the other ranks'}${site.isRemote ? `, on ${site.name}` : ''}`
+  switch (ending.how) {
+    case 'lost':
+      return ending.reason
+    case 'unrunnable':
+      return `The process could not be run: ${ending.reason}`
+    case 'exit':
+      return `The process exited with status ${ending.status} ${when}.`
+    case 'killed':
+      return `The process was killed ${when}.`
+    case 'signal':
+      return `The process was killed by ${ending.signal} ${when}.${ending.signal === 'SIGKILL' ? ' The pool did not send it: suspect the out-of-memory killer (see dmesg) or a job scheduler.' : ''}`
+  }
+}
+
+async function describeStack({ ending, process, site }: Death): Promise<[string, string[]]> {
+  const trace = parseCrashTrace(process.crashTrace)
+  // Under a wrapper, the status is the wrapper's, and only the trace knows of the signal.
+  if (!trace || (ending.how === 'signal' && ending.signal !== signalName(trace.signal)))
+    return ['', []]
+  const address = trace.address ? ` at address ${trace.address}` : ''
+  return [
+    `Native stack (${signalName(trace.signal)}${address})`,
+    await site.ask('symbolize', trace.frames).catch(() => []),
+  ]
+}
+
+async function describeDeath(death: Death, whose: string): Promise<string> {
+  const sections: [string, string[]][] = [
+    await describeStack(death),
+    [
+      'Last calls',
+      death.calls
+        .slice(-CALLS_SHOWN)
+        .map(
+          ({ call, state }) =>
+            `${describeCall(call)}${state === 'waiting' ? ' (waiting for its peers)' : ''}`,
+        ),
+    ],
+    ['Last output', death.process.lastOutput],
+  ]
+  const filled = sections.filter(([, lines]) => lines.length > 0)
+  return [
+    headlineOf(death),
+    ...filled.map(([title, lines]) => `${title}${whose}:\n${indent(lines.join('\n'))}`),
+  ].join('\n')
+}
+
+function describeLostNode(deaths: Death[]): Fault[] {
+  const [first] = deaths
+  const own = deaths.filter(({ ending }) => ending.how === 'lost' && ending.wasOnThatNode)
+  return first
+    ? [
+        {
+          kind: 'crash',
+          ranks: ranksOf(own),
+          error: { name: 'NodeLostError', message: headlineOf(first) },
+        },
+      ]
+    : []
+}
+
+/** One fault for each way in which ranks died, told from the first rank that died so. */
+export async function explainDeaths(deaths: Death[]): Promise<Fault[]> {
+  const isLost = ({ ending }: Death): boolean => ending.how === 'lost'
+  const own = groupBy(
+    deaths.filter((death) => !isLost(death)),
+    ({ ending }) => JSON.stringify(ending),
+  ).map(async (group): Promise<Fault> => {
+    const [first] = group
+    const kind =
+      first.ending.how === 'unrunnable' ? 'setup' : first.ending.how === 'exit' ? 'exit' : 'crash'
+    const message = await describeDeath(first, group.length > 1 ? ` of rank ${first.rank}` : '')
+    return { kind, ranks: ranksOf(group), error: { name: 'RankDiedError', message } }
+  })
+  return [...describeLostNode(deaths.filter(isLost)), ...(await Promise.all(own))]
+}

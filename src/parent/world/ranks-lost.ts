@@ -1,0 +1,18 @@
+import type { Fault } from '../../shared/protocol/verdicts.ts'
+
+/** The ranks cannot go on, and are to be killed. Deaths are added to `faults` once all are gone. */
+export class Loss extends Error {
+  readonly faults: Fault[]
+  /** Fresh ranks would do no better. */
+  readonly isFinal: boolean
+
+  constructor(faults: Fault[] = [], { isFinal = false } = {}) {
+    super('The ranks were lost.')
+    this.faults = faults
+    this.isFinal = isFinal
+  }
+}
+
+export function setupFault(message: string, ranks: number[] = []): Fault {
+  return { kind: 'setup', ranks, error: { name: 'WorldStartError', message } }
+}

@@ -1,0 +1,47 @@
+import type { RunnerTask, RunnerTestCase, RunnerTestFile } from 'vitest'
+import type { RetryPolicy, TaskShape } from '../../shared/protocol/verdicts.ts'
+
+/** `task` first, and every suite before its contents. */
+export function flatten(task: RunnerTask): RunnerTask[] {
+  return task.type === 'suite' ? [task, ...task.tasks.flatMap(flatten)] : [task]
+}
+
+export function parentOf(task: RunnerTask): RunnerTask['suite'] {
+  return task === task.file ? undefined : (task.suite ?? task.file)
+}
+
+/** The suites around a task, from the innermost to the file. */
+export function ancestorsOf(task: RunnerTask): NonNullable<RunnerTask['suite']>[] {
+  const parent = parentOf(task)
+  return parent ? [parent, ...ancestorsOf(parent)] : []
+}
+
+export function isRunnable({ mode }: RunnerTask): boolean {
+  return mode === 'run' || mode === 'queued'
+}
+
+function retryPolicy(retry: RunnerTestCase['retry']): RetryPolicy {
+  if (typeof retry !== 'object') return { count: retry ?? 0, delay: 0 }
+  const { count = 0, delay = 0, condition } = retry
+  return { count, delay, ...(condition instanceof RegExp && { condition }) }
+}
+
+/** `focused` holds the tasks marked `only`, which Vitest has since rewritten. */
+export function describeTasks(file: RunnerTestFile, focused: WeakSet<RunnerTask>): TaskShape[] {
+  return flatten(file).map((task) => {
+    const test = task.type === 'test' ? task : undefined
+    return {
+      id: task.id,
+      parent: parentOf(task)?.id,
+      type: task.type,
+      name: task.name,
+      mode: isRunnable(task) ? 'run' : task.mode === 'todo' ? 'todo' : 'skip',
+      only: focused.has(task),
+      fails: Boolean(test?.fails),
+      shuffle: !test && Boolean(task.shuffle),
+      retry: retryPolicy(test?.retry),
+      repeats: test?.repeats ?? 0,
+      tags: task.tags ?? [],
+    }
+  })
+}

@@ -1,0 +1,66 @@
+import { messageOf } from '../text.ts'
+
+type Methods<T> = { [Name in keyof T]: (...parameters: never[]) => unknown }
+
+type Envelope =
+  | { method: string; parameters: unknown[]; id?: number }
+  | { id: number; value?: unknown; error?: string }
+
+interface Pending {
+  resolve: (value: never) => void
+  reject: (error: Error) => void
+}
+
+/**
+ * Typed calls between two processes. Handlers start synchronously, in the order in which the
+ * messages were sent: the referee's proofs depend on that order.
+ */
+export class Link<Local extends Methods<Local>, Remote extends Methods<Remote>> {
+  readonly #post: (envelope: unknown) => void
+  readonly #handlers: Local
+  readonly #pending = new Map<number, Pending>()
+  #nextId = 0
+
+  constructor(post: (envelope: unknown) => void, handlers: Local) {
+    this.#post = post
+    this.#handlers = handlers
+  }
+
+  tell<Name extends keyof Remote>(method: Name, ...parameters: Parameters<Remote[Name]>): void {
+    this.#post({ method, parameters })
+  }
+
+  ask<Name extends keyof Remote>(
+    method: Name,
+    ...parameters: Parameters<Remote[Name]>
+  ): Promise<Awaited<ReturnType<Remote[Name]>>> {
+    return new Promise((resolve, reject) => {
+      const id = this.#nextId++
+      this.#post({ method, parameters, id })
+      this.#pending.set(id, { resolve, reject })
+    })
+  }
+
+  receive(message: unknown): void {
+    const envelope = message as Envelope
+    if ('method' in envelope) {
+      const handler = this.#handlers[envelope.method as keyof Local]
+      const invoke = (): unknown => handler.apply(this.#handlers, envelope.parameters as never[])
+      if (envelope.id === undefined) invoke()
+      else void this.#answer(envelope.id, invoke)
+      return
+    }
+    const pending = this.#pending.get(envelope.id)
+    this.#pending.delete(envelope.id)
+    if (envelope.error === undefined) pending?.resolve(envelope.value as never)
+    else pending?.reject(new Error(envelope.error))
+  }
+
+  async #answer(id: number, invoke: () => unknown): Promise<void> {
+    try {
+      this.#post({ id, value: await invoke() })
+    } catch (error) {
+      this.#post({ id, error: messageOf(error) })
+    }
+  }
+}

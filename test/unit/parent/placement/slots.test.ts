@@ -1,0 +1,119 @@
+import fc from 'fast-check'
+import { expect, test } from 'vitest'
+import { describeAbsence } from '../../../../src/parent/cluster/agent-names.ts'
+import { slurmCluster } from '../../../../src/parent/cluster/slurm.ts'
+import { placeOf } from '../../../../src/parent/placement/slots.ts'
+import { range } from '../../../../src/shared/ranks.ts'
+import { chooseGround } from '../../../../src/parent/placement/placement.ts'
+
+function groundOn(machines, wanted, settings = {}) {
+  const surveys = machines.map(([machine, count], index) => ({
+    site: { name: `node ${index}`, isRemote: true },
+    gpus: range(count).map((gpu) => ({ uuid: `${machine}-${gpu}` })),
+    absence: 'no driver',
+  }))
+  return chooseGround(
+    { backend: 'nccl', sharing: 'network', ...settings },
+    wanted,
+    surveys.map(({ site }) => site),
+    surveys,
+  )
+}
+
+test("ranks spread evenly over nodes, in order, and each gets a GPU of its own node's", () => {
+  fc.assert(
+    fc.property(
+      fc.array(fc.integer({ min: 1, max: 16 }), { minLength: 1, maxLength: 8 }),
+      fc.integer({ min: 1, max: 64 }),
+      (counts, size) => {
+        const { seats, machines } = groundOn(
+          counts.map((count, node) => [node, count]),
+          size,
+        )
+        const loads = machines.map(({ ranks }) => ranks.length)
+        expect(machines.flatMap(({ ranks }) => ranks)).toEqual(range(size))
+        expect(Math.max(...loads) - Math.min(...loads)).toBeLessThanOrEqual(1)
+        for (const [rank, { node, localSize }] of seats.entries()) {
+          const { candidates, ordinal, sharing } = placeOf(machines, rank)
+          expect(candidates[ordinal].uuid).toMatch(new RegExp(`^${node}-`))
+          expect(sharing).toBe(localSize > counts[node] ? 'network' : 'none')
+        }
+      },
+    ),
+    { seed: 7 },
+  )
+})
+
+test('agents that see the same GPUs are one machine, which would otherwise wait for its own lease', () => {
+  expect(
+    groundOn(
+      [
+        ['a', 1],
+        ['a', 1],
+      ],
+      2,
+    ).machines,
+  ).toMatchObject([{ ranks: [0, 1], placement: { count: 1, sharing: 'network' } }])
+  expect(
+    groundOn(
+      [
+        ['a', 2],
+        ['a', 2],
+        ['b', 3],
+      ],
+      'gpus',
+    )
+      .seats.map(({ site }) => site.name.at(-1))
+      .join(''),
+  ).toBe('00222')
+})
+
+test("a node without GPUs is named, and 'auto' does not fall back for it alone", () => {
+  expect(
+    groundOn(
+      [
+        ['a', 1],
+        ['b', 0],
+      ],
+      2,
+      { backend: 'auto' },
+    ).obstacle,
+  ).toMatch(/^NCCL cannot run on node 1: no driver.*Other nodes have GPUs/s)
+  expect(
+    groundOn(
+      [
+        ['a', 0],
+        ['b', 0],
+      ],
+      2,
+      { backend: 'auto' },
+    ).backend,
+  ).toBe('host')
+  expect(
+    groundOn(
+      [
+        ['a', 2],
+        ['b', 1],
+      ],
+      4,
+      { sharing: 'never' },
+    ).obstacle,
+  ).toMatch(/^On node 1, 2 ranks need 2 GPUs/)
+})
+
+test('a missing node is named by its name, else by its number, else counted', () => {
+  const arrived = [{ host: 'Alpha.example', index: 0 }]
+  expect([
+    describeAbsence({ count: 2, names: ['alpha', 'beta'] }, arrived),
+    describeAbsence({ count: 3 }, arrived),
+    describeAbsence({ count: 3 }, [{ host: 'a' }]),
+  ]).toEqual([
+    'node beta never arrived. Arrived: Alpha.example (node 0).',
+    'node 1, node 2 never arrived. Arrived: Alpha.example (node 0).',
+    '2 nodes never arrived. Arrived: a.',
+  ])
+})
+
+test("cluster: 'slurm' outside an allocation says what to do", async () => {
+  await expect(slurmCluster({})).rejects.toThrow('Run Vitest under salloc or sbatch')
+})
