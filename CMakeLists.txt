@@ -18,11 +18,11 @@ target_include_directories(addon SYSTEM PRIVATE ${CMAKE_JS_INC})
 target_compile_definitions(addon PRIVATE NAPI_VERSION=8 NAPI_CPP_EXCEPTIONS NODE_ADDON_API_CPP_EXCEPTIONS_ALL)
 target_link_libraries(addon PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
 
-add_executable(keeper native/process/reaper.cc)
+add_executable(reaper native/process/reaper.cc)
 
 # It goes into users' programs, and must not bring the system's libstdc++ in ahead of theirs.
-add_library(witness MODULE native/process/library_probe.cc)
-set_target_properties(witness PROPERTIES PREFIX "")
-target_compile_options(witness PRIVATE -fno-exceptions)
-target_link_options(witness PRIVATE -nodefaultlibs)
-target_link_libraries(witness PRIVATE c)
+add_library(library-probe MODULE native/process/library_probe.cc)
+set_target_properties(library-probe PROPERTIES PREFIX "")
+target_compile_options(library-probe PRIVATE -fno-exceptions)
+target_link_options(library-probe PRIVATE -nodefaultlibs)
+target_link_libraries(library-probe PRIVATE c)

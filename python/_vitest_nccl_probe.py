@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from types import ModuleType
     from typing import Any
 
-# A real-time signal, which programs leave alone. evidence.ts has the same number.
+# A real-time signal, which programs leave alone. probe-folder.ts has the same number.
 STACK_SIGNAL = 60
 C10D = "torch.distributed.distributed_c10d"
 LONGEST_CHAIN = 16

@@ -1,3 +1,9 @@
+export type { Report } from './parent/report/types.ts'
+export { type MatrixOptions, ncclMatrix } from './parent/vitest/matrix.ts'
+export { nccl } from './parent/vitest/plugin.ts'
+export type { NcclMeta } from './parent/vitest/task-results.ts'
+export type { MatrixAxes } from './shared/options/matrix.ts'
+export type { Lane, NcclOptions } from './shared/options/types.ts'
 export {
   CallMismatchError,
   CudaError,
@@ -8,9 +14,3 @@ export {
   RequirementError,
 } from './shared/protocol/errors.ts'
 export type { Variant } from './shared/protocol/facts.ts'
-export type { MatrixAxes } from './shared/options/matrix.ts'
-export type { Lane, NcclOptions } from './shared/options/types.ts'
-export { type MatrixOptions, ncclMatrix } from './parent/vitest/matrix.ts'
-export { nccl } from './parent/vitest/plugin.ts'
-export type { NcclMeta } from './parent/vitest/task-results.ts'
-export type { Report } from './parent/report/types.ts'

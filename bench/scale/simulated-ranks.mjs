@@ -8,7 +8,7 @@ const call = {
   kind: 'barrier',
   group: { communicator: 0, name: 'world' },
   phase: 0,
-  site: 'scale.ts:1',
+  host: 'scale.ts:1',
 }
 
 const links = Array.from(
@@ -24,7 +24,7 @@ process.stdin.on('data', (chunk) => {
 
 async function live(link) {
   for (;;) {
-    await link.ask('meet', { point: 'started', outcome })
+    await link.ask('sync', { point: 'started', outcome })
     for (let made = 0; made < calls; made++) await link.ask('clear', call, undefined)
   }
 }

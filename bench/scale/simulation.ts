@@ -2,14 +2,14 @@ import { spawn } from 'node:child_process'
 import { once } from 'node:events'
 import { join } from 'node:path'
 import { setTimeout as sleep } from 'node:timers/promises'
-import { binariesIn, packagedFolder } from '../../src/shared/addon/binaries.ts'
-import type { ProcessEvents } from '../../src/shared/process/process-tree.ts'
-import { localSite, type Site } from '../../src/parent/placement/host.ts'
+import { type Host, localHost } from '../../src/parent/placement/host.ts'
 import { WorldLease } from '../../src/parent/placement/world-lease.ts'
-import { encodeFrame, FrameReader } from '../../src/shared/protocol/frames.ts'
-import { resolveSettings } from '../../src/shared/options/resolve.ts'
 import { World } from '../../src/parent/world/world.ts'
 import { planWorld } from '../../src/parent/world/world-plan.ts'
+import { binariesIn, packagedFolder } from '../../src/shared/addon/binaries.ts'
+import { resolveSettings } from '../../src/shared/options/resolve.ts'
+import type { ProcessEvents } from '../../src/shared/process/process-tree.ts'
+import { encodeFrame, FrameReader } from '../../src/shared/protocol/frames.ts'
 import { heapMib } from './heap.ts'
 
 export interface Cost {
@@ -18,7 +18,7 @@ export interface Cost {
 }
 
 /** A node whose ranks are all in one other process, as they would all be behind one agent. */
-function simulatedSite(size: number, calls: number): Site {
+function simulatedHost(size: number, calls: number): Host {
   const child = spawn(
     process.execPath,
     [join(import.meta.dirname, 'simulated-ranks.mjs'), `${size}`, `${calls}`],
@@ -27,7 +27,7 @@ function simulatedSite(size: number, calls: number): Site {
   const listeners: ProcessEvents[] = []
   const frames = new FrameReader()
   const ended = once(child, 'close').then(() => ({ how: 'killed' }) as const)
-  const spawnRank: Site['spawn'] = (_, events) => {
+  const spawnRank: Host['spawn'] = (_, events) => {
     const rank = listeners.push(events) - 1
     if (rank === size - 1) {
       child.stdout.on('data', (chunk: Buffer) => {
@@ -46,7 +46,7 @@ function simulatedSite(size: number, calls: number): Site {
       abandon: () => {},
     }
   }
-  return { ...localSite(binariesIn(packagedFolder()), () => {}), spawn: spawnRank }
+  return { ...localHost(binariesIn(packagedFolder()), () => {}), spawn: spawnRank }
 }
 
 /** The real supervisor and referee, in this process, under ranks that only make calls. */
@@ -58,7 +58,7 @@ export async function simulate(size: number, calls: number): Promise<Cost> {
   const plan = await planWorld(
     {
       settings: resolveSettings({ backend: 'host' }, {}, '.'),
-      sites: [simulatedSite(size, calls)],
+      hosts: [simulatedHost(size, calls)],
       sharedFolder: undefined,
       inheritedEnv: process.env,
       execArgv: [],
@@ -95,6 +95,6 @@ export async function simulate(size: number, calls: number): Promise<Cost> {
     (left, right) => left - right,
   )
   const cost = { cpuUsPerCall: rounds[1] ?? Number.NaN, heapMib: heapMib() - before }
-  await world.bury()
+  await world.killAll()
   return cost
 }

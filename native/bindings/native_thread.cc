@@ -18,7 +18,7 @@ namespace {
 // result, and the native thread this long for another job, before either sleeps.
 constexpr std::chrono::microseconds kWaitForResult{60};
 constexpr std::chrono::microseconds kWaitForJob{150};
-// Results that skip the event loop would starve timers and the parent's orders if they all did.
+// Results that skip the event loop would starve timers and the parent's requests if they all did.
 constexpr int kMostInARow = 64;
 
 template <typename Condition>

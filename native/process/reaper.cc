@@ -1,4 +1,4 @@
-// keeper COMMAND [ARGUMENT...]
+// reaper COMMAND [ARGUMENT...]
 //
 // Runs a rank and outlives it. When the rank ends, or the other end of the lifeline closes, it
 // kills every descendant, however detached. It writes a line to the lifeline: "exit N" or
@@ -23,7 +23,7 @@ namespace {
 
 constexpr int kLifeline = 5;
 constexpr int kCannotRun = 127;
-constexpr const char* kPreload = "KEEPER_PRELOAD";
+constexpr const char* kPreload = "REAPER_PRELOAD";
 
 pid_t parentOf(const char* pid) {
   std::array<char, 512> text{};
@@ -62,11 +62,11 @@ void killDescendants() {
 
 void tell(const char* what, int number) { dprintf(kLifeline, "%s %d\n", what, number); }
 
-[[noreturn]] void becomeRank(char** command, pid_t keeper, const sigset_t& mask) {
+[[noreturn]] void becomeRank(char** command, pid_t reaper, const sigset_t& mask) {
   prctl(PR_SET_PDEATHSIG, SIGKILL);
-  if (getppid() != keeper) _exit(kCannotRun);
+  if (getppid() != reaper) _exit(kCannotRun);
   sigprocmask(SIG_SETMASK, &mask, nullptr);
-  // What is to be preloaded into the command must not be loaded into the keeper.
+  // What is to be preloaded into the command must not be loaded into the reaper.
   if (const char* preload = std::getenv(kPreload)) {
     setenv("LD_PRELOAD", preload, 1);
     unsetenv(kPreload);
@@ -110,12 +110,12 @@ void watch(pid_t rank, int signals) {
 
 int main(int count, char** arguments) {
   if (count < 2 || fcntl(kLifeline, F_SETFD, FD_CLOEXEC) != 0) {
-    std::fputs("keeper is started by vitest-pool-nccl, not by hand\n", stderr);
+    std::fputs("reaper is started by vitest-pool-nccl, not by hand\n", stderr);
     return 2;
   }
   prctl(PR_SET_CHILD_SUBREAPER, 1);
 
-  // None of these may end the keeper before its work is done.
+  // None of these may end the reaper before its work is done.
   sigset_t handled;
   sigset_t inherited;
   sigemptyset(&handled);
@@ -125,9 +125,9 @@ int main(int count, char** arguments) {
   sigprocmask(SIG_BLOCK, &handled, &inherited);
   const int signals = signalfd(-1, &handled, SFD_CLOEXEC | SFD_NONBLOCK);
 
-  const pid_t keeper = getpid();
+  const pid_t reaper = getpid();
   const pid_t rank = signals < 0 ? -1 : fork();
-  if (rank == 0) becomeRank(arguments + 1, keeper, inherited);
+  if (rank == 0) becomeRank(arguments + 1, reaper, inherited);
   if (rank < 0) {
     dprintf(kLifeline, "error fork: %s\n", std::strerror(errno));
     return kCannotRun;

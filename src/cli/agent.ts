@@ -13,12 +13,12 @@ cluster, and the pool appends it to your launcher.`,
   takesFiles: true,
   async run({ positionals: [ticket, ...extra] }) {
     if (!ticket || extra.length > 0) throw new UsageError('agent takes one ticket.')
-    const loss = await serveAsAgent(ticket)
-    if (loss)
+    const reason = await serveAsAgent(ticket)
+    if (reason)
       console.error(
-        `The agent on ${hostname()} has killed its ranks, since it lost the parent: ${loss}.`,
+        `The agent on ${hostname()} has killed its ranks, since it lost the parent: ${reason}.`,
       )
     // Leases and probes that are still pending must not keep it on the node.
-    return process.exit(loss ? 1 : 0)
+    return process.exit(reason ? 1 : 0)
   },
 }

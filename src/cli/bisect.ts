@@ -1,12 +1,12 @@
 import { resolve } from 'node:path'
-import { checkWhole } from '../shared/checks.ts'
-import { groupBy } from '../shared/ranks.ts'
-import type { Overrides } from '../shared/options/overrides.ts'
-import { readWord } from '../shared/options/typed-text.ts'
 import { readReport } from '../parent/report/read.ts'
 import type { Report } from '../parent/report/types.ts'
+import { checkWhole } from '../shared/checks.ts'
+import type { Overrides } from '../shared/options/overrides.ts'
+import { readWord } from '../shared/options/typed-text.ts'
+import { groupBy } from '../shared/ranks.ts'
 import { blameFactors, type Investigation } from './bisect/blame.ts'
-import { type Conclusion, describeFindings, type Finding } from './bisect/conclusion.ts'
+import { type BisectResult, type Conclusion, describeFindings } from './bisect/conclusion.ts'
 import { findFactors } from './bisect/factors.ts'
 import { findGoodWorld } from './bisect/partner.ts'
 import { findCures } from './bisect/switches.ts'
@@ -21,7 +21,7 @@ import { surveyThisMachine } from './rerun/this-machine.ts'
 const DEFAULT_RUNS = 3
 const MOST_RUNS = 100
 
-interface Brief {
+interface BisectOptions {
   good: Report | undefined
   bad: Report
   permissions: Permissions
@@ -41,8 +41,11 @@ function catchFlakiness(error: unknown): Conclusion {
   throw error
 }
 
-async function* investigate({ world, failures }: Batch, brief: Brief): AsyncGenerator<Finding> {
-  const { good, bad, permissions, chosen, runs, runsWholeFiles } = brief
+async function* investigate(
+  { world, failures }: Batch,
+  options: BisectOptions,
+): AsyncGenerator<BisectResult> {
+  const { good, bad, permissions, chosen, runs, runsWholeFiles } = options
   const here = await surveyThisMachine(world)
   const replica = await replicate(bad, world, here, permissions, chosen)
   console.error(describeDifferences(replica))
@@ -53,12 +56,12 @@ async function* investigate({ world, failures }: Batch, brief: Brief): AsyncGene
   }))
   for (const group of groupBy(partnered, ({ goodWorld }) => goodWorld)) {
     const [{ goodWorld }] = group
-    const order = {
+    const request = {
       world,
       failures: group.map(({ failure }) => failure),
       projectRoot: here.projectRoot,
     }
-    const trials = new Trials({ ...order, folder: 'bisect', runsWholeFiles, hasTerminal: false })
+    const trials = new Trials({ ...request, folder: 'bisect', runsWholeFiles, hasTerminal: false })
     const found =
       good &&
       goodWorld &&
@@ -108,7 +111,7 @@ ${RERUN_HELP}
     const [bad, good, ...extra] = positionals.toReversed()
     if (!bad || extra.length > 0) throw new UsageError('bisect takes one report or two.')
     const libraries = [values.library ?? []].flat().map((path) => resolve(String(path)))
-    const brief: Brief = {
+    const options: BisectOptions = {
       good: good === undefined ? undefined : readReport(good),
       bad: readReport(bad),
       permissions: { isTrusted: values.trust === true, libraries },
@@ -116,15 +119,15 @@ ${RERUN_HELP}
       runs: checkWhole('--runs', readWord(textOf(values.runs) ?? `${DEFAULT_RUNS}`), 1, MOST_RUNS),
       runsWholeFiles: values['whole-files'] === true,
     }
-    const batches = findBatches(brief.bad, textOf(values.test), readLocation(values))
+    const batches = findBatches(options.bad, textOf(values.test), readLocation(values))
     if (batches.length === 0)
       throw new Error(
         `${bad} has no failures. The bad report goes last: bisect good.json bad.json.`,
       )
 
-    const findings: Finding[] = []
+    const findings: BisectResult[] = []
     for (const batch of batches)
-      for await (const finding of investigate(batch, brief)) findings.push(finding)
+      for await (const finding of investigate(batch, options)) findings.push(finding)
     console.log(
       values.json ? JSON.stringify({ findings }, undefined, 2) : describeFindings(findings),
     )

@@ -14,7 +14,9 @@ A build needs a C++17 compiler, CMake, and make or Ninja. It needs no CUDA toolk
   async run({ values }) {
     const ensure = values['in-package'] ? ensurePackagedBinaries : ensureBinaries
     const binaries = await ensure((message) => console.error(message))
-    console.log(values.json ? JSON.stringify(binaries) : `The addon is ready: ${binaries.addon}`)
+    // Scripts read these keys.
+    const paths = { addon: binaries.addon, keeper: binaries.reaper, witness: binaries.libraryProbe }
+    console.log(values.json ? JSON.stringify(paths) : `The addon is ready: ${binaries.addon}`)
     return 0
   },
 }

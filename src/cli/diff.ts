@@ -1,7 +1,7 @@
-import { alignColumns, indent, plural, printable } from '../shared/text.ts'
 import { type Diff, diffReports, type VerdictChange } from '../parent/report/diff.ts'
 import { titleOf } from '../parent/report/digest.ts'
 import { readReport } from '../parent/report/read.ts'
+import { alignColumns, indent, plural, printable } from '../shared/text.ts'
 import { type Command, UsageError } from './command.ts'
 
 const TESTS_SHOWN = 50

@@ -1,12 +1,12 @@
 import { join } from 'node:path'
-import { resolveSettings } from '../shared/options/resolve.ts'
-import { DEFAULT_OUTPUT_DIR } from '../shared/options/types.ts'
 import { countTests } from '../parent/report/digest.ts'
 import { appendJobSummary } from '../parent/report/job-summary.ts'
 import { mergeReports } from '../parent/report/merge.ts'
 import { readReport } from '../parent/report/read.ts'
 import { writeReport } from '../parent/report/store.ts'
 import { summarize } from '../parent/report/terminal.ts'
+import { resolveSettings } from '../shared/options/resolve.ts'
+import { DEFAULT_OUTPUT_DIR } from '../shared/options/types.ts'
 import type { Command } from './command.ts'
 
 export const report: Command = {

@@ -1,6 +1,6 @@
-import { indent, plural, printable } from '../shared/text.ts'
 import { titleOf } from '../parent/report/digest.ts'
 import { readReport } from '../parent/report/read.ts'
+import { indent, plural, printable } from '../shared/text.ts'
 import { type Command, readFlag, textOf, UsageError } from './command.ts'
 import { findBatches } from './rerun/batches.ts'
 import { RERUN_HELP, RERUN_OPTIONS, readChoices, readLocation } from './rerun/flags.ts'

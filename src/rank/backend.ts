@@ -1,25 +1,25 @@
 import { hostname } from 'node:os'
 import { type Addon, toFailure } from '../shared/addon/types.ts'
-import type { Activity } from './comm/activity.ts'
-import { Communicators } from './comm/groups/communicators.ts'
-import type { Context, ParentLink } from './comm/context.ts'
-import { GrowingFile } from '../shared/process/growing-file.ts'
-import type { LibraryFacts, RankFacts } from '../shared/protocol/facts.ts'
-import type { Done, LibraryOrder, RankBrief } from '../shared/protocol/messages.ts'
 import { packageVersion } from '../shared/package.ts'
 import { maskSecrets } from '../shared/parsers/secrets.ts'
 import { loadLibrary } from '../shared/probes/library.ts'
 import { addManagementFacts } from '../shared/probes/nvml.ts'
 import { variablesInEffect } from '../shared/probes/variables.ts'
+import { GrowingFile } from '../shared/process/growing-file.ts'
+import type { LibraryFacts, RankFacts } from '../shared/protocol/facts.ts'
+import type { Done, LibraryRequest, RankConfig } from '../shared/protocol/messages.ts'
+import type { Activity } from './comm/activity.ts'
+import type { Context, ParentLink } from './comm/context.ts'
+import { Communicators } from './comm/groups/communicators.ts'
 
 export interface Basics {
-  brief: RankBrief
+  config: RankConfig
   addon: Addon
   parent: ParentLink
   activity: Activity
 }
 
-/** A backend's failure goes to the parent as data, since it is the parent that gave the order. */
+/** A backend's failure goes to the parent as data, since it is the parent that asked for the work. */
 export async function asDone<T>(work: () => Promise<T>): Promise<Done<T>> {
   try {
     return { value: await work() }
@@ -33,7 +33,9 @@ export class BackendStarter {
   hasTouchedGpu = false
 
   readonly #basics: Basics
-  #loaded: { order: LibraryOrder; library: LibraryFacts; env: Record<string, string> } | undefined
+  #loaded:
+    | { request: LibraryRequest; library: LibraryFacts; env: Record<string, string> }
+    | undefined
   #gpu = ''
   #displaced: NodeJS.ProcessEnv = {}
 
@@ -41,18 +43,18 @@ export class BackendStarter {
     this.#basics = basics
   }
 
-  loadLibrary(order: LibraryOrder): LibraryFacts {
-    const { addon, brief } = this.#basics
-    const env = maskSecrets(variablesInEffect(this.userEnvironment(), order.userVariables))
-    for (const [name, value] of Object.entries(order.logging ?? {})) {
+  loadLibrary(request: LibraryRequest): LibraryFacts {
+    const { addon, config } = this.#basics
+    const env = maskSecrets(variablesInEffect(this.userEnvironment(), request.userVariables))
+    for (const [name, value] of Object.entries(request.logging ?? {})) {
       if (process.env[name] || !(name in this.#displaced)) this.#displaced[name] = process.env[name]
       process.env[name] = value
     }
     const library =
-      order.type === 'nccl'
-        ? loadLibrary(addon, order.library)
-        : { path: brief.addonPath, version: packageVersion(), passedOver: [] }
-    this.#loaded = { order, library, env }
+      request.type === 'nccl'
+        ? loadLibrary(addon, request.library)
+        : { path: config.addonPath, version: packageVersion(), passedOver: [] }
+    this.#loaded = { request, library, env }
     return library
   }
 
@@ -76,26 +78,26 @@ export class BackendStarter {
 
   async startDevice(): Promise<Context> {
     if (!this.#loaded) throw new Error('The device was started before the library was loaded.')
-    const { brief, addon, parent, activity } = this.#basics
-    const { order, library, env } = this.#loaded
+    const { config, addon, parent, activity } = this.#basics
+    const { request, library, env } = this.#loaded
     const engine =
-      order.type === 'nccl'
+      request.type === 'nccl'
         ? new addon.Engine('nccl', library.path, this.#gpu)
-        : new addon.Engine('host', brief.address)
-    this.hasTouchedGpu ||= order.type === 'nccl'
+        : new addon.Engine('host', config.address)
+    this.hasTouchedGpu ||= request.type === 'nccl'
     const { device, stream } = await engine.start()
     // The driver unmaps its page of small blocks with the last of them, which every test would pay for.
-    if (order.type === 'nccl') engine.allocate(1, false)
+    if (request.type === 'nccl') engine.allocate(1, false)
     const facts: RankFacts = {
-      rank: brief.rank,
+      rank: config.rank,
       host: hostname(),
       device: addManagementFacts(addon, device),
       library,
       env,
     }
     const log =
-      order.logging && new GrowingFile(order.logging.NCCL_DEBUG_FILE.replaceAll('%%', '%'))
-    const communicators = new Communicators(engine, parent, brief.rank, log)
+      request.logging && new GrowingFile(request.logging.NCCL_DEBUG_FILE.replaceAll('%%', '%'))
+    const communicators = new Communicators(engine, parent, config.rank, log)
     return {
       facts,
       stream,
@@ -104,7 +106,7 @@ export class BackendStarter {
       activity,
       communicators,
       sharing: 'none',
-      checkCalls: brief.checkCalls,
+      checkCalls: config.checkCalls,
     }
   }
 

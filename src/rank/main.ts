@@ -1,10 +1,10 @@
 // A rank's entry point.
 
-import { CRASH_TRACE_FD, type RankBrief } from '../shared/protocol/messages.ts'
+import { CRASH_TRACE_FD, type RankConfig } from '../shared/protocol/messages.ts'
 import { publishRank } from './current.ts'
-import { defineLockstepRunner } from './vitest/lockstep-runner.ts'
 import { Rank } from './rank.ts'
 import { RankServices } from './services.ts'
+import { defineLockstepRunner } from './vitest/lockstep-runner.ts'
 import { importVitest } from './vitest/modules.ts'
 import { VitestPort } from './vitest/port.ts'
 
@@ -19,24 +19,24 @@ function makeOutputBlocking(): void {
 }
 
 const port = new VitestPort()
-const rank = new Rank(JSON.parse(process.argv.pop() ?? '') as RankBrief, (message) =>
+const rank = new Rank(JSON.parse(process.argv.pop() ?? '') as RankConfig, (message) =>
   port.deliver(message),
 )
 rank.addon.reportCrashesTo(CRASH_TRACE_FD)
 makeOutputBlocking()
 // As in a forked worker, there is a `process.send`, and nobody listens to it.
 process.send = () => true
-if (rank.brief.isDebugging) rank.clock.stop()
+if (rank.config.isDebugging) rank.clock.stop()
 
 // Vitest copies the timers twice: as its modules load, and before it collects its first file.
-let takeClockBack: (() => void) | undefined = rank.clock.lend()
-const vitest = await importVitest(rank.brief.vitestDist)
-takeClockBack()
-takeClockBack = undefined
+let uninstallClock: (() => void) | undefined = rank.clock.install()
+const vitest = await importVitest(rank.config.vitestDist)
+uninstallClock()
+uninstallClock = undefined
 
 const onReady = (): void => {
-  takeClockBack?.()
-  takeClockBack = () => {}
+  uninstallClock?.()
+  uninstallClock = () => {}
 }
 publishRank(new RankServices(rank, defineLockstepRunner(rank, vitest, onReady)))
 
@@ -44,7 +44,7 @@ const { init, runBaseTests, setupEnvironment } = vitest.worker
 const run =
   (method: 'run' | 'collect'): Parameters<typeof init>[0]['runTests'] =>
   (state, traces) => {
-    takeClockBack ??= rank.clock.lend()
+    uninstallClock ??= rank.clock.install()
     return runBaseTests(method, state, traces)
   }
 init({

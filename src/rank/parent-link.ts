@@ -1,14 +1,14 @@
 import { writeSync } from 'node:fs'
 import { Socket, type SocketConstructorOpts } from 'node:net'
-import { setImmediate } from './comm/real-timers.ts'
 import { encodeFrame, FrameReader } from '../shared/protocol/frames.ts'
 import { Link } from '../shared/protocol/link.ts'
 import {
-  ORDERS_FD,
+  FROM_PARENT_FD,
   type ParentMethods,
   type RankMethods,
-  REPORTS_FD,
+  TO_PARENT_FD,
 } from '../shared/protocol/messages.ts'
+import { setImmediate } from './comm/real-timers.ts'
 
 const READ_BUFFER_BYTES = 1 << 16
 
@@ -20,7 +20,7 @@ const killSelf = process.kill.bind(process, process.pid, 'SIGKILL')
 function post(message: unknown): void {
   const frame = encodeFrame(message)
   try {
-    for (let written = 0; written < frame.length; ) written += write(REPORTS_FD, frame, written)
+    for (let written = 0; written < frame.length; ) written += write(TO_PARENT_FD, frame, written)
   } catch {
     killSelf()
   }
@@ -48,7 +48,7 @@ export function connectToParent(handlers: RankMethods): Link<RankMethods, Parent
       return true
     },
   }
-  const options = { fd: ORDERS_FD, readable: true, writable: false, onread }
+  const options = { fd: FROM_PARENT_FD, readable: true, writable: false, onread }
   new Socket(options as SocketConstructorOpts).on('error', killSelf).on('end', killSelf).resume()
   return link
 }

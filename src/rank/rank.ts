@@ -1,24 +1,24 @@
 import { loadAddon } from '../shared/addon/load.ts'
 import type { Addon } from '../shared/addon/types.ts'
+import type { BackendActivity, RankConfig, RankMethods } from '../shared/protocol/messages.ts'
+import { asDone, BackendStarter } from './backend.ts'
 import { Activity } from './comm/activity.ts'
 import type { Context, ParentLink } from './comm/context.ts'
 import { Membership } from './comm/groups/membership.ts'
 import type { Owner } from './comm/owner.ts'
-import type { RankBrief, RankMethods, Standing } from '../shared/protocol/messages.ts'
-import { Launcher } from './programs/launcher.ts'
-import { asDone, BackendStarter } from './backend.ts'
-import { Clock } from './vitest/clock.ts'
 import { connectToParent } from './parent-link.ts'
-import { Progress } from './vitest/progress.ts'
+import { Launcher } from './programs/launcher.ts'
 import { countingRepeats } from './repeats.ts'
+import { Clock } from './vitest/clock.ts'
 import { forgetModules } from './vitest/modules.ts'
+import { Progress } from './vitest/progress.ts'
 
 // Vitest replaces it with one that throws.
 const exit = process.exit.bind(process)
 
 /** This process as a rank: its link to the parent, and what the parent has had it start. */
 export class Rank {
-  readonly brief: RankBrief
+  readonly config: RankConfig
   readonly addon: Addon
   readonly parent: ParentLink
   readonly activity = new Activity()
@@ -26,23 +26,23 @@ export class Rank {
   readonly progress: Progress
   readonly launcher: Launcher
   /** The fixtures' groups, by key. */
-  readonly standing = new Map<string, Membership>()
+  readonly fixtureGroups = new Map<string, Membership>()
   context: Context | undefined
   /** Owns what file-scoped fixtures make. */
   fileOwner: Owner | undefined
 
   readonly #backend = new BackendStarter(this)
 
-  constructor(brief: RankBrief, onVitestMessage: (message: unknown) => void) {
-    this.brief = brief
-    this.addon = loadAddon(brief.addonPath)
+  constructor(config: RankConfig, onVitestMessage: (message: unknown) => void) {
+    this.config = config
+    this.addon = loadAddon(config.addonPath)
     this.parent = countingRepeats(connectToParent(this.#handlers(onVitestMessage)))
     this.progress = new Progress(this.parent, this.clock)
     this.launcher = new Launcher({
-      brief,
+      config,
       parent: this.parent,
       activity: this.activity,
-      stopClock: () => this.clock.excuse(),
+      stopClock: () => this.clock.stopForTimedWork(),
       environment: () => this.#backend.userEnvironment(),
     })
   }
@@ -52,7 +52,7 @@ export class Rank {
     return this.context
   }
 
-  get standingNow(): Standing {
+  get backendActivity(): BackendActivity {
     return { busyOn: this.context?.communicators.busyOn, kernel: this.activity.kernel }
   }
 
@@ -60,8 +60,8 @@ export class Rank {
     return {
       vitest,
       forgetModules,
-      ping: () => this.standingNow,
-      loadLibrary: (order) => asDone(async () => this.#backend.loadLibrary(order)),
+      ping: () => this.backendActivity,
+      loadLibrary: (request) => asDone(async () => this.#backend.loadLibrary(request)),
       learnGpus: (gpus, own) => this.#backend.learnGpus(gpus, own),
       prepareGpu: () => this.#backend.prepareGpu(),
       startDevice: () =>
@@ -75,14 +75,15 @@ export class Rank {
       makeUniqueId: () => asDone(() => this.started.engine.makeUniqueId()),
       connect: (id, ranks, uniqueId) =>
         asDone(() => this.started.communicators.connect(id, ranks, uniqueId)),
-      split: (parent, child, ranks, wish) =>
-        asDone(() => this.started.communicators.split(parent, child, ranks, wish)),
+      split: (parent, child, ranks, request) =>
+        asDone(() => this.started.communicators.split(parent, child, ranks, request)),
       close: (ids, refusal) => this.started.communicators.close(ids, refusal),
-      appoint: ({ key, name }, id) => {
+      assignFixtureGroup: ({ key, name }, id) => {
         this.#backend.restoreLogVariables()
         const communicator = this.started.communicators.get(id)
-        this.standing.get(key)?.end('replaced', false)
-        if (communicator) this.standing.set(key, new Membership(this.started, name, communicator))
+        this.fixtureGroups.get(key)?.end('replaced', false)
+        if (communicator)
+          this.fixtureGroups.set(key, new Membership(this.started, name, communicator))
       },
       examineProgram: () => this.launcher.examine(),
       stopProgram: () => this.launcher.stop(),

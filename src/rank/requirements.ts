@@ -63,12 +63,12 @@ function shortfall(need: string, found: string[], isEnough: (value: string) => b
   const lacking = found
     .map((value, rank) => ({ rank, value }))
     .filter(({ value }) => !isEnough(value))
-  const camps = groupBy(lacking, ({ value }) => value).map((camp) =>
-    camp.length === found.length
-      ? camp[0].value
-      : `${camp[0].value} on ${nameRanks(ranksOf(camp))}`,
+  const buckets = groupBy(lacking, ({ value }) => value).map((bucket) =>
+    bucket.length === found.length
+      ? bucket[0].value
+      : `${bucket[0].value} on ${nameRanks(ranksOf(bucket))}`,
   )
-  return camps.length > 0 ? [`requires ${need}, but found ${camps.join(', ')}`] : []
+  return buckets.length > 0 ? [`requires ${need}, but found ${buckets.join(', ')}`] : []
 }
 
 function isInRange(range: string): (value: string) => boolean {

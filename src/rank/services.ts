@@ -1,14 +1,14 @@
-import type { Variant } from '../shared/protocol/facts.ts'
 import { AsyncResource } from 'node:async_hooks'
+import type { Variant } from '../shared/protocol/facts.ts'
+import type { FixtureGroup } from '../shared/protocol/messages.ts'
+import { range } from '../shared/ranks.ts'
 import { RankDevice } from './comm/buffers/device.ts'
 import { Group } from './comm/groups/group.ts'
 import { checkRankList } from './comm/groups/layout.ts'
-import { Outsider } from './comm/groups/non-member.ts'
+import { NonMemberGroup } from './comm/groups/non-member.ts'
 import { compareAcrossRanks } from './comm/matchers/rank-comparison.ts'
-import type { Device, NonMember, ProcessGroup } from './comm/types.ts'
 import { type Comparison, compareBuffer } from './comm/matchers/value-comparison.ts'
-import type { StandingGroup } from '../shared/protocol/messages.ts'
-import { range } from '../shared/ranks.ts'
+import type { Device, NonMember, ProcessGroup } from './comm/types.ts'
 import { describeBackend, isProgramGroup } from './programs/result.ts'
 import type { LaunchResult } from './programs/types.ts'
 import type { Rank } from './rank.ts'
@@ -25,9 +25,9 @@ export class RankServices {
   #device: Device | undefined
 
   constructor(rank: Rank, Runner: unknown) {
-    this.rank = rank.brief.rank
-    this.worldSize = rank.brief.worldSize
-    this.variant = Object.freeze(rank.brief.variant)
+    this.rank = rank.config.rank
+    this.worldSize = rank.config.worldSize
+    this.variant = Object.freeze(rank.config.variant)
     this.Runner = Runner
     this.#rank = rank
   }
@@ -39,7 +39,7 @@ export class RankServices {
   }
 
   world(): Promise<ProcessGroup> {
-    return this.#stand({
+    return this.#fixtureGroup({
       key: 'world',
       name: 'world',
       ranks: range(this.worldSize),
@@ -47,7 +47,7 @@ export class RankServices {
   }
 
   solo(): Promise<ProcessGroup> {
-    return this.#stand({
+    return this.#fixtureGroup({
       key: `solo ${this.rank}`,
       name: 'solo',
       ranks: [this.rank],
@@ -61,7 +61,7 @@ export class RankServices {
     copy: number,
   ): Promise<ProcessGroup | NonMember> {
     const ranks = checkRankList(list, this.worldSize)
-    return this.#stand({
+    return this.#fixtureGroup({
       key: `subgroup ${ranks.join()} ${copy}`,
       name: name ?? `world[${ranks.join()}]`,
       ranks,
@@ -74,7 +74,7 @@ export class RankServices {
 
   requires(given: unknown, options: unknown): Promise<void> {
     const { activity, parent } = this.#rank
-    const stretch = activity.stretch
+    const round = activity.round
     return activity.perform(async (site) => {
       // Few tests use it, and it brings a parser of version ranges along.
       const { checkRequirements, findUnmet } = await import('./requirements.ts')
@@ -86,7 +86,7 @@ export class RankServices {
         unmet = findUnmet(rest, await parent.ask('survey'))
       }
       const { optional } = (options ?? {}) as { optional?: boolean }
-      if (unmet.length > 0) stretch?.unmet(unmet, { optional, site })
+      if (unmet.length > 0) round?.unmet(unmet, { optional, site })
     })
   }
 
@@ -107,9 +107,9 @@ export class RankServices {
   }
 
   compareAcrossRanks(received: unknown, group: unknown): Promise<Comparison> {
-    const { activity, standing } = this.#rank
+    const { activity, fixtureGroups } = this.#rank
     return activity.perform(async (site) => {
-      if (group === undefined && !standing.has('world')) await this.world()
+      if (group === undefined && !fixtureGroups.has('world')) await this.world()
       const membership = Group.check('group', group ?? this.#facade('world'))
       return compareAcrossRanks(received, membership, site)
     })
@@ -138,19 +138,19 @@ export class RankServices {
     return { name, ranks: communicator.ranks, type, found: `'${type}' (${version}, ${library})` }
   }
 
-  async #stand(group: StandingGroup): Promise<ProcessGroup | NonMember> {
-    if (!this.#rank.standing.has(group.key))
+  async #fixtureGroup(group: FixtureGroup): Promise<ProcessGroup | NonMember> {
+    if (!this.#rank.fixtureGroups.has(group.key))
       await this.#offTheClock(this.#rank.parent.ask('needGroup', group))
     return group.ranks.includes(this.rank)
       ? this.#facade(group.key)
-      : new Outsider(group.name, group.ranks)
+      : new NonMemberGroup(group.name, group.ranks)
   }
 
   #facade(key: string): ProcessGroup {
-    const { standing } = this.#rank
-    const first = standing.get(key)
+    const { fixtureGroups } = this.#rank
+    const first = fixtureGroups.get(key)
     if (!first) throw new Error(`The parent did not open the group '${key}'.`)
-    return new Group(() => standing.get(key) ?? first, { isWorld: key === 'world' })
+    return new Group(() => fixtureGroups.get(key) ?? first, { isWorld: key === 'world' })
   }
 
   /** Starting a world, or waiting for a GPU, is not the test's time. */

@@ -37,9 +37,9 @@ export function ranksOf(items: Iterable<{ rank: number }>): number[] {
   return ascending(Array.from(items, ({ rank }) => rank))
 }
 
-/** The ranks outside the largest camp, or all of them when no camp is the largest. */
-export function dissenters(camps: readonly (readonly { rank: number }[])[]): number[] {
-  const bySize = camps.toSorted((left, right) => right.length - left.length)
+/** The ranks outside the largest bucket, or all of them when no bucket is the largest. */
+export function minorityRanks(buckets: readonly (readonly { rank: number }[])[]): number[] {
+  const bySize = buckets.toSorted((left, right) => right.length - left.length)
   const hasMajority = bySize[0]?.length !== bySize[1]?.length
   return ranksOf(bySize.slice(hasMajority ? 1 : 0).flat())
 }

@@ -1,8 +1,8 @@
 // A real NVRTC, which needs no GPU. CUDA_PREFIX is a conda environment that has it.
 import { join } from 'node:path'
 import { expect, test, vi } from 'vitest'
-import { loadAddon } from '../../src/shared/addon/load.ts'
 import { compileFor } from '../../src/rank/comm/kernels/compiler.ts'
+import { loadAddon } from '../../src/shared/addon/load.ts'
 import { findImageFlaw } from '../../src/shared/parsers/device-code.ts'
 import { repository } from '../support/native.ts'
 

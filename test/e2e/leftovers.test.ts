@@ -20,7 +20,7 @@ test.for(['SIGINT', 'SIGTERM', 'SIGKILL'])(
     await printed(/stuck 0/)
     await printed(/stuck 1/)
 
-    // Two keepers, two ranks and two orphaned sleeps, at least.
+    // Two reapers, two ranks and two orphaned sleeps, at least.
     const started = descendantsOf(child.pid)
     expect(started.length).toBeGreaterThanOrEqual(6)
     child.kill(signal)

@@ -1,4 +1,4 @@
-// Faults in collection, start-up and shutdown, where there is no test to charge.
+// Faults in collection, start-up and shutdown, where no test is running.
 import { beforeAll, describe, expect, test } from 'vitest'
 import { faultsLibrary } from '../support/native.ts'
 import { Project } from '../support/project.ts'

@@ -30,6 +30,6 @@ export async function until(condition) {
 
 export const isStopped = (pid) => /\) T /.test(readFileSync(`/proc/${pid}/stat`, 'utf8'))
 
-/** The parent of this rank's keeper. */
+/** The parent of this rank's reaper. */
 export const agentPid = () =>
   Number(readFileSync(`/proc/${process.ppid}/stat`, 'utf8').split(') ')[1].split(' ')[1])

@@ -84,8 +84,8 @@ async function runOnce() {
     for (const member of family) seen.add(member)
     if (!pid || !(await strike(pid, fault.signal))) continue
     injected.push(fault)
-    const keepers = family.filter((member) => childrenOf(member).length > 0 || member === pid)
-    await until(() => !keepers.some(isAlive), `after ${JSON.stringify(fault)}`)
+    const reapers = family.filter((member) => childrenOf(member).length > 0 || member === pid)
+    await until(() => !reapers.some(isAlive), `after ${JSON.stringify(fault)}`)
   }
   return { run: await done, injected, seen, signed: project.read('signed') }
 }

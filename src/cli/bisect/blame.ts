@@ -1,5 +1,5 @@
 import type { Overrides } from '../../shared/options/overrides.ts'
-import type { Culprit } from '../rerun/batches.ts'
+import type { FailedTask } from '../rerun/batches.ts'
 import type { Recurrence } from '../rerun/rerun.ts'
 import type { Conclusion } from './conclusion.ts'
 import { applyMoves, type Factor, type Unmoved } from './factors.ts'
@@ -7,7 +7,7 @@ import { findSmallest } from './search.ts'
 import type { Trials } from './trials.ts'
 
 export interface Investigation {
-  failure: Culprit
+  failure: FailedTask
   trials: Trials
   /** The bad run, as nearly as it can be had here. */
   base: Overrides

@@ -1,8 +1,8 @@
-import { groupBy } from '../../shared/ranks.ts'
-import { indent, indentedTable, printable } from '../../shared/text.ts'
 import type { Change } from '../../parent/report/circumstances.ts'
 import { titleOf } from '../../parent/report/digest.ts'
 import type { Failure } from '../../parent/report/types.ts'
+import { groupBy } from '../../shared/ranks.ts'
+import { indent, indentedTable, printable } from '../../shared/text.ts'
 import type { Unmoved } from './factors.ts'
 
 const TESTS_SHOWN = 5
@@ -13,7 +13,7 @@ export type Conclusion =
   | { outcome: 'unexplained'; reason: string; unmoved: Unmoved[] }
   | { outcome: 'flaky' | 'not reproduced'; reason: string }
 
-export type Finding = Pick<Failure, 'project' | 'file' | 'name'> & Conclusion
+export type BisectResult = Pick<Failure, 'project' | 'file' | 'name'> & Conclusion
 
 function table(changes: (Change & { reason?: string })[]): string {
   const rows = changes.map(({ fact, good, bad, reason = '' }) => [fact, `${good} → ${bad}`, reason])
@@ -49,7 +49,7 @@ function describe(conclusion: Conclusion): string {
 }
 
 /** Failures with the same conclusion are given together. */
-export function describeFindings(findings: Finding[]): string {
+export function describeFindings(findings: BisectResult[]): string {
   const parts = groupBy(findings, describe).map((group) => {
     const rest = group.length - TESTS_SHOWN
     const titles = [

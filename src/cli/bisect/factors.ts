@@ -1,4 +1,3 @@
-import type { Overrides } from '../../shared/options/overrides.ts'
 import {
   type Change,
   findChanges,
@@ -8,6 +7,7 @@ import {
 } from '../../parent/report/circumstances.ts'
 import { isIncidental } from '../../parent/report/reproduce.ts'
 import type { Report, ReportedWorld } from '../../parent/report/types.ts'
+import type { Overrides } from '../../shared/options/overrides.ts'
 import {
   type Admission,
   admitLibrary,

@@ -1,6 +1,6 @@
 import { worldOf } from '../../parent/report/circumstances.ts'
 import type { Report, ReportedWorld } from '../../parent/report/types.ts'
-import type { Culprit } from '../rerun/batches.ts'
+import type { FailedTask } from '../rerun/batches.ts'
 
 function sharedAxes(left: ReportedWorld, right: ReportedWorld): number {
   const values = (world: ReportedWorld): string[] =>
@@ -11,7 +11,7 @@ function sharedAxes(left: ReportedWorld, right: ReportedWorld): number {
 /** The world on which a failure's test passed: in its own project, or else in the nearest of a matrix. */
 export function findGoodWorld(
   good: Report,
-  failure: Culprit,
+  failure: FailedTask,
   badWorld: ReportedWorld,
 ): ReportedWorld | undefined {
   const { file, name, isTest } = failure

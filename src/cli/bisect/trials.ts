@@ -1,5 +1,6 @@
 import type { Overrides } from '../../shared/options/overrides.ts'
-import type { Culprit } from '../rerun/batches.ts'
+import { printable } from '../../shared/text.ts'
+import type { FailedTask } from '../rerun/batches.ts'
 import {
   findRecurrence,
   type Recurrence,
@@ -7,7 +8,6 @@ import {
   type RerunResult,
   rerun,
 } from '../rerun/rerun.ts'
-import { printable } from '../../shared/text.ts'
 
 /** The same set-up has given both verdicts, so no comparison of set-ups can be believed. */
 export class Flakiness extends Error {
@@ -19,12 +19,12 @@ export class Flakiness extends Error {
 
 /** Runs a batch under different set-ups. Its failures share each run, and no run is made twice. */
 export class Trials {
-  readonly #order: Omit<Rerun, 'overrides'>
+  readonly #request: Omit<Rerun, 'overrides'>
   readonly #results = new Map<string, RerunResult[]>()
   #count = 0
 
-  constructor(order: Omit<Rerun, 'overrides'>) {
-    this.#order = order
+  constructor(request: Omit<Rerun, 'overrides'>) {
+    this.#request = request
   }
 
   resultsOf(overrides: Overrides): RerunResult[] {
@@ -36,7 +36,7 @@ export class Trials {
 
   /** What becomes of a failure in at least `times` runs. `label` follows "runs" in a sentence. */
   async observe(
-    failure: Culprit,
+    failure: FailedTask,
     overrides: Overrides,
     label: string,
     times: number,
@@ -54,8 +54,8 @@ export class Trials {
   }
 
   async #run(overrides: Overrides, label: string): Promise<RerunResult> {
-    const result = await rerun({ ...this.#order, overrides })
-    const recurrences = this.#order.failures.map((failure) => findRecurrence(failure, result))
+    const result = await rerun({ ...this.#request, overrides })
+    const recurrences = this.#request.failures.map((failure) => findRecurrence(failure, result))
     const words = recurrences.map((each) =>
       typeof each === 'string' ? `${each}ed` : 'did not run',
     )

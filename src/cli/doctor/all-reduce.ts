@@ -1,17 +1,17 @@
 import { mkdtempSync, rmSync } from 'node:fs'
 import { join } from 'node:path'
-import { describeCommunicator } from '../../shared/probes/communicator-info.ts'
-import { placeOf } from '../../parent/placement/slots.ts'
-import type { Site } from '../../parent/placement/host.ts'
+import type { Host } from '../../parent/placement/host.ts'
+import { gpuOfRank } from '../../parent/placement/slots.ts'
 import { WorldLease } from '../../parent/placement/world-lease.ts'
-import type { LibraryFacts } from '../../shared/protocol/facts.ts'
-import { GrowingFile } from '../../shared/process/growing-file.ts'
-import { messageOf, plural } from '../../shared/text.ts'
 import type { WorldPlan } from '../../parent/world/world-plan.ts'
-import { probe } from './target.ts'
+import { describeCommunicator } from '../../shared/probes/communicator-info.ts'
+import { GrowingFile } from '../../shared/process/growing-file.ts'
+import type { LibraryFacts } from '../../shared/protocol/facts.ts'
+import { messageOf, plural } from '../../shared/text.ts'
 import type { Finding } from './finding.ts'
+import { probe } from './target.ts'
 
-type Libraries = ReadonlyMap<Site, LibraryFacts | undefined>
+type Libraries = ReadonlyMap<Host, LibraryFacts | undefined>
 
 const REMEDY =
   "Try another library with --library, the other --sharing mode, or NCCL_P2P_DISABLE=1. A test's run keeps NCCL's whole log under outputDir."
@@ -30,7 +30,7 @@ async function tryAllReduce(
   const log = new GrowingFile(join(folder, '0.log'))
   try {
     const [facts] = await Promise.all(
-      plan.seats.slice(0, size).map(({ site }, rank) => {
+      plan.slots.slice(0, size).map(({ host }, rank) => {
         const env = {
           ...plan.environments[rank]?.env,
           NCCL_DEBUG: 'INFO',
@@ -39,34 +39,34 @@ async function tryAllReduce(
         }
         const gpus = leased[plan.machines.findIndex(({ ranks }) => ranks.includes(rank))]
         const input = {
-          addonPath: site.binaries.addon,
+          addonPath: host.binaries.addon,
           backend: plan.backend,
-          library: libraries.get(site)?.path ?? '',
-          gpu: gpus?.[placeOf(plan.machines, rank)?.ordinal ?? 0] ?? '',
-          address: site.isRemote ? site.address : undefined,
+          library: libraries.get(host)?.path ?? '',
+          gpu: gpus?.[gpuOfRank(plan.machines, rank)?.ordinal ?? 0] ?? '',
+          address: host.isRemote ? host.address : undefined,
           rank,
           size,
           folder,
         }
-        return probe({ site, env, timeoutMs }, 'allReduce', input).catch((error: unknown) => {
+        return probe({ host, env, timeoutMs }, 'allReduce', input).catch((error: unknown) => {
           throw new Error(
-            `on rank ${rank}${site.isRemote ? ` (${site.name})` : ''}, ${messageOf(error)}`,
+            `on rank ${rank}${host.isRemote ? ` (${host.name})` : ''}, ${messageOf(error)}`,
           )
         })
       }),
     )
     if (!facts) return []
-    const sighting = describeCommunicator(facts, log.readNew())
-    const { type, transports, capabilities } = sighting
+    const info = describeCommunicator(facts, log.readNew())
+    const { type, transports, capabilities } = info
     const sharing =
-      size > 1 && plan.machines[0] ? `, sharing: ${plan.machines[0].placement.sharing}` : ''
+      size > 1 && plan.machines[0] ? `, sharing: ${plan.machines[0].assignment.sharing}` : ''
     const flags = Object.entries(capabilities).map(([name, value]) => `${name}: ${value}`)
     return [
       {
         check,
         state: 'ok',
         text: `right sums on ${type === 'nccl' ? 'NCCL' : 'the host backend, not NCCL'}${transports.length > 0 ? `, via ${transports.join(', ')}` : ''}${sharing}`,
-        facts: sighting,
+        facts: info,
       },
       {
         check: `Capabilities of ${subject}`,
@@ -79,7 +79,7 @@ async function tryAllReduce(
     return [{ check, state: 'problem', text: messageOf(error), remedy: REMEDY }]
   } finally {
     // The other ranks would wait for the one that failed.
-    for (const site of libraries.keys()) await site.ask('cancelProbes').catch(() => {})
+    for (const host of libraries.keys()) await host.ask('cancelProbes').catch(() => {})
     log.close()
     rmSync(folder, { recursive: true, force: true })
   }

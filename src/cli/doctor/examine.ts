@@ -1,12 +1,12 @@
 import { resolve } from 'node:path'
-import { ensureBinaries } from '../../shared/addon/ensure.ts'
 import { Cluster } from '../../parent/cluster/cluster.ts'
-import { localSite, type Site } from '../../parent/placement/host.ts'
-import type { LibraryFacts } from '../../shared/protocol/facts.ts'
-import { messageOf } from '../../shared/text.ts'
+import { type Host, localHost } from '../../parent/placement/host.ts'
+import { planWorld } from '../../parent/world/world-plan.ts'
+import { ensureBinaries } from '../../shared/addon/ensure.ts'
 import { defaultStartTimeout } from '../../shared/options/resolve.ts'
 import { DEFAULT_OUTPUT_DIR, type Settings } from '../../shared/options/types.ts'
-import { planWorld } from '../../parent/world/world-plan.ts'
+import type { LibraryFacts } from '../../shared/protocol/facts.ts'
+import { messageOf } from '../../shared/text.ts'
 import { checkAllReduces } from './all-reduce.ts'
 import type { Finding } from './finding.ts'
 import { examineNode } from './node.ts'
@@ -15,7 +15,7 @@ function announce(message: string): void {
   console.error(message)
 }
 
-function compareReleases(libraries: Map<Site, LibraryFacts | undefined>): Finding[] {
+function compareReleases(libraries: Map<Host, LibraryFacts | undefined>): Finding[] {
   const loaded = [...libraries].flatMap(([{ name }, library]) =>
     library ? { name, ...library } : [],
   )
@@ -31,15 +31,15 @@ function compareReleases(libraries: Map<Site, LibraryFacts | undefined>): Findin
   ]
 }
 
-async function* examineSites(
+async function* examineHosts(
   settings: Settings,
-  sites: Site[],
+  hosts: Host[],
   sharedFolder: string | undefined,
   builtWith: string | undefined,
 ): AsyncGenerator<Finding> {
   const request = {
     settings,
-    sites,
+    hosts,
     sharedFolder,
     inheritedEnv: process.env,
     execArgv: [],
@@ -56,18 +56,18 @@ async function* examineSites(
   const { worldSize } = settings
   const plan = await planWorld(
     request,
-    worldSize === 'gpus' ? worldSize : Math.max(worldSize, sites.length),
+    worldSize === 'gpus' ? worldSize : Math.max(worldSize, hosts.length),
   )
   const timeoutMs = settings.startTimeout ?? defaultStartTimeout(1)
-  const examined = sites.map((site) => ({
-    site,
-    done: examineNode(plan, { site, env: site.inherit({ ...process.env }), timeoutMs }, builtWith),
+  const examined = hosts.map((host) => ({
+    host,
+    done: examineNode(plan, { host, env: host.inherit({ ...process.env }), timeoutMs }, builtWith),
   }))
   for (const { done } of examined) done.catch(() => {})
-  const libraries = new Map<Site, LibraryFacts | undefined>()
-  for (const { site, done } of examined) {
+  const libraries = new Map<Host, LibraryFacts | undefined>()
+  for (const { host, done } of examined) {
     const { findings, chosen } = await done
-    libraries.set(site, chosen)
+    libraries.set(host, chosen)
     yield* findings
   }
   const conflicts = plan.backend === 'nccl' ? compareReleases(libraries) : []
@@ -85,23 +85,23 @@ export async function* examine(
 ): AsyncGenerator<Finding> {
   const binaries = await ensureBinaries(announce)
   if (!settings.cluster)
-    return yield* examineSites(settings, [localSite(binaries, announce)], undefined, builtWith)
+    return yield* examineHosts(settings, [localHost(binaries, announce)], undefined, builtWith)
 
   const cluster = new Cluster({
     settings: settings.cluster,
-    keeper: binaries.keeper,
+    reaper: binaries.reaper,
     outputDir: settings.outputDir ?? resolve(DEFAULT_OUTPUT_DIR),
     startTimeoutMs: settings.startTimeout ?? defaultStartTimeout(1),
     announce,
   })
   try {
-    const sites = await cluster.sites()
+    const hosts = await cluster.hosts()
     yield {
       check: 'Cluster',
       state: 'ok',
-      text: sites.map(({ name, address }) => `${name} at ${address}`).join(', '),
+      text: hosts.map(({ name, address }) => `${name} at ${address}`).join(', '),
     }
-    yield* examineSites(settings, sites, cluster.folder, builtWith)
+    yield* examineHosts(settings, hosts, cluster.folder, builtWith)
   } catch (error) {
     yield { check: 'Cluster', state: 'problem', text: messageOf(error) }
   } finally {

@@ -1,12 +1,12 @@
 // The checks of one node.
 
+import type { WorldPlan } from '../../parent/world/world-plan.ts'
+import { findStrayVariables } from '../../shared/options/resolve.ts'
 import type { DeviceFacts, LibraryFacts } from '../../shared/protocol/facts.ts'
 import { messageOf } from '../../shared/text.ts'
-import { findStrayVariables } from '../../shared/options/resolve.ts'
 import { judgeBuild } from './build-compatibility.ts'
-import type { WorldPlan } from '../../parent/world/world-plan.ts'
-import { type Bench, probe } from './target.ts'
 import type { Finding } from './finding.ts'
+import { type ProbeTarget, probe } from './target.ts'
 
 /** Docker's default is 64 MiB, which NCCL's shared-memory transport outgrows. */
 const ENOUGH_SHARED_MEMORY_MIB = 512
@@ -26,7 +26,7 @@ function describeGpu(gpu: DeviceFacts): Finding {
   return { check: `GPU ${ordinal}`, state: 'ok', text, facts: gpu }
 }
 
-async function checkGpus(plan: WorldPlan, bench: Bench): Promise<Finding[]> {
+async function checkGpus(plan: WorldPlan, target: ProbeTarget): Promise<Finding[]> {
   const [problem = '', ...cure] = plan.obstacle?.split('\n') ?? []
   if (plan.obstacle)
     return [{ check: 'GPUs', state: 'problem', text: problem, remedy: cure.join(' ') || undefined }]
@@ -39,7 +39,7 @@ async function checkGpus(plan: WorldPlan, bench: Bench): Promise<Finding[]> {
       },
     ]
   try {
-    return (await probe(bench, 'describeGpus', bench.site.binaries.addon)).map(describeGpu)
+    return (await probe(target, 'describeGpus', target.host.binaries.addon)).map(describeGpu)
   } catch (error) {
     return [
       {
@@ -56,10 +56,10 @@ async function checkGpus(plan: WorldPlan, bench: Bench): Promise<Finding[]> {
 async function checkLibraries(
   explicit: string | undefined,
   isNeeded: boolean,
-  bench: Bench,
+  target: ProbeTarget,
 ): Promise<{ findings: Finding[]; chosen?: LibraryFacts }> {
   const load = (library: string | undefined): Promise<LibraryFacts | string> =>
-    probe(bench, 'inspectLibrary', { addonPath: bench.site.binaries.addon, library }).catch(
+    probe(target, 'inspectLibrary', { addonPath: target.host.binaries.addon, library }).catch(
       messageOf,
     )
   const chosen = await load(explicit)
@@ -79,7 +79,7 @@ async function checkLibraries(
       : { check: 'NCCL', state: 'ok', text: `${chosen.version}, ${chosen.path}`, facts: chosen },
   ]
   for (const path of typeof chosen === 'string'
-    ? await bench.site.ask('findCopies', explicit, bench.env)
+    ? await target.host.ask('findCopies', explicit, target.env)
     : chosen.passedOver) {
     const copy = await load(path)
     const text =
@@ -92,15 +92,15 @@ async function checkLibraries(
 }
 
 /** Only ranks that NCCL sees on one node use it, so it is never a problem by itself. */
-async function checkSharedMemory({ machines }: WorldPlan, { site }: Bench): Promise<Finding> {
+async function checkSharedMemory({ machines }: WorldPlan, { host }: ProbeTarget): Promise<Finding> {
   const check = 'Shared memory'
   const mayBeUsed = machines.some(
-    ({ placement, ranks }) => placement.sharing !== 'network' && ranks.length > 1,
+    ({ assignment, ranks }) => assignment.sharing !== 'network' && ranks.length > 1,
   )
   const remedy =
     'Give the container more, as with docker run --shm-size=1g, or set NCCL_SHM_DISABLE=1.'
   try {
-    const freeMib = Math.floor((await site.ask('freeSharedBytes')) / 2 ** 20)
+    const freeMib = Math.floor((await host.ask('freeSharedBytes')) / 2 ** 20)
     const isShort = mayBeUsed && freeMib < ENOUGH_SHARED_MEMORY_MIB
     return {
       check,
@@ -116,11 +116,11 @@ async function checkSharedMemory({ machines }: WorldPlan, { site }: Bench): Prom
 
 async function checkVariables(
   library: LibraryFacts | undefined,
-  { site, env }: Bench,
+  { host, env }: ProbeTarget,
 ): Promise<Finding[]> {
   const warnings = [
     ...findStrayVariables(env),
-    ...(library ? await site.ask('findSuspiciousVariables', env, library) : []),
+    ...(library ? await host.ask('findSuspiciousVariables', env, library) : []),
   ]
   if (warnings.length > 0)
     return warnings.map((text) => ({ check: 'Variables', state: 'warning', text }))
@@ -151,19 +151,19 @@ function checkBuild(builtWith: string, library: LibraryFacts | undefined): Findi
 /** Also gives the library that ranks there would load, if one loads. */
 export async function examineNode(
   plan: WorldPlan,
-  bench: Bench,
+  target: ProbeTarget,
   builtWith: string | undefined,
 ): Promise<{ findings: Finding[]; chosen?: LibraryFacts }> {
-  const gpus = await checkGpus(plan, bench)
-  const { findings, chosen } = await checkLibraries(plan.library, plan.backend === 'nccl', bench)
+  const gpus = await checkGpus(plan, target)
+  const { findings, chosen } = await checkLibraries(plan.library, plan.backend === 'nccl', target)
   const all = [
     ...gpus,
     ...findings,
-    await checkSharedMemory(plan, bench),
-    ...(await checkVariables(chosen, bench)),
+    await checkSharedMemory(plan, target),
+    ...(await checkVariables(chosen, target)),
     ...(builtWith ? checkBuild(builtWith, chosen) : []),
   ]
-  const { isRemote, name } = bench.site
+  const { isRemote, name } = target.host
   return {
     chosen,
     findings: all.map((finding) =>

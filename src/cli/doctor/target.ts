@@ -1,18 +1,18 @@
-import type { Site } from '../../parent/placement/host.ts'
+import type { Host } from '../../parent/placement/host.ts'
 import type { PlainSetting } from '../../parent/placement/host-services.ts'
 import type * as tasks from '../../shared/probes/tasks.ts'
 
 type Tasks = typeof tasks
 
 /** A node under examination, with the variables that a rank there would have. */
-export interface Bench extends PlainSetting {
-  site: Site
+export interface ProbeTarget extends PlainSetting {
+  host: Host
 }
 
 export function probe<Name extends keyof Tasks>(
-  { site, env, timeoutMs }: Bench,
+  { host, env, timeoutMs }: ProbeTarget,
   name: Name,
   input: Parameters<Tasks[Name]>[0],
 ): Promise<Awaited<ReturnType<Tasks[Name]>>> {
-  return site.ask('runProbe', name, input, { env, timeoutMs }) as never
+  return host.ask('runProbe', name, input, { env, timeoutMs }) as never
 }

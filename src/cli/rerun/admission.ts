@@ -1,13 +1,13 @@
 // What may be taken over from a report, which is data from elsewhere.
 
 import { existsSync } from 'node:fs'
-import type { GivenVariables } from '../../shared/protocol/facts.ts'
-import { firstLine } from '../../shared/text.ts'
-import { mayLoadCode } from '../../shared/parsers/code-variables.ts'
-import { isMasked } from '../../shared/parsers/secrets.ts'
 import { showVariable } from '../../parent/report/circumstances.ts'
 import { libraryOf } from '../../parent/report/reproduce.ts'
 import type { ReportedWorld } from '../../parent/report/types.ts'
+import { mayLoadCode } from '../../shared/parsers/code-variables.ts'
+import { isMasked } from '../../shared/parsers/secrets.ts'
+import type { GivenVariables } from '../../shared/protocol/facts.ts'
+import { firstLine } from '../../shared/text.ts'
 import type { ThisMachine } from './this-machine.ts'
 
 export type Admission<T> = { value: T } | { refusal: string }

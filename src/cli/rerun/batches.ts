@@ -1,20 +1,20 @@
 import { isAbsolute, normalize } from 'node:path'
-import { groupBy } from '../../shared/ranks.ts'
-import { indent, printable, show } from '../../shared/text.ts'
 import { worldOf } from '../../parent/report/circumstances.ts'
 import { titleOf } from '../../parent/report/digest.ts'
 import type { Target } from '../../parent/report/reproduce.ts'
 import type { Failure, Report, ReportedWorld, WorldSetup } from '../../parent/report/types.ts'
+import { groupBy } from '../../shared/ranks.ts'
+import { indent, printable, show } from '../../shared/text.ts'
 
 const CONFIG_NAME = /(^|\/)vite(st)?([.-][\w-]+)*\.config\.[cm]?[jt]s$/
 const FAILURES_LISTED = 20
 
-export type Culprit = Failure & Target
+export type FailedTask = Failure & Target
 
 /** Failures that one run of Vitest can try again. */
 export interface Batch {
   world: ReportedWorld
-  failures: Culprit[]
+  failures: FailedTask[]
 }
 
 /** Where the config is in this checkout, if the user says so. */
@@ -57,7 +57,7 @@ export function findBatches(
   filter: string | undefined,
   location: Location,
 ): Batch[] {
-  const all: Culprit[] = [
+  const all: FailedTask[] = [
     ...report.errors.map((failure) => ({ ...failure, isTest: false })),
     ...report.tests.flatMap((test) => (test.state === 'fail' ? { ...test, isTest: true } : [])),
   ]
@@ -69,7 +69,7 @@ export function findBatches(
     )
   }
   // Worlds that differ only in which GPUs they leased are set up alike.
-  const keyOf = (failure: Culprit): string => {
+  const keyOf = (failure: FailedTask): string => {
     const { project, size, setup } = worldOf(report, failure.world) ?? {}
     return JSON.stringify([project, size, setup, failure.name === ''])
   }

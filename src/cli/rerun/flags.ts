@@ -1,5 +1,5 @@
-import { readVariables } from '../../shared/options/resolve.ts'
 import type { Overrides } from '../../shared/options/overrides.ts'
+import { readVariables } from '../../shared/options/resolve.ts'
 import { type Command, type Invocation, readFlag, textOf } from '../command.ts'
 import type { Location } from './batches.ts'
 

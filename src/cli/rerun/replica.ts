@@ -1,8 +1,8 @@
-import { alignColumns, indent, printable } from '../../shared/text.ts'
-import type { Overrides } from '../../shared/options/overrides.ts'
 import { findChanges, ofMachine, ofRuns, showVariable } from '../../parent/report/circumstances.ts'
 import { isIncidental } from '../../parent/report/reproduce.ts'
 import type { Report, ReportedWorld } from '../../parent/report/types.ts'
+import type { Overrides } from '../../shared/options/overrides.ts'
+import { alignColumns, indent, printable } from '../../shared/text.ts'
 import { admitLibrary, admitVariable, describeLibrary, type Permissions } from './admission.ts'
 import type { ThisMachine } from './this-machine.ts'
 

@@ -2,16 +2,16 @@ import { spawn } from 'node:child_process'
 import { once } from 'node:events'
 import { existsSync, mkdirSync, rmSync, writeFileSync } from 'node:fs'
 import { dirname, join, resolve } from 'node:path'
-import { Tail } from '../../shared/process/lines.ts'
-import { OVERRIDES_VARIABLE, type Overrides } from '../../shared/options/overrides.ts'
-import { readVariables } from '../../shared/options/resolve.ts'
-import { DEFAULT_OUTPUT_DIR } from '../../shared/options/types.ts'
 import { identify } from '../../parent/report/digest.ts'
 import { readReport } from '../../parent/report/read.ts'
 import { namePattern, vitestArguments } from '../../parent/report/reproduce.ts'
 import type { Report } from '../../parent/report/types.ts'
+import { OVERRIDES_VARIABLE, type Overrides } from '../../shared/options/overrides.ts'
+import { readVariables } from '../../shared/options/resolve.ts'
+import { DEFAULT_OUTPUT_DIR } from '../../shared/options/types.ts'
+import { Tail } from '../../shared/process/lines.ts'
 import { vitestCommand } from '../checkout.ts'
-import type { Batch, Culprit } from './batches.ts'
+import type { Batch, FailedTask } from './batches.ts'
 
 /** Linux takes no argument over 128 KiB. Past this, the whole files run. */
 const LONGEST_PATTERN = 50_000
@@ -51,11 +51,11 @@ function makeOutputDir(folder: string): string {
 }
 
 /** Runs Vitest on a batch. Nothing from the report passes through a shell. */
-export async function rerun(order: Rerun): Promise<RerunResult> {
-  const { world, failures, projectRoot, hasTerminal } = order
+export async function rerun(request: Rerun): Promise<RerunResult> {
+  const { world, failures, projectRoot, hasTerminal } = request
   const pattern = [...new Set(failures.map(namePattern))].join('|')
   const isWhole =
-    order.runsWholeFiles ||
+    request.runsWholeFiles ||
     pattern.length > LONGEST_PATTERN ||
     failures.some(({ name }) => name === '')
   const words = vitestArguments(
@@ -63,7 +63,7 @@ export async function rerun(order: Rerun): Promise<RerunResult> {
     [...new Set(failures.map(({ file }) => file))],
     isWhole ? undefined : pattern,
   )
-  const outputDir = makeOutputDir(order.folder)
+  const outputDir = makeOutputDir(request.folder)
   const { GITHUB_STEP_SUMMARY: _, ...inherited } = process.env
   const child = spawn(
     process.execPath,
@@ -79,10 +79,10 @@ export async function rerun(order: Rerun): Promise<RerunResult> {
       stdio: hasTerminal ? 'inherit' : ['ignore', 'ignore', 'pipe'],
       env: {
         ...inherited,
-        ...order.env,
+        ...request.env,
         VITEST_NCCL_LANE: world.setup.lane ?? '',
         VITEST_NCCL_OUTPUT_DIR: outputDir,
-        [OVERRIDES_VARIABLE]: JSON.stringify(order.overrides),
+        [OVERRIDES_VARIABLE]: JSON.stringify(request.overrides),
       },
     },
   )
@@ -101,9 +101,12 @@ export async function rerun(order: Rerun): Promise<RerunResult> {
   return { status: status ?? 1, report, lastOutput: tail.lines.join('\n') }
 }
 
-export function findRecurrence(failure: Culprit, { report, lastOutput }: RerunResult): Recurrence {
+export function findRecurrence(
+  failure: FailedTask,
+  { report, lastOutput }: RerunResult,
+): Recurrence {
   if (!report) return { unclear: `Vitest did not run it${lastOutput && `:\n${lastOutput}`}` }
-  const isSame = (entry: Pick<Culprit, 'project' | 'file' | 'name'>): boolean =>
+  const isSame = (entry: Pick<FailedTask, 'project' | 'file' | 'name'>): boolean =>
     identify(entry) === identify(failure)
   const tests = report.tests.filter(isSame)
   const inFile = [...report.errors, ...report.tests.filter(({ state }) => state === 'fail')].filter(

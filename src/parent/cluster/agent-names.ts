@@ -1,29 +1,29 @@
 // Which agents have arrived, in what order they count, and who is missing.
 
+import type { ClusterSettings } from '../../shared/options/types.ts'
 import { range } from '../../shared/ranks.ts'
 import { plural } from '../../shared/text.ts'
-import type { ClusterSettings } from '../../shared/options/types.ts'
 import type { Hello } from './protocol.ts'
 
 function shortName(name: string): string {
   return name.split('.')[0]?.toLowerCase() ?? ''
 }
 
-function answersTo({ host, alias }: Hello, name: string): boolean {
-  return [host, alias].some((own) => own !== undefined && shortName(own) === shortName(name))
+function answersTo({ hostname, alias }: Hello, name: string): boolean {
+  return [hostname, alias].some((own) => own !== undefined && shortName(own) === shortName(name))
 }
 
 /** By the launcher's numbers, and failing those by name. */
 export function compareAgents(left: Hello, right: Hello): number {
   return (
     (left.index ?? 0) - (right.index ?? 0) ||
-    left.host.localeCompare(right.host, 'en', { numeric: true })
+    left.hostname.localeCompare(right.hostname, 'en', { numeric: true })
   )
 }
 
 /** Two agents may share a host, and are then told apart by their place. */
 export function nameAgents(ordered: Hello[]): string[] {
-  const names = ordered.map(({ alias, host }) => alias ?? host)
+  const names = ordered.map(({ alias, hostname }) => alias ?? hostname)
   return names.map(
     (name, place) =>
       `node ${name}${names.indexOf(name) === names.lastIndexOf(name) ? '' : ` #${place}`}`,
@@ -41,7 +41,8 @@ export function describeAbsence({ count, names }: ClusterSettings, arrived: Hell
         ? numbers.map((index) => `node ${index}`).join(', ')
         : plural(count - arrived.length, 'node')
   const present = arrived.map(
-    ({ alias, host, index }) => `${alias ?? host}${index === undefined ? '' : ` (node ${index})`}`,
+    ({ alias, hostname, index }) =>
+      `${alias ?? hostname}${index === undefined ? '' : ` (node ${index})`}`,
   )
   return `${missing} never arrived. ${present.length > 0 ? `Arrived: ${present.join(', ')}.` : 'None did.'}`
 }

@@ -3,13 +3,19 @@ import { readFileSync } from 'node:fs'
 import { hostname } from 'node:os'
 import { connect, type TLSSocket } from 'node:tls'
 import { ensureBinaries } from '../../shared/addon/ensure.ts'
-import { KeptProcess, type ProcessSpec } from '../../shared/process/process-tree.ts'
-import { makeServices } from '../placement/host-services.ts'
+import { type ProcessSpec, ProcessTree } from '../../shared/process/process-tree.ts'
 import { Link } from '../../shared/protocol/link.ts'
 import { messageOf } from '../../shared/text.ts'
+import { makeServices } from '../placement/host-services.ts'
 import { interfaceOf } from './addresses.ts'
 import { Channel } from './channel.ts'
-import { type AgentMethods, type HeadMethods, type Hello, type Ticket, TLS } from './protocol.ts'
+import {
+  type AgentMethods,
+  type Hello,
+  type ParentMethodsForAgent,
+  type Ticket,
+  TLS,
+} from './protocol.ts'
 
 /** Past this, ranks that flood their output wait for the link. */
 const MOST_UNSENT_BYTES = 8 << 20
@@ -64,7 +70,7 @@ function introduce(address: string, binaries: Hello['binaries']): Hello {
     ) ?? []
   const alias = env.OMPI_COMM_WORLD_RANK ? undefined : env.SLURMD_NODENAME
   return {
-    host: hostname(),
+    hostname: hostname(),
     address,
     interfaceName: interfaceOf(address),
     binaries,
@@ -80,50 +86,50 @@ export async function serveAsAgent(ticketFile: string): Promise<string | undefin
   const ticket = readTicket(ticketFile)
   const binaries = await ensureBinaries((message) => console.error(message))
   const socket = await dial(ticket)
-  const processes = new Map<number, KeptProcess>()
-  socket.on('drain', () => processes.forEach((kept) => kept.holdOutput(false)))
+  const processes = new Map<number, ProcessTree>()
+  socket.on('drain', () => processes.forEach((tree) => tree.holdOutput(false)))
 
-  const loss = await new Promise<string | undefined>((resolve) => {
+  const whyLost = await new Promise<string | undefined>((resolve) => {
     const channel = new Channel(socket, ticket.linkTimeoutMs, {
       onMessage: (message) => link.receive(message),
       onLost: resolve,
     })
     const spawn = (id: number, spec: ProcessSpec): void => {
-      const kept = new KeptProcess(spec, {
+      const tree = new ProcessTree(spec, {
         onMessage: (message) => link.tell('message', id, message),
         onLines: (stream, text) => {
           link.tell('lines', id, stream, text)
-          if (channel.unsentBytes > MOST_UNSENT_BYTES) kept.holdOutput(true)
+          if (channel.unsentBytes > MOST_UNSENT_BYTES) tree.holdOutput(true)
         },
       })
-      processes.set(id, kept)
-      void kept.ended.then((ending) => {
+      processes.set(id, tree)
+      void tree.ended.then((ending) => {
         processes.delete(id)
-        link.tell('ended', id, { ending, lastOutput: kept.lastOutput, crashTrace: kept.crashTrace })
+        link.tell('ended', id, { ending, lastOutput: tree.lastOutput, crashTrace: tree.crashTrace })
       })
     }
-    const link: Link<AgentMethods, HeadMethods> = new Link<AgentMethods, HeadMethods>(
-      (message) => channel.post(message),
-      {
-        ...makeServices(binaries, (message) => link.tell('announce', message)),
-        spawn,
-        send: (id, message) => processes.get(id)?.send(message),
-        drainOutput: async (id) => processes.get(id)?.drainOutput(),
-        kill: (id) => processes.get(id)?.kill(),
-        leave: () => {
-          channel.close()
-          resolve(undefined)
-        },
+    const link: Link<AgentMethods, ParentMethodsForAgent> = new Link<
+      AgentMethods,
+      ParentMethodsForAgent
+    >((message) => channel.post(message), {
+      ...makeServices(binaries, (message) => link.tell('announce', message)),
+      spawn,
+      send: (id, message) => processes.get(id)?.send(message),
+      drainOutput: async (id) => processes.get(id)?.drainOutput(),
+      kill: (id) => processes.get(id)?.kill(),
+      leave: () => {
+        channel.close()
+        resolve(undefined)
       },
-    )
+    })
     link.tell('hello', introduce(socket.localAddress ?? '', binaries))
   })
   await Promise.all(
-    Array.from(processes.values(), (kept) => {
-      kept.holdOutput(false)
-      kept.kill()
-      return kept.ended
+    Array.from(processes.values(), (tree) => {
+      tree.holdOutput(false)
+      tree.kill()
+      return tree.ended
     }),
   )
-  return loss
+  return whyLost
 }

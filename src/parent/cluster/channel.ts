@@ -31,14 +31,14 @@ export class Channel {
         for (const message of frames.read(chunk))
           if (message !== null && this.#isOpen) events.onMessage(message)
       } catch (error) {
-        this.#lose(`what it sent could not be read (${messageOf(error)})`)
+        this.#markLost(`what it sent could not be read (${messageOf(error)})`)
       }
     })
-    socket.on('error', () => {}).on('close', () => this.#lose('its link closed'))
+    socket.on('error', () => {}).on('close', () => this.#markLost('its link closed'))
     // Beats are counted and not timed, so a stall of this process is not blamed on the other.
     this.#timer = setInterval(() => {
       if (++this.#silentBeats > BEATS_PER_TIMEOUT)
-        this.#lose(`its link was silent for ${timeoutMs}ms`)
+        this.#markLost(`its link was silent for ${timeoutMs}ms`)
       else socket.write(BEAT)
     }, timeoutMs / BEATS_PER_TIMEOUT)
   }
@@ -68,7 +68,7 @@ export class Channel {
     this.#socket.end().unref()
   }
 
-  #lose(reason: string): void {
+  #markLost(reason: string): void {
     if (!this.#isOpen) return
     this.close()
     this.#socket.destroy()

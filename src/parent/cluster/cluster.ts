@@ -3,28 +3,28 @@ import { join } from 'node:path'
 import { setTimeout as sleep } from 'node:timers/promises'
 import type { TLSSocket } from 'node:tls'
 import pTimeout from 'p-timeout'
-import { type Ending, KeptProcess } from '../../shared/process/process-tree.ts'
-import type { Site } from '../placement/host.ts'
+import type { ClusterSettings } from '../../shared/options/types.ts'
+import { compiledFile } from '../../shared/package.ts'
+import { type Ending, ProcessTree } from '../../shared/process/process-tree.ts'
 import { TemporaryFolder } from '../../shared/process/temporary-folder.ts'
 import { Link } from '../../shared/protocol/link.ts'
-import { compiledFile } from '../../shared/package.ts'
 import { indent, messageOf, plural } from '../../shared/text.ts'
-import type { ClusterSettings } from '../../shared/options/types.ts'
+import type { Host } from '../placement/host.ts'
 import { chooseAddress } from './addresses.ts'
+import { compareAgents, describeAbsence, nameAgents } from './agent-names.ts'
 import { Channel } from './channel.ts'
 import { Gate } from './gate.ts'
-import type { AgentMethods, HeadMethods, Hello, Ticket } from './protocol.ts'
-import { RemoteSite } from './remote-host.ts'
-import { compareAgents, describeAbsence, nameAgents } from './agent-names.ts'
+import type { AgentMethods, Hello, ParentMethodsForAgent, Ticket } from './protocol.ts'
+import { RemoteHost } from './remote-host.ts'
 import { slurmCluster } from './slurm.ts'
 
 /** For ranks that are stopping, and then for the launcher, to end by themselves. */
 const LEAVE_TIMEOUT_MS = 4000
 const LOOK_EVERY_MS = 10
 
-export interface ClusterOrder {
+export interface ClusterRequest {
   settings: ClusterSettings | 'slurm'
-  keeper: string
+  reaper: string
   /** A folder that the nodes share. */
   outputDir: string
   startTimeoutMs: number
@@ -43,37 +43,37 @@ export class Cluster {
   /** Why it can run nothing more. */
   failure: string | undefined
 
-  readonly #order: ClusterOrder
-  readonly #arrived: Promise<Site[]>
+  readonly #request: ClusterRequest
+  readonly #arrived: Promise<Host[]>
   readonly #folder = new TemporaryFolder('cluster-')
   readonly #gate = new Gate((socket) => this.#admit(socket))
-  readonly #agents: { site: RemoteSite; dismiss: () => void }[] = []
+  readonly #agents: { host: RemoteHost; dismiss: () => void }[] = []
   readonly #launchedWith = { ...process.env }
   #settings: ClusterSettings | undefined
-  #launcher: KeptProcess | undefined
+  #launcher: ProcessTree | undefined
   #onChange: () => void = () => {}
 
-  constructor(order: ClusterOrder) {
-    this.#order = order
+  constructor(request: ClusterRequest) {
+    this.#request = request
     this.#arrived = this.#start().finally(() => this.#gate.close())
     this.#arrived.catch((error: unknown) => this.#fail(messageOf(error)))
   }
 
   /** For temporary files that every node must see. */
   get folder(): string {
-    mkdirSync(this.#order.outputDir, { recursive: true })
-    return this.#folder.under(this.#order.outputDir)
+    mkdirSync(this.#request.outputDir, { recursive: true })
+    return this.#folder.under(this.#request.outputDir)
   }
 
   /** In order, once all have arrived. Rejects with the failure, if there has been one. */
-  async sites(): Promise<Site[]> {
-    const sites = await this.#arrived
+  async hosts(): Promise<Host[]> {
+    const hosts = await this.#arrived
     if (this.failure) throw new Error(this.failure)
-    return sites
+    return hosts
   }
 
   async close(): Promise<void> {
-    const isBusy = (): boolean => this.#agents.some(({ site }) => site.processes.size > 0)
+    const isBusy = (): boolean => this.#agents.some(({ host }) => host.processes.size > 0)
     for (let waited = 0; isBusy() && waited < LEAVE_TIMEOUT_MS; waited += LOOK_EVERY_MS)
       await sleep(LOOK_EVERY_MS)
     const isSound = !this.failure
@@ -85,8 +85,8 @@ export class Cluster {
     this.#folder.remove()
   }
 
-  async #start(): Promise<Site[]> {
-    const { settings: given, startTimeoutMs } = this.#order
+  async #start(): Promise<Host[]> {
+    const { settings: given, startTimeoutMs } = this.#request
     const settings = given === 'slurm' ? await slurmCluster(process.env) : given
     const address = await chooseAddress(
       process.env.VITEST_NCCL_CLUSTER_ADDRESS?.trim() || settings.address,
@@ -124,18 +124,24 @@ export class Cluster {
     rmSync(ticketFile, { force: true })
     if (this.failure) throw new Error(this.failure)
 
-    const sites = this.#agents
-      .map(({ site }) => site)
+    const hosts = this.#agents
+      .map(({ host }) => host)
       .sort((left, right) => compareAgents(left.hello, right.hello))
-    const names = nameAgents(sites.map(({ hello }) => hello))
-    for (const [place, site] of sites.entries()) site.name = names[place] ?? site.name
-    return sites
+    const names = nameAgents(hosts.map(({ hello }) => hello))
+    for (const [place, host] of hosts.entries()) host.name = names[place] ?? host.name
+    return hosts
   }
 
   #launch(command: string[]): void {
     const program = { cwd: process.cwd(), preload: [] }
-    const launcher = new KeptProcess(
-      { keeper: this.#order.keeper, command, env: this.#launchedWith, hasTerminal: false, program },
+    const launcher = new ProcessTree(
+      {
+        reaper: this.#request.reaper,
+        command,
+        env: this.#launchedWith,
+        hasTerminal: false,
+        program,
+      },
       { onMessage: () => {}, onLines: () => {} },
     )
     this.#launcher = launcher
@@ -150,10 +156,10 @@ export class Cluster {
 
   #admit(socket: TLSSocket): void {
     const { linkTimeoutMs, count } = this.#settings as ClusterSettings
-    let site: RemoteSite | undefined
+    let host: RemoteHost | undefined
     const channel = new Channel(socket, linkTimeoutMs, {
       onMessage: (message) => link.receive(message),
-      onLost: (reason) => this.#onLost(site, reason),
+      onLost: (reason) => this.#onLost(host, reason),
     })
     const dismiss = (): void => {
       link.tell('leave')
@@ -161,41 +167,41 @@ export class Cluster {
     }
     const hello = (facts: Hello): void => {
       if (this.failure || this.#agents.length === count) return dismiss()
-      site = new RemoteSite(facts, link, this.#launchedWith, linkTimeoutMs)
-      site.name = `node ${site.name}`
-      this.#agents.push({ site, dismiss })
+      host = new RemoteHost(facts, link, this.#launchedWith, linkTimeoutMs)
+      host.name = `node ${host.name}`
+      this.#agents.push({ host, dismiss })
       if ((facts.total ?? count) > count)
         this.#fail(
           `The launcher started ${plural(facts.total ?? 0, 'agent')}, and the cluster has ${plural(count, 'node')}. Have it start one on each.`,
         )
       this.#onChange()
     }
-    const link = new Link<HeadMethods, AgentMethods>((message) => channel.post(message), {
+    const link = new Link<ParentMethodsForAgent, AgentMethods>((message) => channel.post(message), {
       hello,
-      message: (id, message) => site?.processes.get(id)?.events.onMessage(message),
-      lines: (id, stream, text) => site?.processes.get(id)?.events.onLines(stream, text),
-      ended: (id, remains) => site?.processes.get(id)?.settle(remains),
-      announce: (message) => this.#order.announce(`On ${site?.name}, ${message}`),
+      message: (id, message) => host?.processes.get(id)?.events.onMessage(message),
+      lines: (id, stream, text) => host?.processes.get(id)?.events.onLines(stream, text),
+      ended: (id, result) => host?.processes.get(id)?.settle(result),
+      announce: (message) => this.#request.announce(`On ${host?.name}, ${message}`),
     })
   }
 
-  #onLost(site: RemoteSite | undefined, reason: string): void {
-    if (!site) return
+  #onLost(host: RemoteHost | undefined, reason: string): void {
+    if (!host) return
     const guess = reason.includes('silent')
       ? 'The node or the network to it is down, or it is frozen.'
       : 'Its agent was killed, or the scheduler ended the job.'
     this.#fail(
-      `${site.name.replace(/^n/, 'N')} was lost: ${reason}. ${guess}${this.#launcherOutput()}`,
-      site,
+      `${host.name.replace(/^n/, 'N')} was lost: ${reason}. ${guess}${this.#launcherOutput()}`,
+      host,
     )
   }
 
   /** Only the first failure counts, since a launcher answers it by ending the other agents. */
-  #fail(reason: string, culprit?: RemoteSite): void {
+  #fail(reason: string, culprit?: RemoteHost): void {
     if (this.failure) return
     this.failure = reason
-    for (const { site, dismiss } of this.#agents) {
-      site.lose(reason, site === culprit)
+    for (const { host, dismiss } of this.#agents) {
+      host.markLost(reason, host === culprit)
       dismiss()
     }
     this.#onChange()
@@ -204,7 +210,7 @@ export class Cluster {
   #describeAbsence(): string {
     return describeAbsence(
       this.#settings as ClusterSettings,
-      this.#agents.map(({ site }) => site.hello).sort(compareAgents),
+      this.#agents.map(({ host }) => host.hello).sort(compareAgents),
     )
   }
 

@@ -1,9 +1,9 @@
 // What the parent and a node's agent say to each other, and how they prove who they are.
 
 import type { ProcessSpec, Stream } from '../../shared/process/process-tree.ts'
-import type { SiteFacts } from '../placement/host.ts'
-import type { SiteServices } from '../placement/host-services.ts'
 import type { Ending } from '../../shared/protocol/programs.ts'
+import type { HostFacts } from '../placement/host.ts'
+import type { HostServices } from '../placement/host-services.ts'
 
 /** With this cipher alone, neither side can be satisfied by a certificate in place of the secret. */
 export const TLS = {
@@ -22,7 +22,7 @@ export interface Ticket {
   linkTimeoutMs: number
 }
 
-export interface Hello extends Omit<SiteFacts, 'name'> {
+export interface Hello extends Omit<HostFacts, 'name'> {
   /** The launcher's number for this agent, and how many it started, if it says. */
   index: number | undefined
   total: number | undefined
@@ -31,13 +31,13 @@ export interface Hello extends Omit<SiteFacts, 'name'> {
   env: NodeJS.ProcessEnv
 }
 
-export interface Remains {
+export interface ProcessResult {
   ending: Ending
   lastOutput: string[]
   crashTrace: string
 }
 
-export interface AgentMethods extends SiteServices {
+export interface AgentMethods extends HostServices {
   spawn(id: number, spec: ProcessSpec): void
   send(id: number, message: unknown): void
   drainOutput(id: number): Promise<void>
@@ -46,10 +46,10 @@ export interface AgentMethods extends SiteServices {
   leave(): void
 }
 
-export interface HeadMethods {
+export interface ParentMethodsForAgent {
   hello(hello: Hello): void
   message(id: number, message: unknown): void
   lines(id: number, stream: Stream, text: string): void
-  ended(id: number, remains: Remains): void
+  ended(id: number, result: ProcessResult): void
   announce(message: string): void
 }

@@ -2,10 +2,10 @@ import { setMaxListeners } from 'node:events'
 import pTimeout from 'p-timeout'
 import type { Binaries } from '../../shared/addon/binaries.ts'
 import type { ProcessEvents, ProcessSpec, RankProcess } from '../../shared/process/process-tree.ts'
-import type { Site } from '../placement/host.ts'
 import type { Link } from '../../shared/protocol/link.ts'
 import type { Ending } from '../../shared/protocol/programs.ts'
-import type { AgentMethods, HeadMethods, Hello, Remains } from './protocol.ts'
+import type { Host } from '../placement/host.ts'
+import type { AgentMethods, Hello, ParentMethodsForAgent, ProcessResult } from './protocol.ts'
 
 /** They describe the machine that has them, and must not travel from the parent's. */
 const OF_ONE_MACHINE =
@@ -16,13 +16,13 @@ const OF_THE_AGENT =
 
 export interface Spawned {
   events: ProcessEvents
-  settle: (remains: Remains) => void
+  settle: (result: ProcessResult) => void
 }
 
 /** A node that an agent serves. */
-export class RemoteSite implements Site {
+export class RemoteHost implements Host {
   readonly isRemote = true
-  readonly host: string
+  readonly hostname: string
   readonly address: string
   readonly interfaceName: string
   readonly binaries: Binaries
@@ -31,7 +31,7 @@ export class RemoteSite implements Site {
   readonly processes = new Map<number, Spawned>()
   name: string
 
-  readonly #link: Link<HeadMethods, AgentMethods>
+  readonly #link: Link<ParentMethodsForAgent, AgentMethods>
   /** The parent's variables as the launcher got them. */
   readonly #launchedWith: NodeJS.ProcessEnv
   readonly #lost = new AbortController()
@@ -40,13 +40,13 @@ export class RemoteSite implements Site {
 
   constructor(
     hello: Hello,
-    link: Link<HeadMethods, AgentMethods>,
+    link: Link<ParentMethodsForAgent, AgentMethods>,
     launchedWith: NodeJS.ProcessEnv,
     linkTimeoutMs: number,
   ) {
     this.hello = hello
-    this.name = hello.alias ?? hello.host
-    this.host = hello.host
+    this.name = hello.alias ?? hello.hostname
+    this.hostname = hello.hostname
     this.address = hello.address
     this.interfaceName = hello.interfaceName
     this.binaries = hello.binaries
@@ -66,23 +66,23 @@ export class RemoteSite implements Site {
     return Object.fromEntries(entries.filter(([name]) => !OF_THE_AGENT.test(name)))
   }
 
-  readonly ask: Site['ask'] = (name, ...parameters) =>
+  readonly ask: Host['ask'] = (name, ...parameters) =>
     this.#guard(this.#link.ask(name, ...(parameters as never))) as never
 
   spawn(spec: ProcessSpec, events: ProcessEvents): RankProcess {
     const id = this.#nextId++
-    const remains = { lastOutput: [] as string[], crashTrace: '' }
+    const result = { lastOutput: [] as string[], crashTrace: '' }
     const ended = new Promise<Ending>((resolve) => {
-      const settle = ({ ending, ...rest }: Remains): void => {
+      const settle = ({ ending, ...rest }: ProcessResult): void => {
         this.processes.delete(id)
-        Object.assign(remains, rest)
+        Object.assign(result, rest)
         resolve(ending)
       }
       if (this.#ending) resolve(this.#ending)
       else this.processes.set(id, { events, settle })
     })
     this.#link.tell('spawn', id, spec)
-    return Object.assign(remains, {
+    return Object.assign(result, {
       ended,
       send: (message: unknown) => this.#link.tell('send', id, message),
       // A loss reaches the caller through `ended`.
@@ -94,7 +94,7 @@ export class RemoteSite implements Site {
   }
 
   /** Ends every process and request here, whichever node was lost. */
-  lose(reason: string, isOwn: boolean): void {
+  markLost(reason: string, isOwn: boolean): void {
     const ending: Ending = { how: 'lost', reason, wasOnThatNode: isOwn }
     this.#ending = ending
     for (const { settle } of this.processes.values())

@@ -1,11 +1,11 @@
 import type {
-  Head,
   Mismatch,
   MismatchField,
+  NextCall,
   Signature,
   Transfer,
 } from '../../shared/protocol/calls.ts'
-import { ascending, dissenters, groupBy } from '../../shared/ranks.ts'
+import { ascending, groupBy, minorityRanks } from '../../shared/ranks.ts'
 
 const SHARED_FIELDS = [
   'kind',
@@ -23,15 +23,15 @@ function valueOf(call: Signature, field: (typeof SHARED_FIELDS)[number] | 'sendC
   return field === 'sendCounts' ? call.sendCounts !== undefined : call[field]?.toString()
 }
 
-function pairMismatch(field: MismatchField, detail: string, calls: Head[]): Mismatch {
+function pairMismatch(field: MismatchField, detail: string, calls: NextCall[]): Mismatch {
   return { field, detail, calls, culprits: ascending(calls.map(({ rank }) => rank)) }
 }
 
-function compareUnevenShares(heads: Head[]): Mismatch | undefined {
-  for (const [to, receiver] of heads.entries()) {
+function compareUnevenShares(nextCalls: NextCall[]): Mismatch | undefined {
+  for (const [to, receiver] of nextCalls.entries()) {
     const { recvCounts, outLength } = receiver.call
     let total = 0
-    for (const [from, sender] of heads.entries()) {
+    for (const [from, sender] of nextCalls.entries()) {
       const sent = sender.call.sendCounts?.[to] ?? 0
       total += sent
       if (recvCounts && recvCounts[from] !== sent) {
@@ -41,24 +41,24 @@ function compareUnevenShares(heads: Head[]): Mismatch | undefined {
     }
     if (outLength !== undefined && outLength !== total) {
       const detail = `rank ${receiver.rank} is sent ${total} elements, and its out holds ${outLength}`
-      return { field: 'out', detail, calls: heads, culprits: [receiver.rank] }
+      return { field: 'out', detail, calls: nextCalls, culprits: [receiver.rank] }
     }
   }
   return undefined
 }
 
-/** The first difference among the heads of all members, given in group order. */
-export function compareCollective(heads: Head[]): Mismatch | undefined {
+/** The first difference among the next calls of all members, given in group order. */
+export function compareCollective(nextCalls: NextCall[]): Mismatch | undefined {
   for (const field of ['kind', 'sendCounts', ...SHARED_FIELDS.slice(1)] as const) {
-    const camps = groupBy(heads, ({ call }) => valueOf(call, field))
-    if (camps.length > 1) return { field, calls: heads, culprits: dissenters(camps) }
+    const buckets = groupBy(nextCalls, ({ call }) => valueOf(call, field))
+    if (buckets.length > 1) return { field, calls: nextCalls, culprits: minorityRanks(buckets) }
   }
-  return heads[0]?.call.sendCounts ? compareUnevenShares(heads) : undefined
+  return nextCalls[0]?.call.sendCounts ? compareUnevenShares(nextCalls) : undefined
 }
 
-/** A head's transfers in one direction with one world rank, in order. */
+/** A call's transfers in one direction with one world rank, in order. */
 export function transfersWith(
-  { call }: Head,
+  { call }: NextCall,
   rank: number,
   direction: Transfer['direction'],
 ): Transfer[] {
@@ -67,15 +67,15 @@ export function transfersWith(
   )
 }
 
-/** The world ranks that a point-to-point head names. */
-export function peersOf({ call }: Head): number[] {
+/** The world ranks that a point-to-point call sends to or receives from. */
+export function peersOf({ call }: NextCall): number[] {
   return ascending((call.transfers ?? []).flatMap(({ peer }) => call.group.ranks[peer] ?? []))
 }
 
-/** The first send that differs from its recv, among heads whose transfers all pair up. */
-export function compareTransfers(heads: Head[]): Mismatch | undefined {
-  const byRank = new Map(heads.map((head) => [head.rank, head]))
-  for (const sender of heads) {
+/** The first send that differs from its recv, among calls whose transfers all pair up. */
+export function compareTransfers(nextCalls: NextCall[]): Mismatch | undefined {
+  const byRank = new Map(nextCalls.map((next) => [next.rank, next]))
+  for (const sender of nextCalls) {
     for (const receiver of peersOf(sender).flatMap((peer) => byRank.get(peer) ?? [])) {
       const receives = transfersWith(receiver, sender.rank, 'recv')
       for (const [index, sent] of transfersWith(sender, receiver.rank, 'send').entries()) {

@@ -1,11 +1,11 @@
-import type { GivenVariables } from '../../shared/protocol/facts.ts'
-import { groupBy } from '../../shared/ranks.ts'
+import type { Settings } from '../../shared/options/types.ts'
 import { maskSecrets } from '../../shared/parsers/secrets.ts'
 import { variablesInEffect } from '../../shared/probes/variables.ts'
-import type { Settings } from '../../shared/options/types.ts'
-import { type Machine, placeOf, type Seat } from './slots.ts'
+import type { GivenVariables } from '../../shared/protocol/facts.ts'
+import { groupBy } from '../../shared/ranks.ts'
 import { sharingVariables } from './gpu-assignment.ts'
 import { LOOPBACK } from './host.ts'
+import { gpuOfRank, type Machine, type RankSlot } from './slots.ts'
 
 export interface RankEnvironment {
   env: NodeJS.ProcessEnv
@@ -39,14 +39,14 @@ export function givenVariables(users: NodeJS.ProcessEnv[], named: string[][]): G
 
 /** A port for the store on rank 0's node, and a private one for each rank's RAS. */
 export async function findPorts(
-  seats: Seat[],
+  slots: RankSlot[],
 ): Promise<{ master: number | undefined; ras: number[] }> {
-  const first = seats[0]?.site
+  const first = slots[0]?.host
   const [master] = (await first?.ask('freePorts', 1, first.address)) ?? []
   // RAS opens its default port with SO_REUSEPORT, so a query there could reach another job.
   const ras = await Promise.all(
-    groupBy(seats, ({ site }) => site).map((local) =>
-      local[0].site.ask('freePorts', local.length, LOOPBACK),
+    groupBy(slots, ({ host }) => host).map((local) =>
+      local[0].host.ask('freePorts', local.length, LOOPBACK),
     ),
   )
   return { master, ras: ras.flat() }
@@ -55,30 +55,30 @@ export async function findPorts(
 /** Adds torchrun's variables to each rank's, and those that its place on a GPU calls for. */
 export async function rankEnvironments(
   users: NodeJS.ProcessEnv[],
-  seats: Seat[],
+  slots: RankSlot[],
   machines: Machine[],
 ): Promise<RankEnvironment[]> {
-  const ports = await findPorts(seats.slice(0, users.length))
+  const ports = await findPorts(slots.slice(0, users.length))
   // An inherited NCCL_COMM_ID would give every communicator of every run the same address.
   return users.map(({ NCCL_COMM_ID: _unused, ...user }, rank) => {
-    const { site, localRank, localSize } = seats[rank] as Seat
-    const placement = placeOf(machines, rank)
-    const { required, defaults } = sharingVariables(placement?.sharing ?? 'none', rank)
-    const rasPort = placement && !user.NCCL_RAS_ADDR ? ports.ras[rank] : undefined
+    const { host, localRank, localSize } = slots[rank] as RankSlot
+    const assignment = gpuOfRank(machines, rank)
+    const { required, defaults } = sharingVariables(assignment?.sharing ?? 'none', rank)
+    const rasPort = assignment && !user.NCCL_RAS_ADDR ? ports.ras[rank] : undefined
     const env = {
-      ...(site.interfaceName === 'lo' && { NCCL_SOCKET_IFNAME: 'lo' }),
+      ...(host.interfaceName === 'lo' && { NCCL_SOCKET_IFNAME: 'lo' }),
       ...(rasPort && { NCCL_RAS_ADDR: `${LOOPBACK}:${rasPort}` }),
       ...defaults,
       ...user,
       ...required,
-      ...(placement && {
-        CUDA_VISIBLE_DEVICES: placement.candidates.map(({ uuid }) => uuid).join(),
+      ...(assignment && {
+        CUDA_VISIBLE_DEVICES: assignment.candidates.map(({ uuid }) => uuid).join(),
       }),
       RANK: `${rank}`,
       LOCAL_RANK: `${localRank}`,
-      WORLD_SIZE: `${seats.length}`,
+      WORLD_SIZE: `${slots.length}`,
       LOCAL_WORLD_SIZE: `${localSize}`,
-      MASTER_ADDR: seats[0]?.site.address,
+      MASTER_ADDR: slots[0]?.host.address,
       MASTER_PORT: `${ports.master}`,
     }
     return { env, user, rasPort }

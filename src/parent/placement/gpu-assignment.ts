@@ -1,3 +1,4 @@
+import type { Settings } from '../../shared/options/types.ts'
 import {
   compareVersions,
   type DeviceFacts,
@@ -6,11 +7,10 @@ import {
 } from '../../shared/protocol/facts.ts'
 import { range } from '../../shared/ranks.ts'
 import { plural } from '../../shared/text.ts'
-import type { Settings } from '../../shared/options/types.ts'
 
 const OLDEST_WITH_P2P_SHARING = '2.30.3'
 
-export interface Placement {
+export interface GpuAssignment {
   /** The GPUs that the world can use. Which of them it gets is decided when it leases them. */
   candidates: DeviceFacts[]
   count: number
@@ -20,11 +20,11 @@ export interface Placement {
 }
 
 /** A GPU for each rank if there are enough, and otherwise consecutive ranks share evenly. */
-export function placeRanks(
+export function assignGpus(
   worldSize: number,
   candidates: DeviceFacts[],
   sharing: Settings['sharing'],
-): Placement {
+): GpuAssignment {
   const count = Math.min(worldSize, candidates.length)
   const ordinals = range(worldSize).map((rank) => Math.floor((rank * count) / worldSize))
   if (count === worldSize) return { candidates, count, ordinals, sharing: 'none' }

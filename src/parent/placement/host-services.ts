@@ -2,7 +2,6 @@ import { createHash } from 'node:crypto'
 import { readFileSync, statfsSync } from 'node:fs'
 import getPort from 'get-port'
 import type { Binaries } from '../../shared/addon/binaries.ts'
-import type { DeviceFacts } from '../../shared/protocol/facts.ts'
 import { describeGpus, findGpus } from '../../shared/probes/gpus.ts'
 import { findCopies, findLibraryFile } from '../../shared/probes/library.ts'
 import { queryRas } from '../../shared/probes/ras.ts'
@@ -10,13 +9,14 @@ import { type ProbeSetting, runProbe } from '../../shared/probes/run-probe.ts'
 import { symbolize } from '../../shared/probes/symbols.ts'
 import type { GpuInventory } from '../../shared/probes/tasks.ts'
 import { findSuspiciousVariables } from '../../shared/probes/variables.ts'
+import type { DeviceFacts } from '../../shared/protocol/facts.ts'
 import { type Claim, GpuLease } from './lease.ts'
 
 export type PlainSetting = Omit<ProbeSetting, 'signal'>
-export type SiteClaim = Omit<Claim, 'addonPath' | 'announce'>
+export type HostClaim = Omit<Claim, 'addonPath' | 'announce'>
 
 /** All that the parent asks of a node, apart from running ranks. Only plain data goes in or out. */
-export interface SiteServices {
+export interface HostServices {
   findGpus(setting: PlainSetting): Promise<GpuInventory>
   describeGpus(setting: PlainSetting): Promise<DeviceFacts[]>
   runProbe(
@@ -26,7 +26,7 @@ export interface SiteServices {
   ): Promise<unknown>
   cancelProbes(): void
   freePorts(count: number, address: string): Promise<number[]>
-  acquireLease(id: string, claim: SiteClaim): Promise<string[]>
+  acquireLease(id: string, claim: HostClaim): Promise<string[]>
   isLeaseWanted(id: string): boolean
   releaseLease(id: string): void
   /** Nothing, if it cannot be read. */
@@ -51,7 +51,7 @@ export function digestOf(path: string): string | undefined {
 export function makeServices(
   { addon: addonPath }: Binaries,
   announce: (message: string) => void,
-): SiteServices {
+): HostServices {
   const leases = new Map<string, GpuLease>()
   let probes = new AbortController()
   return {

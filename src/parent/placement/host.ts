@@ -1,18 +1,18 @@
 import type { Binaries } from '../../shared/addon/binaries.ts'
 import {
-  KeptProcess,
   type ProcessEvents,
   type ProcessSpec,
+  ProcessTree,
   type RankProcess,
 } from '../../shared/process/process-tree.ts'
-import { makeServices, type SiteServices } from './host-services.ts'
+import { type HostServices, makeServices } from './host-services.ts'
 
 export const LOOPBACK = '127.0.0.1'
 
-export interface SiteFacts {
+export interface HostFacts {
   /** For messages. Unique in its cluster. */
   name: string
-  host: string
+  hostname: string
   /** Where the other nodes reach it, and through which interface. */
   address: string
   interfaceName: string
@@ -20,24 +20,24 @@ export interface SiteFacts {
 }
 
 /** A node on which ranks can run: this machine, or one that an agent serves. */
-export interface Site extends SiteFacts {
+export interface Host extends HostFacts {
   readonly isRemote: boolean
   /** How long it may take to learn that it is lost. */
   readonly patienceMs: number
   /** What a process there inherits, given what one here would. */
   inherit(env: NodeJS.ProcessEnv): NodeJS.ProcessEnv
-  ask<Name extends keyof SiteServices>(
+  ask<Name extends keyof HostServices>(
     name: Name,
-    ...parameters: Parameters<SiteServices[Name]>
-  ): Promise<Awaited<ReturnType<SiteServices[Name]>>>
+    ...parameters: Parameters<HostServices[Name]>
+  ): Promise<Awaited<ReturnType<HostServices[Name]>>>
   spawn(spec: ProcessSpec, events: ProcessEvents): RankProcess
 }
 
-export function localSite(binaries: Binaries, announce: (message: string) => void): Site {
+export function localHost(binaries: Binaries, announce: (message: string) => void): Host {
   const services = makeServices(binaries, announce)
   return {
     name: 'this machine',
-    host: '',
+    hostname: '',
     address: LOOPBACK,
     interfaceName: 'lo',
     binaries,
@@ -46,6 +46,6 @@ export function localSite(binaries: Binaries, announce: (message: string) => voi
     inherit: (env) => env,
     ask: async (name, ...parameters) =>
       (services[name] as (...values: unknown[]) => never)(...parameters),
-    spawn: (spec, events) => new KeptProcess(spec, events),
+    spawn: (spec, events) => new ProcessTree(spec, events),
   }
 }

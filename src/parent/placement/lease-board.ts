@@ -23,7 +23,7 @@ const DEFAULT_FOLDER = '/tmp/vitest-nccl-leases'
 /** A waiter that has not looked for this long is suspended, and the queue passes it by. */
 const ASLEEP_AFTER_MS = 15_000
 const LONGEST_NOTICE = 1 << 14
-const TICKET = /^\d{20}-[0-9a-f]{8}\.ticket$/
+const QUEUE_ENTRY = /^\d{20}-[0-9a-f]{8}\.ticket$/
 // Anyone can write in the folder, so no link is followed and no pipe is waited on.
 const WARILY = constants.O_NOFOLLOW | constants.O_NONBLOCK
 
@@ -34,7 +34,7 @@ export interface Notice extends Demand {
   who: string
 }
 
-export interface Ticket {
+export interface QueueEntry {
   name: string
   /** Shows that its owner is awake. */
   touch(): void
@@ -63,7 +63,7 @@ function codeOf(error: unknown): string | undefined {
 }
 
 /**
- * The folder through which all runs on a machine share its GPUs: a file for each GPU, and a ticket
+ * The folder through which all runs on a machine share its GPUs: a file for each GPU, and one
  * for each waiting world. Either counts only while it is locked, so a killed run leaves no claim.
  */
 export class LeaseBoard {
@@ -74,7 +74,7 @@ export class LeaseBoard {
     this.#addon = addon
   }
 
-  join(notice: Notice): Ticket {
+  join(notice: Notice): QueueEntry {
     if (mkdirSync(this.folder, { recursive: true })) chmodSync(this.folder, 0o1777)
     const arrival = `${process.hrtime.bigint()}`.padStart(20, '0')
     const name = `${arrival}-${randomBytes(4).toString('hex')}.ticket`
@@ -92,13 +92,13 @@ export class LeaseBoard {
     }
   }
 
-  /** The live tickets, in order of arrival. */
+  /** The worlds that are waiting, in order of arrival. */
   queue(): (Notice & { name: string })[] {
     return readdirSync(this.folder)
-      .filter((name) => TICKET.test(name))
+      .filter((name) => QUEUE_ENTRY.test(name))
       .sort()
       .flatMap((name) => {
-        const seen = this.#glance(name)
+        const seen = this.#inspect(name)
         const isAwake = Date.now() - (seen?.touchedAt ?? 0) < ASLEEP_AFTER_MS
         if (seen && !seen.notice && !isAwake) this.#remove(name)
         return seen?.notice && isAwake ? { ...seen.notice, name } : []
@@ -106,7 +106,7 @@ export class LeaseBoard {
   }
 
   holderOf(gpu: string): Notice | undefined {
-    return this.#glance(`${gpu}.lock`)?.notice
+    return this.#inspect(`${gpu}.lock`)?.notice
   }
 
   /** Returns a function that gives the GPU back, or nothing if someone has it. */
@@ -124,7 +124,7 @@ export class LeaseBoard {
     return () => closeSync(descriptor)
   }
 
-  #glance(name: string): { notice: Notice | undefined; touchedAt: number } | undefined {
+  #inspect(name: string): { notice: Notice | undefined; touchedAt: number } | undefined {
     let descriptor: number
     try {
       descriptor = openSync(join(this.folder, name), constants.O_RDONLY | WARILY)

@@ -2,7 +2,7 @@ import { randomUUID } from 'node:crypto'
 import { userInfo } from 'node:os'
 import { loadAddon } from '../../shared/addon/load.ts'
 import { messageOf, plural, printable } from '../../shared/text.ts'
-import { LeaseBoard, type Notice, type Ticket } from './lease-board.ts'
+import { LeaseBoard, type Notice, type QueueEntry } from './lease-board.ts'
 import { type Demand, schedule } from './schedule.ts'
 
 /** A killed holder tells nobody, so waiters look again this often. */
@@ -74,16 +74,16 @@ export class GpuLease {
       const notice = { run: THIS_RUN, who, candidates, count }
       const board = new LeaseBoard(loadAddon(claim.addonPath))
       this.#board = board
-      const ticket = board.join(notice)
+      const entry = board.join(notice)
       const leaveQueue = (): void => {
         if (!waiters.delete(look)) return
         clearInterval(timer)
-        ticket.discard()
+        entry.discard()
       }
       const look = (): void => {
         if (!waiters.has(look)) return
         try {
-          if (!this.#tryToTake(board, ticket, notice, claim)) return
+          if (!this.#tryToTake(board, entry, notice, claim)) return
           leaveQueue()
           resolve(this.#gpus)
         } catch (error) {
@@ -97,9 +97,9 @@ export class GpuLease {
     })
   }
 
-  #tryToTake(board: LeaseBoard, ticket: Ticket, notice: Notice, claim: Claim): boolean {
-    ticket.touch()
-    const ahead = board.queue().filter(({ name }) => name < ticket.name)
+  #tryToTake(board: LeaseBoard, entry: QueueEntry, notice: Notice, claim: Claim): boolean {
+    entry.touch()
+    const ahead = board.queue().filter(({ name }) => name < entry.name)
     const inQuestion = new Set([...ahead, notice].flatMap(({ candidates }) => candidates))
     const holders = new Map(
       [...inQuestion].flatMap((gpu) => {

@@ -1,4 +1,4 @@
-/** A world's wish for `count` GPUs out of those that it can see. */
+/** A world's request for `count` GPUs out of those that it can see. */
 export interface Demand {
   candidates: readonly string[]
   count: number

@@ -1,11 +1,11 @@
 import { randomUUID } from 'node:crypto'
+import type { Host } from './host.ts'
 import type { Machine } from './slots.ts'
-import type { Site } from './host.ts'
 
 /** A world's hold on its GPUs, on all its machines. It outlasts a restart of the ranks. */
 export class WorldLease {
   readonly #id = randomUUID()
-  readonly #asked: Site[] = []
+  readonly #asked: Host[] = []
   #granted: Promise<string[][]> | undefined
   #isReleased = false
 
@@ -16,8 +16,8 @@ export class WorldLease {
   }
 
   async isWantedElsewhere(): Promise<boolean> {
-    const answers = this.#asked.map((site) =>
-      site.ask('isLeaseWanted', this.#id).catch(() => false),
+    const answers = this.#asked.map((host) =>
+      host.ask('isLeaseWanted', this.#id).catch(() => false),
     )
     return (await Promise.all(answers)).includes(true)
   }
@@ -26,22 +26,22 @@ export class WorldLease {
   release(): void {
     this.#isReleased = true
     // A node that is lost has let go by itself.
-    for (const site of this.#asked.splice(0)) site.ask('releaseLease', this.#id).catch(() => {})
+    for (const host of this.#asked.splice(0)) host.ask('releaseLease', this.#id).catch(() => {})
   }
 
   /** Every run takes machines in the same order, so no two can each hold what the other waits for. */
   async #takeInTurn(machines: Machine[], file: string): Promise<string[][]> {
     const granted = new Map<Machine, string[]>()
     for (const machine of machines.toSorted((left, right) =>
-      left.site.host < right.site.host ? -1 : 1,
+      left.host.hostname < right.host.hostname ? -1 : 1,
     )) {
       if (this.#isReleased) break
-      const { site, placement } = machine
-      const candidates = placement.candidates.map(({ uuid }) => `${uuid}`)
-      this.#asked.push(site)
+      const { host, assignment } = machine
+      const candidates = assignment.candidates.map(({ uuid }) => `${uuid}`)
+      this.#asked.push(host)
       granted.set(
         machine,
-        await site.ask('acquireLease', this.#id, { candidates, count: placement.count, file }),
+        await host.ask('acquireLease', this.#id, { candidates, count: assignment.count, file }),
       )
     }
     return machines.map((machine) => granted.get(machine) ?? [])

@@ -1,16 +1,16 @@
 import type { LoggedCalls } from '../../shared/protocol/programs.ts'
-import { dissenters, groupBy, nameRanks, ranksOf } from '../../shared/ranks.ts'
+import { groupBy, minorityRanks, nameRanks, ranksOf } from '../../shared/ranks.ts'
 import { indentedTable, plural } from '../../shared/text.ts'
 
 const NO_CALL = 'no call'
 
 export interface CallDifference {
-  /** Copies. */
+  /** The ranks whose programs made the odd call, or none. */
   culprits: number[]
   text: string
 }
 
-/** Where a copy starts its own ranks, NCCL's numbers tell its processes apart. */
+/** Where a program starts its own ranks, NCCL's rank numbers tell its processes apart. */
 function nameProcesses(some: LoggedCalls[], all: LoggedCalls[]): string {
   const isOneEach = new Set(ranksOf(all)).size === all.length
   return isOneEach
@@ -19,22 +19,22 @@ function nameProcesses(some: LoggedCalls[], all: LoggedCalls[]): string {
 }
 
 function table(
-  camps: LoggedCalls[][],
+  buckets: LoggedCalls[][],
   all: LoggedCalls[],
   textOf: (process: LoggedCalls) => string,
 ): string {
-  const rows = camps.flatMap((camp) =>
-    camp[0] ? [[nameProcesses(camp, all), textOf(camp[0])]] : [],
+  const rows = buckets.flatMap((bucket) =>
+    bucket[0] ? [[nameProcesses(bucket, all), textOf(bucket[0])]] : [],
   )
   return indentedTable(rows)
 }
 
 /** The first collective on which the members of a communicator differ, in the order of making them. */
 export function findCallDifference(processes: LoggedCalls[]): CallDifference | undefined {
-  const seats = processes.flatMap((process) =>
+  const logs = processes.flatMap((process) =>
     process.communicators.map((log) => ({ process, ...log })),
   )
-  const differences = groupBy(seats, ({ id }) => id).flatMap((members) => {
+  const differences = groupBy(logs, ({ id }) => id).flatMap((members) => {
     const end = Math.max(...members.map(({ skipped, collectives }) => skipped + collectives.length))
     for (let index = Math.max(...members.map(({ skipped }) => skipped)); index < end; index++) {
       const made = new Map(
@@ -43,16 +43,16 @@ export function findCallDifference(processes: LoggedCalls[]): CallDifference | u
           collectives[index - skipped] ?? NO_CALL,
         ]),
       )
-      const camps = groupBy(made.keys(), (process) => made.get(process))
-      if (camps.length === 1) continue
-      const isConflict = camps.filter(([process]) => made.get(process) !== NO_CALL).length > 1
+      const buckets = groupBy(made.keys(), (process) => made.get(process))
+      if (buckets.length === 1) continue
+      const isConflict = buckets.filter(([process]) => made.get(process) !== NO_CALL).length > 1
       const heading = `The first NCCL call that differs is call ${index + 1} of a communicator of ${plural(members[0].size, 'rank')}:`
       return {
         isConflict,
         culprits: isConflict
-          ? dissenters(camps)
-          : ranksOf(camps.flat().filter((process) => made.get(process) === NO_CALL)),
-        text: `${heading}\n${table(camps, processes, (process) => made.get(process) ?? '')}`,
+          ? minorityRanks(buckets)
+          : ranksOf(buckets.flat().filter((process) => made.get(process) === NO_CALL)),
+        text: `${heading}\n${table(buckets, processes, (process) => made.get(process) ?? '')}`,
       }
     }
     return []

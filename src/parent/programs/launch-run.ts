@@ -1,58 +1,58 @@
 import type {
-  CopyReport,
-  CopyScene,
   LaunchOutcome,
-  LaunchWish,
+  LaunchRequest,
   ProgramLibrary,
+  ProgramReport,
+  RunningProgram,
 } from '../../shared/protocol/programs.ts'
+import type { RankProcesses, RankRequest } from '../world/rank-processes.ts'
 import { hasFailed, judgeLaunch } from './verdict.ts'
-import type { Crew, Order } from '../world/rank-processes.ts'
 
-/** For a rank to look into its copy or to stop it, which takes a few seconds at worst. */
-const ORDER_TIMEOUT_MS = 30_000
+/** For a rank to examine its program or to stop it, which takes a few seconds at worst. */
+const REQUEST_TIMEOUT_MS = 30_000
 
 /** One launch in progress. Its deadlines are here, since a rank that is stuck runs no timers. */
 export class LaunchRun {
   /** Rejects if the ranks are lost. */
   readonly outcome: Promise<LaunchOutcome>
 
-  readonly #crew: Crew
-  readonly #wish: LaunchWish
+  readonly #processes: RankProcesses
+  readonly #request: LaunchRequest
   readonly #hasDeadlines: boolean
-  readonly #reports = new Map<number, CopyReport | undefined>()
+  readonly #reports = new Map<number, ProgramReport | undefined>()
   readonly #timers: NodeJS.Timeout[] = []
   #onAllEnded: () => void = () => {}
-  #scenes: Promise<CopyScene[]> | undefined
+  #stillRunning: Promise<RunningProgram[]> | undefined
   #hasTimedOut = false
 
   constructor(
-    crew: Crew,
-    wish: LaunchWish,
+    processes: RankProcesses,
+    request: LaunchRequest,
     forced: ProgramLibrary | undefined,
     hasDeadlines: boolean,
   ) {
-    this.#crew = crew
-    this.#wish = wish
+    this.#processes = processes
+    this.#request = request
     this.#hasDeadlines = hasDeadlines
     const allEnded = new Promise<void>((resolve) => {
       this.#onAllEnded = resolve
     })
-    this.outcome = crew
+    this.outcome = processes
       .guard(allEnded)
       .finally(() => this.#timers.forEach(clearTimeout))
       .then(() => this.#judge(forced))
-    this.#after(wish.timeoutMs, () => this.cancel())
+    this.#after(request.timeoutMs, () => this.cancel())
   }
 
-  ended(rank: number, report: CopyReport | undefined): void {
+  ended(rank: number, report: ProgramReport | undefined): void {
     this.#reports.set(rank, report)
-    if (this.#reports.size === this.#crew.ranks.length) this.#onAllEnded()
-    else if (report && hasFailed(report)) this.#after(this.#wish.graceMs, () => this.#stop())
+    if (this.#reports.size === this.#processes.ranks.length) this.#onAllEnded()
+    else if (report && hasFailed(report)) this.#after(this.#request.graceMs, () => this.#stop())
   }
 
   /** Ends it as a timeout would. */
   cancel(): void {
-    this.#hasTimedOut ||= !this.#scenes
+    this.#hasTimedOut ||= !this.#stillRunning
     this.#stop()
   }
 
@@ -61,35 +61,37 @@ export class LaunchRun {
   }
 
   #stop(): void {
-    this.#scenes ??= this.#order((link) => link.ask('examineProgram')).then(async (scenes) => {
-      await this.#order((link) => link.ask('stopProgram'))
-      return scenes.filter((scene) => scene !== undefined)
-    })
-    this.#scenes.catch(() => {})
+    this.#stillRunning ??= this.#askAll((link) => link.ask('examineProgram')).then(
+      async (stillRunning) => {
+        await this.#askAll((link) => link.ask('stopProgram'))
+        return stillRunning.filter((running) => running !== undefined)
+      },
+    )
+    this.#stillRunning.catch(() => {})
   }
 
-  #order<T>(ask: Order<T>['ask']): Promise<T[]> {
-    return this.#crew.order({
-      ranks: this.#crew.ranks,
+  #askAll<T>(ask: RankRequest<T>['ask']): Promise<T[]> {
+    return this.#processes.order({
+      ranks: this.#processes.ranks,
       label: 'launch()',
-      timeoutMs: ORDER_TIMEOUT_MS,
+      timeoutMs: REQUEST_TIMEOUT_MS,
       ask,
     })
   }
 
   async #judge(forced: ProgramLibrary | undefined): Promise<LaunchOutcome> {
-    const { command, hasCases, timeoutMs } = this.#wish
-    const scenes = (await this.#scenes) ?? []
-    const reports = this.#crew.ranks.flatMap((rank) => this.#reports.get(rank) ?? [])
-    const hasTimedOut = this.#hasTimedOut && scenes.length > 0
+    const { command, hasCases, timeoutMs } = this.#request
+    const stillRunning = (await this.#stillRunning) ?? []
+    const reports = this.#processes.ranks.flatMap((rank) => this.#reports.get(rank) ?? [])
+    const hasTimedOut = this.#hasTimedOut && stillRunning.length > 0
     const isSound = !hasTimedOut && !reports.some(hasFailed)
-    const calls = isSound ? [] : (await this.#order((link) => link.ask('readProgramCalls'))).flat()
+    const calls = isSound ? [] : (await this.#askAll((link) => link.ask('readProgramCalls'))).flat()
     return judgeLaunch({
       command,
       hasCases,
       forced,
       reports,
-      scenes,
+      stillRunning,
       calls,
       timeoutMs: hasTimedOut ? timeoutMs : undefined,
     })

@@ -1,36 +1,36 @@
-// What the copies of a program found, as one.
+// Merges the cases and groups that a program reported on each rank.
 
 import type {
-  CopyCase,
-  CopyReport,
+  JunitCase,
   ProgramCase,
   ProgramGroup,
+  ProgramReport,
 } from '../../shared/protocol/programs.ts'
 import { groupBy, nameRanks, ranksOf } from '../../shared/ranks.ts'
 
 /** What Gloo, NCCL and PyTorch's store say when a peer has gone. */
-const ECHO =
+const PEER_LOSS =
   /Connection (closed|reset) by (remote )?peer|remote process exit|ncclRemoteError|Broken pipe|Connection was likely closed|failed to recv, got 0 bytes/i
 
-export function isEcho(text: string): boolean {
-  return ECHO.test(text)
+export function isPeerLoss(text: string): boolean {
+  return PEER_LOSS.test(text)
 }
 
-export function titleOfCase({ suite, name }: Pick<CopyCase, 'suite' | 'name'>): string {
+export function titleOfCase({ suite, name }: Pick<JunitCase, 'suite' | 'name'>): string {
   return suite ? `${suite} > ${name}` : name
 }
 
 function mergeCase(
-  runs: { report: CopyReport; own: CopyCase | undefined }[],
-  first: CopyCase,
+  runs: { report: ProgramReport; own: JunitCase | undefined }[],
+  first: JunitCase,
 ): ProgramCase {
-  const hasCause = runs.some(({ own }) => own?.state === 'fail' && !isEcho(own.message))
+  const hasCause = runs.some(({ own }) => own?.state === 'fail' && !isPeerLoss(own.message))
   const ranks = runs.map(({ report: { rank, ending }, own }): ProgramCase['ranks'][number] => {
     if (own) {
       const { state, message, detail } = own
       return {
         rank,
-        state: state === 'fail' && hasCause && isEcho(message) ? 'blocked' : state,
+        state: state === 'fail' && hasCause && isPeerLoss(message) ? 'blocked' : state,
         message,
         detail,
       }
@@ -55,8 +55,8 @@ function mergeCase(
   }
 }
 
-/** A case passes only if it passed in every copy. */
-export function mergeCases(reports: CopyReport[]): ProgramCase[] {
+/** A case passes only if it passed on every rank. */
+export function mergeCases(reports: ProgramReport[]): ProgramCase[] {
   const lists = reports.map(
     ({ cases }) =>
       new Map((typeof cases === 'string' ? [] : cases).map((each) => [titleOfCase(each), each])),
@@ -74,7 +74,7 @@ export function mergeCases(reports: CopyReport[]): ProgramCase[] {
 }
 
 /** In order of making. Members that disagree on a group's class give it a type that matches none. */
-export function mergeGroups(reports: CopyReport[]): ProgramGroup[] {
+export function mergeGroups(reports: ProgramReport[]): ProgramGroup[] {
   const seen = reports.flatMap(({ rank, groups }) =>
     groups.map((group, turn) => ({ rank, turn, ...group })),
   )
@@ -83,10 +83,10 @@ export function mergeGroups(reports: CopyReport[]): ProgramGroup[] {
     .sort(([left], [right]) => left.turn - right.turn || byName.compare(left.name, right.name))
     .map((views) => {
       const [{ name, ranks, backend }] = views
-      const camps = groupBy(views, (view) => view.backend.type)
-      const mixed = camps
-        .map((camp) => `${camp[0].backend.type} on ${nameRanks(ranksOf(camp))}`)
+      const buckets = groupBy(views, (view) => view.backend.type)
+      const mixed = buckets
+        .map((bucket) => `${bucket[0].backend.type} on ${nameRanks(ranksOf(bucket))}`)
         .join(', ')
-      return { name, ranks, backend: camps.length === 1 ? backend : { type: mixed, wraps: [] } }
+      return { name, ranks, backend: buckets.length === 1 ? backend : { type: mixed, wraps: [] } }
     })
 }

@@ -1,10 +1,10 @@
-// Where the copies stood that had to be stopped.
+// The Python stacks of programs that had to be stopped.
 
 import { basename } from 'node:path'
-import type { CopyScene, PythonFrame } from '../../shared/protocol/programs.ts'
+import { isLibraryFrame } from '../../shared/parsers/python.ts'
+import type { PythonFrame, RunningProgram } from '../../shared/protocol/programs.ts'
 import { groupBy, nameRanks, ranksOf } from '../../shared/ranks.ts'
 import { indent } from '../../shared/text.ts'
-import { isLibraryFrame } from '../../shared/parsers/python.ts'
 
 const FRAMES_SHOWN = 8
 
@@ -22,13 +22,13 @@ function describeStack(stack: PythonFrame[]): string {
 }
 
 /** `train.py:18`, the innermost line of the user's own. */
-export function lineOf(scene: CopyScene | undefined): string | undefined {
-  const frame = scene?.stacks.at(-1)?.find((each) => !isLibraryFrame(each))
+export function lineOf(running: RunningProgram | undefined): string | undefined {
+  const frame = running?.stacks.at(-1)?.find((each) => !isLibraryFrame(each))
   return frame && `${basename(frame.file)}:${frame.line}`
 }
 
 /** Inside PyTorch's distributed code, and so most likely waiting for a peer. */
-export function isWaiting({ stacks }: CopyScene): boolean {
+export function isWaiting({ stacks }: RunningProgram): boolean {
   const isCollective = ({ file }: PythonFrame): boolean =>
     /\/torch\/(distributed|nn\/parallel)\//.test(file)
   return stacks.some((stack) => {
@@ -37,13 +37,13 @@ export function isWaiting({ stacks }: CopyScene): boolean {
   })
 }
 
-export function describeScenes(scenes: CopyScene[]): string[] {
-  const textOf = ({ stacks }: CopyScene): string =>
+export function describeStacks(stillRunning: RunningProgram[]): string[] {
+  const textOf = ({ stacks }: RunningProgram): string =>
     [...new Set(stacks.map(describeStack))].join('\nand in another process:\n')
-  const stacks = groupBy(scenes.filter(textOf), textOf).map(
-    (camp) =>
-      `Python stack of ${nameRanks(ranksOf(camp))}, innermost first:\n${indent(textOf(camp[0]))}`,
+  const stacks = groupBy(stillRunning.filter(textOf), textOf).map(
+    (bucket) =>
+      `Python stack of ${nameRanks(ranksOf(bucket))}, innermost first:\n${indent(textOf(bucket[0]))}`,
   )
-  const ras = scenes.find((scene) => scene.ras)?.ras
+  const ras = stillRunning.find((running) => running.ras)?.ras
   return [...stacks, ...(ras ? [`NCCL's RAS says:\n${indent(ras.join('\n'))}`] : [])]
 }

@@ -1,36 +1,36 @@
 import type {
-  CopyReport,
-  CopyScene,
   LaunchFailure,
   LaunchOutcome,
   LoggedCalls,
   ProgramCase,
   ProgramLibrary,
+  ProgramReport,
+  RunningProgram,
 } from '../../shared/protocol/programs.ts'
+import type { CauseKind } from '../../shared/protocol/verdicts.ts'
 import { groupBy, nameRanks, ranksOf } from '../../shared/ranks.ts'
 import { firstLine, indent, plural } from '../../shared/text.ts'
-import type { CauseKind } from '../../shared/protocol/verdicts.ts'
 import { type CallDifference, describeLastCalls, findCallDifference } from './calls.ts'
-import { isEcho, mergeCases, mergeGroups, titleOfCase } from './merge.ts'
-import { describeScenes, isWaiting, lineOf } from './stacks.ts'
+import { isPeerLoss, mergeCases, mergeGroups, titleOfCase } from './merge.ts'
+import { describeStacks, isWaiting, lineOf } from './stacks.ts'
 
 const CASES_SHOWN = 5
 const LONGEST_COMMAND = 80
 
-export interface LaunchEvidence {
+export interface LaunchFacts {
   command: string[]
   hasCases: boolean
-  /** The library that the copies were made to load. */
+  /** The library that the programs were made to load. */
   forced: ProgramLibrary | undefined
   /** Set if the time ran out. */
   timeoutMs: number | undefined
-  reports: CopyReport[]
-  scenes: CopyScene[]
+  reports: ProgramReport[]
+  stillRunning: RunningProgram[]
   calls: LoggedCalls[]
 }
 
 /** `headline` follows the program's name. */
-interface Finding {
+interface LaunchProblem {
   kind: CauseKind
   culprits: number[]
   headline: string
@@ -38,11 +38,11 @@ interface Finding {
   isFatal?: boolean
 }
 
-export function hasFailed({ ending, wasStopped }: CopyReport): boolean {
+export function hasFailed({ ending, wasStopped }: ProgramReport): boolean {
   return !wasStopped && !(ending.how === 'exit' && ending.status === 0)
 }
 
-function describeEnding({ ending, wasStopped }: CopyReport): string {
+function describeEnding({ ending, wasStopped }: ProgramReport): string {
   if (wasStopped || ending.how === 'killed' || ending.how === 'lost') return 'was stopped'
   if (ending.how === 'unrunnable') return `could not be run: ${ending.reason}`
   return ending.how === 'exit'
@@ -51,29 +51,29 @@ function describeEnding({ ending, wasStopped }: CopyReport): string {
 }
 
 /** PyTorch often aborts on its way out after an exception, and a crash may also follow one that was handled. */
-function lastWords({ traceback, lastOutput, ending }: CopyReport): string[] {
+function finalOutput({ traceback, lastOutput, ending }: ProgramReport): string[] {
   if (traceback.length === 0) return lastOutput
   const end = lastOutput.findLastIndex((line) => line.endsWith(traceback.at(-1) ?? ''))
   return ending.how === 'exit' ? traceback : [...traceback, ...lastOutput.slice(end + 1)]
 }
 
-function findDeaths(failed: CopyReport[]): Finding[] {
-  const headlineOf = (report: CopyReport): string =>
+function findDeaths(failed: ProgramReport[]): LaunchProblem[] {
+  const headlineOf = (report: ProgramReport): string =>
     `${describeEnding(report)}${report.traceback.length > 0 ? `${report.ending.how === 'exit' ? ':' : ', after'} ${report.traceback.at(-1)}` : ''}`
-  return groupBy(failed, headlineOf).map((camp) => {
-    const [first] = camp
+  return groupBy(failed, headlineOf).map((bucket) => {
+    const [first] = bucket
     const { how } = first.ending
     return {
       kind: how === 'unrunnable' ? 'setup' : how === 'exit' ? 'exit' : 'crash',
-      culprits: ranksOf(camp),
+      culprits: ranksOf(bucket),
       headline: headlineOf(first),
-      details: lastWords(first).length > 0 ? [indent(lastWords(first).join('\n'))] : [],
+      details: finalOutput(first).length > 0 ? [indent(finalOutput(first).join('\n'))] : [],
       isFatal: how === 'unrunnable',
     }
   })
 }
 
-function findFailedCases(cases: ProgramCase[]): Finding[] {
+function findFailedCases(cases: ProgramCase[]): LaunchProblem[] {
   const failed = cases.filter(({ state }) => state === 'fail')
   const blamed = ({ ranks }: ProgramCase): ProgramCase['ranks'] =>
     ranks.filter(({ state }) => state === 'fail')
@@ -100,19 +100,22 @@ function findFailedCases(cases: ProgramCase[]): Finding[] {
   ]
 }
 
-function findStrayLibraries({ reports, forced }: LaunchEvidence): Finding[] {
+function findStrayLibraries({ reports, forced }: LaunchFacts): LaunchProblem[] {
   const stray = reports.filter(({ library }) => forced && library && library.path !== forced.path)
-  return groupBy(stray, ({ library }) => library?.path).map((camp) => ({
+  return groupBy(stray, ({ library }) => library?.path).map((bucket) => ({
     kind: 'backend',
-    culprits: ranksOf(camp),
-    headline: `loaded NCCL ${camp[0].library?.version} (${camp[0].library?.path || 'linked into it'}), and not the library option's ${forced?.version} (${forced?.path})`,
+    culprits: ranksOf(bucket),
+    headline: `loaded NCCL ${bucket[0].library?.version} (${bucket[0].library?.path || 'linked into it'}), and not the library option's ${forced?.version} (${forced?.path})`,
     details: ["Have it load libnccl.so.2 by that name, or pass library: 'own' to let it choose."],
     isFatal: true,
   }))
 }
 
 /** A program that said nothing against itself must still have run its cases. */
-function findMissingCases({ reports, hasCases }: LaunchEvidence, cases: ProgramCase[]): Finding[] {
+function findMissingCases(
+  { reports, hasCases }: LaunchFacts,
+  cases: ProgramCase[],
+): LaunchProblem[] {
   const ended = reports.filter(({ ending, wasStopped }) => ending.how === 'exit' && !wasStopped)
   if (!hasCases || ended.length < reports.length) return []
   const unread = reports.filter((report) => typeof report.cases === 'string')
@@ -124,112 +127,114 @@ function findMissingCases({ reports, hasCases }: LaunchEvidence, cases: ProgramC
   return [{ kind: 'error', culprits: ranksOf(reports), headline, isFatal: true }]
 }
 
-/** The copies that the others were waiting for, by NCCL's calls or else by their stacks. */
-function findLaggards(
-  { reports, scenes }: LaunchEvidence,
+/** The ranks that the others were waiting for, by NCCL's calls or else by their stacks. */
+function findAwaited(
+  { reports, stillRunning }: LaunchFacts,
   difference: CallDifference | undefined,
 ): number[] {
   if (difference) return difference.culprits
-  const busy = scenes.filter((scene) => !isWaiting(scene))
+  const busy = stillRunning.filter((running) => !isWaiting(running))
   const gone = reports.filter(({ wasStopped }) => !wasStopped)
   return ranksOf([busy, gone, reports].find((some) => some.length > 0) ?? [])
 }
 
-function describeLaggard({ reports, scenes }: LaunchEvidence, [culprit]: number[]): string {
+function describeAwaited({ reports, stillRunning }: LaunchFacts, [culprit]: number[]): string {
   const report = reports.find(({ rank }) => rank === culprit)
-  const line = lineOf(scenes.find(({ rank }) => rank === culprit))
+  const line = lineOf(stillRunning.find(({ rank }) => rank === culprit))
   if (report && !report.wasStopped)
     return `, with rank ${culprit} gone: it ${describeEnding(report)}`
   return line ? `, with rank ${culprit} at ${line}` : ''
 }
 
 function findCauses(
-  evidence: LaunchEvidence,
+  facts: LaunchFacts,
   cases: ProgramCase[],
   difference: CallDifference | undefined,
-): Finding[] {
-  const { reports, timeoutMs } = evidence
+): LaunchProblem[] {
+  const { reports, timeoutMs } = facts
   const failed = reports.filter(hasFailed).sort((left, right) => left.failedAtMs - right.failedAtMs)
-  const isTold = ({ rank, ending }: CopyReport): boolean =>
+  const isInCases = ({ rank, ending }: ProgramReport): boolean =>
     ending.how === 'exit' &&
     cases.some(({ ranks }) =>
-      ranks.some((each) => each.rank === rank && (each.state === 'fail' || isEcho(each.message))),
+      ranks.some(
+        (each) => each.rank === rank && (each.state === 'fail' || isPeerLoss(each.message)),
+      ),
     )
-  const untold = failed.filter((report) => !isTold(report))
+  const unreported = failed.filter((report) => !isInCases(report))
   const own = [
-    ...findDeaths(untold.filter((report) => !isEcho(lastWords(report).join('\n')))),
+    ...findDeaths(unreported.filter((report) => !isPeerLoss(finalOutput(report).join('\n')))),
     ...findFailedCases(cases),
   ]
   if (own.length > 0) return own
 
   const left = reports.filter((report) => !report.wasStopped && !hasFailed(report))
   if (timeoutMs !== undefined) {
-    const culprits = findLaggards(evidence, difference)
+    const culprits = findAwaited(facts, difference)
     return [
       {
         kind: 'timeout',
         culprits,
-        headline: `timed out in ${timeoutMs}ms${describeLaggard(evidence, culprits)}`,
+        headline: `timed out in ${timeoutMs}ms${describeAwaited(facts, culprits)}`,
       },
     ]
   }
-  if (untold.length === 0 || left.length === 0) return findDeaths(untold)
-  const headline = `exited with status 0 while ${nameRanks(ranksOf(untold))} still needed it`
+  if (unreported.length === 0 || left.length === 0) return findDeaths(unreported)
+  const headline = `exited with status 0 while ${nameRanks(ranksOf(unreported))} still needed it`
   return [
     {
       kind: 'exit',
       culprits: ranksOf(left),
       headline,
-      details: [indent(lastWords(untold[0] as CopyReport).join('\n'))],
+      details: [indent(finalOutput(unreported[0] as ProgramReport).join('\n'))],
     },
   ]
 }
 
-function describeBystanders({ reports, scenes }: LaunchEvidence, culprits: number[]): string[] {
-  const textOf = (report: CopyReport): string => {
-    const line = lineOf(scenes.find(({ rank }) => rank === report.rank))
+function describeOtherRanks({ reports, stillRunning }: LaunchFacts, culprits: number[]): string[] {
+  const textOf = (report: ProgramReport): string => {
+    const line = lineOf(stillRunning.find(({ rank }) => rank === report.rank))
     return `${describeEnding(report)}${line ? ` at ${line}` : ''}${hasFailed(report) ? ', after losing a peer' : ''}`
   }
   const others = reports.filter(({ rank }) => !culprits.includes(rank))
   return groupBy(others, textOf).map(
-    (camp) => `On ${nameRanks(ranksOf(camp))} it ${textOf(camp[0])}.`,
+    (bucket) => `On ${nameRanks(ranksOf(bucket))} it ${textOf(bucket[0])}.`,
   )
 }
 
-function explain(evidence: LaunchEvidence, cases: ProgramCase[]): LaunchFailure | undefined {
-  const difference = findCallDifference(evidence.calls)
-  const causes = findCauses(evidence, cases, difference)
-  const missing = findMissingCases(evidence, cases)
-  const findings = [...findStrayLibraries(evidence), ...causes, ...missing]
-  const [first] = findings
+function explain(facts: LaunchFacts, cases: ProgramCase[]): LaunchFailure | undefined {
+  const difference = findCallDifference(facts.calls)
+  const causes = findCauses(facts, cases, difference)
+  const missing = findMissingCases(facts, cases)
+  const problems = [...findStrayLibraries(facts), ...causes, ...missing]
+  const [first] = problems
   if (!first) return undefined
 
-  const whole = evidence.command.join(' ').replaceAll('\n', ' ')
+  const whole = facts.command.join(' ').replaceAll('\n', ' ')
   const program = whole.length > LONGEST_COMMAND ? `${whole.slice(0, LONGEST_COMMAND)}…` : whole
-  const culprits = [...new Set(findings.flatMap((finding) => finding.culprits))]
+  const culprits = [...new Set(problems.flatMap((problem) => problem.culprits))]
   const lines = [
-    ...findings.flatMap(({ headline, details = [], culprits: ranks }, index) => [
+    ...problems.flatMap(({ headline, details = [], culprits: ranks }, index) => [
       index === 0 ? `${program} ${headline}` : `On ${nameRanks(ranks)} it ${headline}`,
       ...details,
     ]),
-    ...describeBystanders(evidence, culprits),
+    ...describeOtherRanks(facts, culprits),
     difference?.text,
-    describeLastCalls(evidence.calls),
-    ...describeScenes(evidence.scenes),
+    describeLastCalls(facts.calls),
+    ...describeStacks(facts.stillRunning),
   ]
   return {
     kind: first.kind,
     culprits,
     message: lines.filter(Boolean).join('\n'),
-    isFatal: findings.some(({ isFatal }) => isFatal),
+    isFatal: problems.some(({ isFatal }) => isFatal),
   }
 }
 
-/** One account of a launch, which leads with the copy that caused a failure. */
-export function judgeLaunch(evidence: LaunchEvidence): LaunchOutcome {
-  const { command, reports, timeoutMs } = evidence
+/** The outcome of a launch. Its message leads with the rank that caused the failure. */
+export function judgeLaunch(facts: LaunchFacts): LaunchOutcome {
+  const { command, reports, timeoutMs } = facts
   const cases = mergeCases(reports)
-  const failure = explain(evidence, cases)
+  const failure = explain(facts, cases)
   const copies = reports.map((report) => {
     const { rank, ending, wasStopped } = report
     const isBlocked = wasStopped || hasFailed(report)
@@ -252,7 +257,7 @@ export function judgeLaunch(evidence: LaunchEvidence): LaunchOutcome {
     failure,
     record: {
       command,
-      hasCases: evidence.hasCases,
+      hasCases: facts.hasCases,
       timedOut: timeoutMs !== undefined,
       copies,
       libraries,

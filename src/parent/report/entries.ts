@@ -5,7 +5,7 @@ import { describeSignature } from '../../shared/protocol/call-text.ts'
 import {
   CAPABILITY_NAMES,
   type Capabilities,
-  type CommunicatorSighting,
+  type CommunicatorInfo,
 } from '../../shared/protocol/facts.ts'
 import type { ErrorData, Verdict } from '../../shared/protocol/verdicts.ts'
 import type { ReportedError, ReportedGroup, ReportedRank, ReportedTest } from './types.ts'
@@ -63,9 +63,9 @@ export function reportRanks(
 }
 
 /** A group has a capability only if every member has. */
-function commonCapabilities(sightings: CommunicatorSighting[]): Capabilities {
+function commonCapabilities(infos: CommunicatorInfo[]): Capabilities {
   const entries = CAPABILITY_NAMES.map((name) => {
-    const values = sightings.map(({ capabilities }) => capabilities[name])
+    const values = infos.map(({ capabilities }) => capabilities[name])
     return [name, values.includes(false) ? false : values.includes('unknown') ? 'unknown' : true]
   })
   return Object.fromEntries(entries) as Capabilities
@@ -109,14 +109,14 @@ export function reportGroups(verdict: Verdict): ReportedGroup[] {
 }
 
 function ownGroups({ trace }: Verdict): ReportedGroup[] {
-  return (trace?.groups ?? []).flatMap(({ name, ranks, sightings }) => {
-    const [first] = sightings
-    const transports = [...new Set(sightings.flatMap((sighting) => sighting.transports))].sort()
+  return (trace?.groups ?? []).flatMap(({ name, ranks, infos }) => {
+    const [first] = infos
+    const transports = [...new Set(infos.flatMap((info) => info.transports))].sort()
     return first
       ? {
           name,
           ranks: [...ranks],
-          backend: { type: first.type, transports, capabilities: commonCapabilities(sightings) },
+          backend: { type: first.type, transports, capabilities: commonCapabilities(infos) },
         }
       : []
   })

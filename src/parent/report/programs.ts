@@ -38,7 +38,7 @@ export function describePrograms({ tests }: Report): string[] {
 export function describeCaseRanks({ ranks }: ProgramCase): string {
   return groupBy(ranks, ({ state }) => state)
     .sort(([left], [right]) => Number(right.state === 'fail') - Number(left.state === 'fail'))
-    .map((camp) => `${nameRanks(ranksOf(camp))} ${camp[0].state}`)
+    .map((bucket) => `${nameRanks(ranksOf(bucket))} ${bucket[0].state}`)
     .join(', ')
 }
 

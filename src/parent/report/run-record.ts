@@ -1,5 +1,5 @@
-import type { WorldFacts } from '../../shared/protocol/facts.ts'
 import { packageVersion } from '../../shared/package.ts'
+import type { WorldFacts } from '../../shared/protocol/facts.ts'
 import type { FileRecord, Unplaced } from './file-record.ts'
 import { type Failure, type Report, type ReportedRun, SCHEMA_VERSION } from './types.ts'
 import { WorldList } from './world-list.ts'

@@ -1,6 +1,6 @@
 import type { Attempt } from '../../shared/protocol/messages.ts'
-import { groupBy } from '../../shared/ranks.ts'
 import type { TaskResult, TaskShape, Verdict } from '../../shared/protocol/verdicts.ts'
+import { groupBy } from '../../shared/ranks.ts'
 import { Attempts } from '../verdicts/attempts.ts'
 import { amend } from '../verdicts/verdict.ts'
 import type { FileObserver } from './observer.ts'
@@ -19,7 +19,7 @@ interface Entry {
  * The one record of a file's results. It lives in the parent, so that a crash loses nothing that
  * was decided, and a test passes only through a verdict written here.
  */
-export class Ledger {
+export class FileResults {
   readonly #observer: FileObserver
   readonly #file: Entry
   readonly #entries = new Map<string, Entry>()
@@ -143,7 +143,7 @@ export class Ledger {
     return this.#entries.get(id)?.result?.state
   }
 
-  /** The ranks are gone. Charges `verdict`, if any, to whatever they were in. */
+  /** The ranks are gone. Records `verdict`, if any, for the test or hook that they were in. */
   interrupt(verdict: Verdict | undefined, startTime: number): void {
     if (verdict && this.current.type === 'test') this.endAttempt(verdict, startTime)
     else if (verdict && this.#isInBeforeAll) this.suiteReady(verdict)

@@ -2,15 +2,15 @@ import { tmpdir } from 'node:os'
 import type { Stream } from '../../shared/process/process-tree.ts'
 import { TemporaryFolder } from '../../shared/process/temporary-folder.ts'
 import type { HookName } from '../../shared/protocol/messages.ts'
-import { firstLine, messageOf } from '../../shared/text.ts'
 import type { Fault, TaskShape, Verdict } from '../../shared/protocol/verdicts.ts'
+import { firstLine, messageOf } from '../../shared/text.ts'
 import { amend, mergeOutcomes } from '../verdicts/verdict.ts'
-import { Ledger } from './file-results.ts'
+import { RanksLostError, setupFault } from '../world/ranks-lost.ts'
+import type { World, WorldListener } from '../world/world.ts'
+import { FileResults } from './file-results.ts'
 import { Lockstep } from './lockstep.ts'
-import { Loss, setupFault } from '../world/ranks-lost.ts'
 import type { FileObserver } from './observer.ts'
 import { OutputBudget, type RunAllowance } from './output-budget.ts'
-import type { World, WorldListener } from '../world/world.ts'
 
 /** Restarts in a row, with no test attempt ending soundly in between, before a file is given up. */
 export const MOST_RESTARTS = 20
@@ -23,15 +23,15 @@ export interface FileJob {
   onVitestMessage: WorldListener['onVitestMessage']
   /** Marks the tasks that have no part in this run. */
   select: (tasks: TaskShape[]) => TaskShape[]
-  /** Ranks that have started and are idle, and the order that sets them to work on the file. */
-  engage(listener: WorldListener, restarts: number): Promise<World>
+  /** Resolves to ranks that have been spawned, or kept from an earlier file, and are idle. */
+  startRanks(listener: WorldListener, restarts: number): Promise<World>
   begin(world: World): Promise<void>
   /** The ranks have finished the file, and may be kept or stopped. Resolves to a failure, if any. */
   dismiss(world: World): Promise<Verdict | undefined>
 }
 
 /** The file goes no further. `note` says why, on the tests that did not run. */
-interface Ending {
+interface Stop {
   note?: string
 }
 
@@ -40,14 +40,14 @@ export class FileRun implements WorldListener {
   readonly onVitestMessage: WorldListener['onVitestMessage']
 
   readonly #job: FileJob
-  readonly #ledger: Ledger
+  readonly #results: FileResults
   readonly #lockstep: Lockstep
   readonly #budget: OutputBudget
   /** It outlasts a restart of the ranks. */
   readonly #sharedDir = new TemporaryFolder('vitest-nccl-shared-')
   #world: World | undefined
   /** Fresh ranks, which start while the lost ones die: a GPU is slow to let a process go. */
-  #successor: Promise<World> | undefined
+  #nextWorld: Promise<World> | undefined
   #hook: { task: TaskShape; name: HookName } | undefined
   #restarts = 0
   #restartsInARow = 0
@@ -56,8 +56,8 @@ export class FileRun implements WorldListener {
   constructor(job: FileJob) {
     this.#job = job
     this.onVitestMessage = job.onVitestMessage
-    this.#ledger = new Ledger(job.file, job.observer)
-    this.#lockstep = new Lockstep(this.#ledger, job.observer, job.select)
+    this.#results = new FileResults(job.file, job.observer)
+    this.#lockstep = new Lockstep(this.#results, job.observer, job.select)
     this.#budget = new OutputBudget(job.allowance)
   }
 
@@ -67,28 +67,28 @@ export class FileRun implements WorldListener {
     try {
       note = await this.#runUntilDone()
     } catch (error) {
-      await this.#world?.bury()
+      await this.#world?.killAll()
       this.#failFile(setupFault(messageOf(error)))
     }
-    await (await this.#successor?.catch(() => undefined))?.bury()
+    await (await this.#nextWorld?.catch(() => undefined))?.killAll()
     this.#sharedDir.remove()
-    this.#ledger.close(note)
+    this.#results.close(note)
     await this.#job.observer.flushed()
   }
 
   /** Returns whether a test is running, which its ranks must then be told to stop. */
   cancel(): boolean {
     const world = this.#world
-    const isInTest = this.#ledger.current.type === 'test'
+    const isInTest = this.#results.current.type === 'test'
     this.#lockstep.isCancelled = true
-    if (world?.isStarting) world.lose(new Loss([], { isFinal: true }))
+    if (world?.isStarting) world.markLost(new RanksLostError([], { isFinal: true }))
     else if (isInTest) world?.cancelCalls()
     return isInTest
   }
 
   /** `origin` is the stack that `printConsoleTrace` asks for. */
   onLines(rank: number, stream: Stream, text: string, origin?: string): void {
-    const task = this.#ledger.current
+    const task = this.#results.current
     const admitted = this.#budget.admit(task.id, rank, text)
     if (admitted) this.#job.observer.output(task, rank, stream, admitted, origin)
   }
@@ -96,7 +96,7 @@ export class FileRun implements WorldListener {
   onHook(name: HookName | undefined): void {
     if (name === this.#hook?.name) return
     if (this.#hook) this.#job.observer.hook(this.#hook.task, this.#hook.name, 'end')
-    this.#hook = name && { task: this.#ledger.current, name }
+    this.#hook = name && { task: this.#results.current, name }
     if (this.#hook) this.#job.observer.hook(this.#hook.task, this.#hook.name, 'start')
   }
 
@@ -108,9 +108,9 @@ export class FileRun implements WorldListener {
   async #runUntilDone(): Promise<string | undefined> {
     for (; !this.#lockstep.isCancelled; this.#restarts++) {
       const needsBackend = (this.#world?.facts.ranks.length ?? 0) > 0
-      const world = await (this.#successor ?? this.#job.engage(this, this.#restarts))
-      this.#successor = undefined
-      const { soundAttempts } = this.#lockstep
+      const world = await (this.#nextWorld ?? this.#job.startRanks(this, this.#restarts))
+      this.#nextWorld = undefined
+      const { completedAttempts } = this.#lockstep
       this.#world = world
       this.#lockstep.isPastCollection = false
       this.#job.observer.worldStarted(world.facts)
@@ -119,37 +119,37 @@ export class FileRun implements WorldListener {
         await this.#job.begin(world)
         await this.#lockstep.drive(world)
         const failure = await this.#job.dismiss(world)
-        if (failure) this.#ledger.failFile(failure)
+        if (failure) this.#results.failFile(failure)
         return undefined
       } catch (error) {
-        if (!(error instanceof Loss)) throw error
-        world.lose(error)
+        if (!(error instanceof RanksLostError)) throw error
+        world.markLost(error)
         this.#restartsInARow =
-          this.#lockstep.soundAttempts > soundAttempts ? 0 : this.#restartsInARow + 1
-        this.#startSuccessor(world)
-        const ending = await this.#mourn(world)
-        if (ending) return ending.note
+          this.#lockstep.completedAttempts > completedAttempts ? 0 : this.#restartsInARow + 1
+        this.#startNextWorld(world)
+        const stop = await this.#recordFailure(world)
+        if (stop) return stop.note
       }
     }
     return undefined
   }
 
-  #startSuccessor({ plan, loss, isStarting, hasLostNode }: World): void {
+  #startNextWorld({ plan, lostError, isStarting, hasLostNode }: World): void {
     const { isCancelled, isPastCollection } = this.#lockstep
-    if (isCancelled || !isPastCollection || !this.#ledger.hasOtherTests) return
-    if (plan.isDebugging || loss?.isFinal || isStarting || hasLostNode) return
-    this.#successor = this.#job.engage(this, this.#restarts + 1)
-    this.#successor.catch(() => {})
+    if (isCancelled || !isPastCollection || !this.#results.hasOtherTests) return
+    if (plan.isDebugging || lostError?.isFinal || isStarting || hasLostNode) return
+    this.#nextWorld = this.#job.startRanks(this, this.#restarts + 1)
+    this.#nextWorld.catch(() => {})
   }
 
   /** Charges the loss to what was running. Resolves to nothing if fresh ranks should go on. */
-  async #mourn(world: World): Promise<Ending | undefined> {
+  async #recordFailure(world: World): Promise<Stop | undefined> {
     const { isCancelled, isPastCollection, tasks } = this.#lockstep
-    const faults = await world.bury()
+    const faults = await world.killAll()
     this.onHook(undefined)
     const judged = world.judge(faults, { isCancelled })
     const hasDied = faults.some(({ kind }) => kind === 'crash' || kind === 'exit')
-    const isFinal = world.loss?.isFinal === true
+    const isFinal = world.lostError?.isFinal === true
     const verdict = hasDied || isFinal ? judged : amend(judged, 'The ranks were killed.')
 
     // A death while starting may be chance, so it gets one more try. Anything else would recur.
@@ -157,18 +157,18 @@ export class FileRun implements WorldListener {
     const isSecondDeath = wasStarting && hasDied && this.#hasDiedStarting && !world.hasLostNode
     this.#hasDiedStarting = wasStarting && hasDied
     const isCharged = (judged.isFault || isCancelled) && !isSecondDeath
-    this.#ledger.interrupt(isCharged ? verdict : undefined, world.roundStartTime)
+    this.#results.interrupt(isCharged ? verdict : undefined, world.roundStartTime)
     await this.#job.observer.flushed()
 
     if (this.#lockstep.isCancelled) return {}
     if (world.hasLostNode) return { note: 'not run: a node was lost' }
     if (isSecondDeath) {
       const again = `fresh ranks died while starting too. ${firstLine(verdict.errors[0]?.message ?? '')}`
-      if (!tasks) this.#ledger.amendFileFailure(`Then ${again}`)
+      if (!tasks) this.#results.amendFileFailure(`Then ${again}`)
       return { note: `not run: ${again}` }
     }
     if (isFinal || (wasStarting && !hasDied)) return { note: 'not run: the world could not start' }
-    if (tasks && !this.#ledger.hasWork) return {}
+    if (tasks && !this.#results.hasWork) return {}
     if (this.#restartsInARow < MOST_RESTARTS) return undefined
     const message = `The ranks were lost ${MOST_RESTARTS} times in a row, so the rest of the file was not run.`
     this.#failFile({ kind: 'setup', ranks: [], error: { name: 'RestartLimitError', message } })
@@ -176,6 +176,6 @@ export class FileRun implements WorldListener {
   }
 
   #failFile(fault: Fault): void {
-    this.#ledger.failFile(mergeOutcomes({ worldSize: 0, outcomes: new Map(), faults: [fault] }))
+    this.#results.failFile(mergeOutcomes({ worldSize: 0, outcomes: new Map(), faults: [fault] }))
   }
 }

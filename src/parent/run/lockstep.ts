@@ -1,15 +1,15 @@
 import { setTimeout as sleep } from 'node:timers/promises'
-import type { Answer, Arrival } from '../../shared/protocol/messages.ts'
-import { nameRanks, type NonEmpty } from '../../shared/ranks.ts'
+import type { Arrival, SyncReply } from '../../shared/protocol/messages.ts'
 import type { Fault, TaskShape, Verdict } from '../../shared/protocol/verdicts.ts'
+import { type NonEmpty, nameRanks } from '../../shared/ranks.ts'
 import { compareCollections, compareWithFirstCollection } from '../verdicts/collections.ts'
 import { mergeSnapshots } from '../verdicts/snapshots.ts'
 import { amend } from '../verdicts/verdict.ts'
 import { findDivergence } from '../world/barrier.ts'
-import type { Ledger } from './file-results.ts'
-import { Loss } from '../world/ranks-lost.ts'
-import type { FileObserver } from './observer.ts'
+import { RanksLostError } from '../world/ranks-lost.ts'
 import type { World } from '../world/world.ts'
+import type { FileResults } from './file-results.ts'
+import type { FileObserver } from './observer.ts'
 
 const BETWEEN_TASKS = 'the runner, between tests and hooks'
 const NOT_RUN: Verdict = {
@@ -22,47 +22,51 @@ const NOT_RUN: Verdict = {
 }
 const AGREED: Verdict = { ...NOT_RUN, state: 'pass' }
 
-/** Walks one file's ranks from meeting to meeting, and writes each verdict into the ledger. */
+/** Takes one file's ranks from sync point to sync point, and records each verdict. */
 export class Lockstep {
   isCancelled = false
   /** How many test attempts have ended with the ranks still fit. */
-  soundAttempts = 0
+  completedAttempts = 0
   /** What the first ranks collected. */
   tasks: TaskShape[] | undefined
   /** The present ranks have collected the file. */
   isPastCollection = false
 
-  readonly #ledger: Ledger
+  readonly #results: FileResults
   readonly #observer: FileObserver
   readonly #select: (tasks: TaskShape[]) => TaskShape[]
   #isCollectionSound = true
 
-  constructor(ledger: Ledger, observer: FileObserver, select: (tasks: TaskShape[]) => TaskShape[]) {
+  constructor(
+    results: FileResults,
+    observer: FileObserver,
+    select: (tasks: TaskShape[]) => TaskShape[],
+  ) {
     this.#select = select
-    this.#ledger = ledger
+    this.#results = results
     this.#observer = observer
   }
 
-  /** Returns when the ranks have finished the file. Rejects with a `Loss` if they cannot. */
+  /** Returns when the ranks have finished the file. Rejects with a `RanksLostError` if they cannot. */
   async drive(world: World): Promise<void> {
     for (;;) {
       const arrivals = await world.gather()
-      const divergence = findDivergence(arrivals, (id) => this.#ledger.nameOf(id))
-      if (divergence) throw new Loss([divergence])
+      const divergence = findDivergence(arrivals, (id) => this.#results.nameOf(id))
+      if (divergence) throw new RanksLostError([divergence])
       if (arrivals[0].point === 'finished') return this.#chargeFile(world.judge())
 
       const answer = await this.#answer(world, arrivals)
-      if (arrivals.some(({ outcome }) => outcome.unfit)) {
+      if (arrivals.some(({ outcome }) => outcome.restartReason)) {
         world.closeRound()
-        throw new Loss()
+        throw new RanksLostError()
       }
-      await world.release(answer, BETWEEN_TASKS, { needsGroups: this.#ledger.isInsideFile })
+      await world.release(answer, BETWEEN_TASKS, { needsGroups: this.#results.isInsideFile })
     }
   }
 
-  async #answer(world: World, arrivals: NonEmpty<Arrival>): Promise<Answer> {
+  async #answer(world: World, arrivals: NonEmpty<Arrival>): Promise<SyncReply> {
     const [arrival] = arrivals
-    const ledger = this.#ledger
+    const results = this.#results
     switch (arrival.point) {
       case 'collected':
         this.#collect(
@@ -71,18 +75,18 @@ export class Lockstep {
         )
         return { state: 'pass' }
       case 'suiteEnter':
-        return { state: ledger.enterSuite(arrival.id, this.#judgeEntry(world)) ? 'pass' : 'skip' }
+        return { state: results.enterSuite(arrival.id, this.#judgeEntry(world)) ? 'pass' : 'skip' }
       case 'suiteReady': {
         const verdict = this.#judge(world, arrivals)
-        ledger.suiteReady(verdict)
+        results.suiteReady(verdict)
         return { state: verdict.state }
       }
       case 'suiteExit':
-        ledger.exitSuite(this.#judge(world, arrivals))
+        results.exitSuite(this.#judge(world, arrivals))
         world.forgetPrograms()
         return { state: 'pass' }
       case 'testEnter':
-        return this.#answerTest(arrival.id, ledger.enterTest(arrival.id, this.#judgeEntry(world)))
+        return this.#answerTest(arrival.id, results.enterTest(arrival.id, this.#judgeEntry(world)))
       case 'testExit':
         return this.#enterNext(
           this.#answerTest(arrival.id, await this.#endAttempt(world, arrivals)),
@@ -112,7 +116,7 @@ export class Lockstep {
         : (compareCollections(byRank) ??
           (this.tasks && compareWithFirstCollection(this.tasks, first)))
     const verdict = fault ? world.judge([fault]) : imported
-    if (!this.tasks) this.#ledger.adopt(this.#select(first))
+    if (!this.tasks) this.#results.adopt(this.#select(first))
     this.tasks ??= first
     this.isPastCollection = true
     this.#isCollectionSound = verdict.state !== 'fail'
@@ -120,7 +124,7 @@ export class Lockstep {
   }
 
   #chargeFile(verdict: Verdict): void {
-    if (verdict.state === 'fail') this.#ledger.failFile(verdict)
+    if (verdict.state === 'fail') this.#results.failFile(verdict)
   }
 
   #judgeEntry(world: World): Verdict {
@@ -129,47 +133,48 @@ export class Lockstep {
 
   #judge(world: World, arrivals: Arrival[], faults: Fault[] = []): Verdict {
     const verdict = world.judge(faults, { isCancelled: this.isCancelled })
-    const unfit = arrivals.flatMap(({ outcome }, rank) =>
-      outcome.unfit ? { rank, reason: outcome.unfit } : [],
+    const restartReason = arrivals.flatMap(({ outcome }, rank) =>
+      outcome.restartReason ? { rank, reason: outcome.restartReason } : [],
     )
-    const reason = unfit[0]?.reason
+    const reason = restartReason[0]?.reason
     if (!reason) return verdict
     return amend(
       verdict,
-      `The ranks were killed, because on ${nameRanks(unfit.map(({ rank }) => rank))} ${reason}.`,
+      `The ranks were killed, because on ${nameRanks(restartReason.map(({ rank }) => rank))} ${reason}.`,
     )
   }
 
-  async #endAttempt(world: World, arrivals: Arrival[]): Promise<Answer['attempt']> {
-    const { retry } = this.#ledger.current
+  async #endAttempt(world: World, arrivals: Arrival[]): Promise<SyncReply['attempt']> {
+    const { retry } = this.#results.current
     const verdict = this.#judge(world, arrivals)
-    const next = this.#ledger.endAttempt(verdict, world.roundStartTime)
+    const next = this.#results.endAttempt(verdict, world.roundStartTime)
     world.forgetPrograms()
     world.closeRound()
-    if (!arrivals.some(({ outcome }) => outcome.unfit)) this.soundAttempts++
+    if (!arrivals.some(({ outcome }) => outcome.restartReason)) this.completedAttempts++
     if (!next)
-      await (this.#ledger.stateOf(arrivals[0]?.id ?? '') === 'fail'
+      await (this.#results.stateOf(arrivals[0]?.id ?? '') === 'fail'
         ? this.#observer.flushed()
         : undefined)
-    else if (this.isCancelled) this.#ledger.abandonTest()
+    else if (this.isCancelled) this.#results.abandonTest()
     else if (next.retry > 0 && retry.delay > 0) await sleep(retry.delay)
-    return this.#ledger.current.type === 'test' ? next : undefined
+    return this.#results.current.type === 'test' ? next : undefined
   }
 
-  /** Only after a plain pass. Anything else may end the run, or need work that must not be charged to the next test. */
-  #enterNext(answer: Answer, world: World, arrivals: NonEmpty<Arrival>): Answer {
-    const wishes = arrivals.map((each) =>
-      each.point === 'testExit' && !each.outcome.unfit ? each.next : undefined,
+  /** Saves a sync, after a plain pass alone: anything else may end the run, or need communicators reopened first. */
+  #enterNext(answer: SyncReply, world: World, arrivals: NonEmpty<Arrival>): SyncReply {
+    const requests = arrivals.map((each) =>
+      each.point === 'testExit' && !each.outcome.restartReason ? each.next : undefined,
     )
-    const [id] = wishes
-    const isPlain = answer.state === 'pass' && !answer.attempt && !this.isCancelled && world.isTidy
-    if (!id || !isPlain || wishes.some((wish) => wish !== id)) return answer
-    const { state, attempt } = this.#answerTest(id, this.#ledger.enterTest(id, AGREED))
+    const [id] = requests
+    const isPlain =
+      answer.state === 'pass' && !answer.attempt && !this.isCancelled && world.hasNothingToRecycle
+    if (!id || !isPlain || requests.some((request) => request !== id)) return answer
+    const { state, attempt } = this.#answerTest(id, this.#results.enterTest(id, AGREED))
     return { ...answer, entered: { id, state, attempt } }
   }
 
-  #answerTest(id: string, attempt: Answer['attempt']): Answer {
-    const state = this.#ledger.stateOf(id)
+  #answerTest(id: string, attempt: SyncReply['attempt']): SyncReply {
+    const state = this.#results.stateOf(id)
     return { attempt, state: state === 'pass' || state === 'fail' ? state : 'skip' }
   }
 }

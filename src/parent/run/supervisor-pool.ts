@@ -8,7 +8,7 @@ const LOOK_EVERY_MS = 250
  * The supervisors of one project that keeps its ranks. Vitest starts as many workers as it has
  * cores for, and a worker whose ranks could get no GPU does better to wait for a set that has one.
  */
-export class Stable {
+export class SupervisorPool {
   readonly #onFailure: (verdict: Verdict) => void
   readonly #all = new Set<Supervisor>()
   readonly #idle: Supervisor[] = []

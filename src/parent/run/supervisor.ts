@@ -1,19 +1,19 @@
-import { WorldLease } from '../placement/world-lease.ts'
-import type { Verdict } from '../../shared/protocol/verdicts.ts'
 import type { WorldSize } from '../../shared/options/types.ts'
-import { type FileJob, FileRun } from './file-run.ts'
-import { Loss } from '../world/ranks-lost.ts'
+import type { Verdict } from '../../shared/protocol/verdicts.ts'
+import { WorldLease } from '../placement/world-lease.ts'
+import { RanksLostError } from '../world/ranks-lost.ts'
 import { World, type WorldListener } from '../world/world.ts'
 import { planWorld, type WorldPlan, type WorldRequest } from '../world/world-plan.ts'
+import { type FileJob, FileRun } from './file-run.ts'
 
-/** The messages of Vitest's worker protocol, which only the pool can word. */
+/** The messages of Vitest's worker protocol. They are opaque here: parent/vitest/ builds them. */
 export interface WorkerScript {
   start(rank: number, env: NodeJS.ProcessEnv): unknown
   run: unknown
   stop: unknown
 }
 
-export interface FileOrder
+export interface FileRequest
   extends Pick<FileJob, 'file' | 'observer' | 'allowance' | 'onVitestMessage' | 'select'> {
   prepare(): Promise<{ request: WorldRequest; size: WorldSize }>
   script: WorkerScript
@@ -23,7 +23,7 @@ export interface FileOrder
   startKey: string
 }
 
-interface Held {
+interface CurrentRanks {
   world: World
   kind: string
   stopMessage: unknown
@@ -32,7 +32,7 @@ interface Held {
 
 function capacityOf({ machines }: WorldPlan): number {
   return Math.min(
-    ...machines.map(({ placement: { candidates, count } }) =>
+    ...machines.map(({ assignment: { candidates, count } }) =>
       Math.floor(candidates.length / count),
     ),
   )
@@ -46,7 +46,7 @@ export class Supervisor {
 
   readonly #onPlanned: (capacity: number) => void
   #lease = new WorldLease()
-  #held: Held | undefined
+  #current: CurrentRanks | undefined
   #run: FileRun | undefined
 
   /** `onPlanned` hears how many worlds like each new one could hold GPUs at once. */
@@ -54,21 +54,21 @@ export class Supervisor {
     this.#onPlanned = onPlanned
   }
 
-  async runFile(order: FileOrder): Promise<void> {
+  async runFile(job: FileRequest): Promise<void> {
     // Ranks that died or froze while they rested did so in no test.
-    if (this.isStale && !(await this.#held?.world.isResponsive())) await this.#bury()
+    if (this.isStale && !(await this.#current?.world.isResponsive())) await this.#killAll()
     this.#run = new FileRun({
-      ...order,
-      engage: (listener, restarts) => this.#engage(order, listener, restarts),
-      begin: (world) => this.#begin(world, order.script.run),
+      ...job,
+      startRanks: (listener, restarts) => this.#startRanks(job, listener, restarts),
+      begin: (world) => this.#begin(world, job.script.run),
       // Kept ranks would hold their GPUs for the whole run.
       dismiss: async (world) =>
-        order.keepRanks && !(await this.isInTheWay()) ? undefined : this.#shutDown(world),
+        job.keepRanks && !(await this.isInTheWay()) ? undefined : this.#shutDown(world),
     })
     if (this.isKilled) this.#run.cancel()
     await this.#run.run()
     this.#run = undefined
-    if (this.#held?.world.loss) this.#forgetRanks()
+    if (this.#current?.world.lostError) this.#forgetRanks()
   }
 
   isInTheWay(): Promise<boolean> {
@@ -82,18 +82,18 @@ export class Supervisor {
 
   /** `message` tells the ranks to stop a running test. */
   cancel(message: unknown): void {
-    if (this.#run?.cancel()) this.#held?.world.tellVitest(() => message)
+    if (this.#run?.cancel()) this.#current?.world.tellVitest(() => message)
   }
 
   /** Stops any ranks that were kept. Resolves to what went wrong in doing so. */
   async stop(): Promise<Verdict | undefined> {
-    const world = this.#held?.world
+    const world = this.#current?.world
     if (!world) return undefined
     try {
       return await this.#shutDown(world)
     } catch (error) {
-      if (!(error instanceof Loss)) throw error
-      return world.judge(await world.bury())
+      if (!(error instanceof RanksLostError)) throw error
+      return world.judge(await world.killAll())
     } finally {
       this.#forgetRanks()
     }
@@ -102,13 +102,13 @@ export class Supervisor {
   async kill(): Promise<void> {
     this.isKilled = true
     this.#run?.cancel()
-    await this.#bury()
+    await this.#killAll()
   }
 
-  async #engage(order: FileOrder, listener: WorldListener, restarts: number): Promise<World> {
-    const { request, size } = await order.prepare()
-    const kept = restarts === 0 ? this.#held : undefined
-    const kind = `${size} ${request.isListing} ${order.startKey}`
+  async #startRanks(job: FileRequest, listener: WorldListener, restarts: number): Promise<World> {
+    const { request, size } = await job.prepare()
+    const kept = restarts === 0 ? this.#current : undefined
+    const kind = `${size} ${request.isListing} ${job.startKey}`
     const wasStale = this.isStale
     this.isStale = false
     if (kept) kept.world.listener = listener
@@ -125,18 +125,18 @@ export class Supervisor {
     const plan = await planWorld(request, size)
     const world = new World(plan, this.#lease, listener, restarts)
     this.#onPlanned(capacityOf(plan))
-    this.#held = { world, kind, stopMessage: order.script.stop, hasStarted: false }
-    if (this.isKilled) world.lose(new Loss([], { isFinal: true }))
-    world.tellVitest((rank) => order.script.start(rank, plan.environments[rank]?.env ?? {}))
+    this.#current = { world, kind, stopMessage: job.script.stop, hasStarted: false }
+    if (this.isKilled) world.markLost(new RanksLostError([], { isFinal: true }))
+    world.tellVitest((rank) => job.script.start(rank, plan.environments[rank]?.env ?? {}))
     return world
   }
 
   async #begin(world: World, runMessage: unknown): Promise<void> {
-    if (this.#held?.hasStarted === false) {
+    if (this.#current?.hasStarted === false) {
       await world.gather()
       const { errors, cause } = world.judge()
       if (cause) throw new Error(errors.map(({ message }) => message).join('\n'))
-      this.#held.hasStarted = true
+      this.#current.hasStarted = true
     }
     await world.release({ state: 'pass' }, 'the import of the file', { needsGroups: false })
     world.tellVitest(() => runMessage)
@@ -144,21 +144,21 @@ export class Supervisor {
 
   async #shutDown(world: World): Promise<Verdict | undefined> {
     await world.release({ state: 'pass' }, 'its shutdown', { needsGroups: false })
-    world.tellVitest(() => this.#held?.stopMessage)
+    world.tellVitest(() => this.#current?.stopMessage)
     await world.gather()
     const verdict = world.judge()
-    await world.letGo()
-    await world.bury()
+    await world.askToExit()
+    await world.killAll()
     return verdict.state === 'fail' ? verdict : undefined
   }
 
-  async #bury(): Promise<void> {
-    await this.#held?.world.bury()
+  async #killAll(): Promise<void> {
+    await this.#current?.world.killAll()
     this.#forgetRanks()
   }
 
   #forgetRanks(): void {
-    this.#held = undefined
+    this.#current = undefined
     this.#lease.release()
     this.#lease = new WorldLease()
   }

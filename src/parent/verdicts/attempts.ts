@@ -1,11 +1,11 @@
 import type { Attempt } from '../../shared/protocol/messages.ts'
-import { ranksOf } from '../../shared/ranks.ts'
 import type {
   ErrorData,
   JudgedAttempt,
   TaskShape,
   Verdict,
 } from '../../shared/protocol/verdicts.ts'
+import { ranksOf } from '../../shared/ranks.ts'
 import { labelError, withoutLabel } from './error-merge.ts'
 
 /** `test.fails` turns the merged verdict over, unless the parent had to step in. */

@@ -1,6 +1,6 @@
-import { dissenters, groupBy, nameRanks, ranksOf } from '../../shared/ranks.ts'
-import { indentedTable } from '../../shared/text.ts'
 import type { Fault, TaskShape } from '../../shared/protocol/verdicts.ts'
+import { groupBy, minorityRanks, nameRanks, ranksOf } from '../../shared/ranks.ts'
+import { indentedTable } from '../../shared/text.ts'
 
 /** One line for a task. `skip` is left out: a rank may skip alone. */
 function describeShape(task: TaskShape | undefined): string {
@@ -48,17 +48,17 @@ function collectionFault(ranks: number[], message: string): Fault {
 export function compareCollections(byRank: readonly (readonly TaskShape[])[]): Fault | undefined {
   const index = firstDifference(byRank)
   if (index === undefined) return undefined
-  const camps = groupBy(
+  const buckets = groupBy(
     byRank.map((tasks, rank) => ({ rank, tasks })),
     ({ tasks }) => `${tasks[index]?.id} ${describeShape(tasks[index])}`,
   )
   const difference = table(
-    camps.map(([{ tasks }]) => tasks),
-    camps.map((camp) => nameRanks(ranksOf(camp))),
+    buckets.map(([{ tasks }]) => tasks),
+    buckets.map((bucket) => nameRanks(ranksOf(bucket))),
     index,
   )
   return collectionFault(
-    dissenters(camps),
+    minorityRanks(buckets),
     `The ranks collected different tests. The first difference:\n${difference}\n` +
       'Define the same tests on every rank, and branch on the rank inside them.',
   )

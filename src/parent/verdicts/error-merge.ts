@@ -1,7 +1,5 @@
 import { deadlockCulprits, describeDeadlock } from '../../shared/protocol/call-text.ts'
 import type { Deadlock } from '../../shared/protocol/calls.ts'
-import { groupBy, nameRanks, type NonEmpty, ranksOf } from '../../shared/ranks.ts'
-import { show } from '../../shared/text.ts'
 import {
   CAUSE_KINDS,
   type CauseKind,
@@ -9,6 +7,8 @@ import {
   type Fault,
   type RawError,
 } from '../../shared/protocol/verdicts.ts'
+import { groupBy, type NonEmpty, nameRanks, ranksOf } from '../../shared/ranks.ts'
+import { show } from '../../shared/text.ts'
 
 export interface RankError {
   rank: number
@@ -58,7 +58,7 @@ export function labelError(error: ErrorData, ranks: number[]): ErrorData {
 }
 
 /** Whether the referee raised this, as opposed to a test that borrowed the name. */
-function isFinding({ name, code, culprits }: ErrorData): boolean {
+function namesCulprits({ name, code, culprits }: ErrorData): boolean {
   const isKnown =
     (name === 'CallMismatchError' && code === 'ERR_CALL_MISMATCH') ||
     (name === 'DeadlockError' && code === 'ERR_DEADLOCK') ||
@@ -67,7 +67,7 @@ function isFinding({ name, code, culprits }: ErrorData): boolean {
 }
 
 function sameness({ error }: RankError): string {
-  if (!isFinding(error))
+  if (!namesCulprits(error))
     return JSON.stringify([error.name, error.message, error.diff, framesOf(error)])
   // Ranks that reach a deadlock at different times each see part of it.
   return error.name === 'DeadlockError' ? `deadlock ${String(error.culprits)}` : error.message
@@ -93,7 +93,7 @@ function kindOf(error: ErrorData): CauseKind {
 
 function mergeGroup(group: NonEmpty<RankError>): Fault {
   const [{ error }] = group
-  if (!isFinding(error)) return { kind: kindOf(error), ranks: ranksOf(group), error }
+  if (!namesCulprits(error)) return { kind: kindOf(error), ranks: ranksOf(group), error }
 
   const ranks = error.culprits as number[]
   // The code frame should show the culprit's line, and the message already tells the other facts.

@@ -13,9 +13,9 @@ export function compareNodes(ranks: RankFacts[], chosen: string[]): string[] {
       .map((name): (typeof readers)[number] => [name, ({ env }) => env[name]]),
   ]
   return readers.flatMap(([subject, read]) => {
-    const camps = groupBy(nodes, read).map(
-      (camp) => `${read(camp[0]) ?? 'not set'} on ${camp.map(({ host }) => host).join(', ')}`,
+    const buckets = groupBy(nodes, read).map(
+      (bucket) => `${read(bucket[0]) ?? 'not set'} on ${bucket.map(({ host }) => host).join(', ')}`,
     )
-    return camps.length > 1 ? `The nodes differ in ${subject}: ${camps.join('; ')}.` : []
+    return buckets.length > 1 ? `The nodes differ in ${subject}: ${buckets.join('; ')}.` : []
   })
 }

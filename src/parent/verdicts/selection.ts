@@ -1,5 +1,5 @@
-import { groupBy } from '../../shared/ranks.ts'
 import type { LeftOut, TaskShape } from '../../shared/protocol/verdicts.ts'
+import { groupBy } from '../../shared/ranks.ts'
 
 /**
  * Marks the tests that `rule` leaves out, and the suites that then have nothing to run, whose hooks

@@ -1,7 +1,7 @@
 import type { SharedSnapshot } from '../../shared/protocol/messages.ts'
-import { dissenters, groupBy, nameRanks, ranksOf } from '../../shared/ranks.ts'
-import { indentedTable, show } from '../../shared/text.ts'
 import type { Fault } from '../../shared/protocol/verdicts.ts'
+import { groupBy, minorityRanks, nameRanks, ranksOf } from '../../shared/ranks.ts'
+import { indentedTable, show } from '../../shared/text.ts'
 
 /** The writes on which the ranks agree, once each, and a fault for each on which they do not. */
 export function mergeSnapshots(byRank: readonly SharedSnapshot[][]): {
@@ -14,18 +14,21 @@ export function mergeSnapshots(byRank: readonly SharedSnapshot[][]): {
   for (const group of groupBy(all, ({ snapshot }) => snapshot.place)) {
     const pending = group.find(({ snapshot }) => snapshot.write)?.snapshot
     if (!pending) continue
-    const camps = groupBy(group, ({ snapshot }) => snapshot.content)
-    if (camps.length === 1) {
+    const buckets = groupBy(group, ({ snapshot }) => snapshot.content)
+    if (buckets.length === 1) {
       writes.push(pending)
       continue
     }
-    const rows = camps.map((camp) => [nameRanks(ranksOf(camp)), show(camp[0].snapshot.content)])
+    const rows = buckets.map((bucket) => [
+      nameRanks(ranksOf(bucket)),
+      show(bucket[0].snapshot.content),
+    ])
     const message =
       `The ${pending.kind} snapshot at ${pending.place} was not written, because the ranks hold different values:\n` +
       `${indentedTable(rows)}\nUse toMatchSnapshot(), which keeps a file for each rank.`
     faults.push({
       kind: 'assertion',
-      ranks: dissenters(camps),
+      ranks: minorityRanks(buckets),
       error: { name: 'SnapshotError', message },
     })
   }

@@ -1,4 +1,3 @@
-import { nameRanks, range, ranksOf } from '../../shared/ranks.ts'
 import type {
   ErrorData,
   Fault,
@@ -7,9 +6,10 @@ import type {
   RankVerdict,
   Verdict,
 } from '../../shared/protocol/verdicts.ts'
+import { nameRanks, range, ranksOf } from '../../shared/ranks.ts'
 import { labelError, mergeErrors, normalizeError, type RankError, reword } from './error-merge.ts'
 
-export interface Evidence {
+export interface RoundOutcomes {
   worldSize: number
   /** In the order in which the ranks were first heard to fail, then the rest. Dead ranks lack one. */
   outcomes: ReadonlyMap<number, Outcome>
@@ -29,7 +29,7 @@ function ownErrors(outcome: Outcome): ErrorData[] {
   return errors.length > 0 ? errors : [plainError('It failed without giving an error.')]
 }
 
-/** Sets aside the errors that only echo a fault. Vitest's own timeout lends its stack. */
+/** Drops the errors that a timeout or a crash caused. Vitest's own timeout error lends its stack. */
 function explain(
   errors: RankError[],
   faults: readonly Fault[],
@@ -37,14 +37,14 @@ function explain(
   const isTimeout = ({ error }: RankError): boolean => VITEST_TIMEOUT.test(error.message)
   const hasTimedOut = faults.some(({ kind }) => kind === 'timeout')
   const hasDied = faults.some(({ kind }) => kind === 'crash' || kind === 'exit')
-  const isEcho = (entry: RankError): boolean =>
+  const isSideEffect = (entry: RankError): boolean =>
     (hasTimedOut && isTimeout(entry)) ||
     (hasDied &&
       entry.error.name === 'NcclError' &&
       !faults.some(({ ranks }) => ranks.includes(entry.rank)))
   const timeout = errors.find(isTimeout)?.error
   return {
-    errors: errors.filter((entry) => !isEcho(entry)),
+    errors: errors.filter((entry) => !isSideEffect(entry)),
     faults: faults.map((fault) =>
       fault.kind === 'timeout' && timeout
         ? { ...fault, error: reword(fault.error, fault.error.message, timeout) }
@@ -70,11 +70,11 @@ function skipNote(outcomes: ReadonlyMap<number, Outcome>, worldSize: number): st
  * One verdict from what every rank said and what the parent saw. It goes by states, not by
  * errors, and passes only when every rank has said that it passed.
  */
-export function mergeOutcomes({ worldSize, outcomes, ...evidence }: Evidence): Verdict {
+export function mergeOutcomes({ worldSize, outcomes, ...round }: RoundOutcomes): Verdict {
   const reported = [...outcomes].flatMap(([rank, outcome]) =>
     ownErrors(outcome).map((error) => ({ rank, error })),
   )
-  const { errors, faults } = explain(reported, evidence.faults)
+  const { errors, faults } = explain(reported, round.faults)
   const failures = [...mergeErrors(errors), ...faults]
 
   const silent = range(worldSize).filter(

@@ -1,5 +1,5 @@
 import type { Vitest } from 'vitest/node'
-import type { Cluster, ClusterOrder } from '../cluster/cluster.ts'
+import type { Cluster, ClusterRequest } from '../cluster/cluster.ts'
 
 /** The clusters of one Vitest. Projects that describe the same one share its agents. */
 export class Clusters {
@@ -10,13 +10,13 @@ export class Clusters {
     this.#vitest = vitest
   }
 
-  get(order: ClusterOrder): Promise<Cluster> {
-    const key = JSON.stringify(order.settings)
+  get(request: ClusterRequest): Promise<Cluster> {
+    const key = JSON.stringify(request.settings)
     if (this.#bySettings.size === 0) this.#vitest.onClose(() => this.#close(() => true))
     // Most runs have none, and need not load TLS.
     const cluster =
       this.#bySettings.get(key) ??
-      import('../cluster/cluster.ts').then((module) => new module.Cluster(order))
+      import('../cluster/cluster.ts').then((module) => new module.Cluster(request))
     this.#bySettings.set(key, cluster)
     return cluster
   }

@@ -5,9 +5,9 @@ import type { Stream } from '../../shared/process/process-tree.ts'
 import type { WorldFacts } from '../../shared/protocol/facts.ts'
 import type { HookName } from '../../shared/protocol/messages.ts'
 import type { TaskResult, TaskShape } from '../../shared/protocol/verdicts.ts'
+import type { FileRecord } from '../report/file-record.ts'
 import type { FileObserver } from '../run/observer.ts'
 import type { Relay } from './relay.ts'
-import type { FileRecord } from '../report/file-record.ts'
 import { toVitestMeta, toVitestResult } from './task-results.ts'
 
 /** The file as Vitest would queue it. A rank may die before it can say anything. */

@@ -1,33 +1,33 @@
 import type { Vitest } from 'vitest/node'
 import { ensureBinaries, findPackagedBinaries } from '../../shared/addon/ensure.ts'
-import { checkIsShared } from '../cluster/shared-files.ts'
-import { localSite } from '../placement/host.ts'
 import { defaultStartTimeout } from '../../shared/options/resolve.ts'
 import type { Settings } from '../../shared/options/types.ts'
+import { checkIsShared } from '../cluster/shared-files.ts'
+import { localHost } from '../placement/host.ts'
 import { probeSettingFor, type WorldRequest } from '../world/world-plan.ts'
 import { RunState } from './run-state.ts'
 
 /** Where a file's ranks can run: on this machine, or on the nodes of the project's cluster. */
-export async function findSites(
+export async function findHosts(
   vitest: Vitest,
   settings: Settings,
   filepath: string,
-): Promise<Pick<WorldRequest, 'sites' | 'sharedFolder'>> {
+): Promise<Pick<WorldRequest, 'hosts' | 'sharedFolder'>> {
   const announce = (message: string): void => vitest.logger.warn(`[nccl] ${message}`)
   const binaries = await ensureBinaries(announce)
-  if (!settings.cluster) return { sites: [localSite(binaries, announce)], sharedFolder: undefined }
+  if (!settings.cluster) return { hosts: [localHost(binaries, announce)], sharedFolder: undefined }
 
   const { clusters, outputDir } = RunState.of(vitest)
   const cluster = await clusters.get({
     settings: settings.cluster,
-    keeper: binaries.keeper,
+    reaper: binaries.reaper,
     outputDir,
     startTimeoutMs: settings.startTimeout ?? defaultStartTimeout(1),
     announce,
   })
-  const sites = await cluster.sites()
-  await checkIsShared(sites, filepath)
-  return { sites, sharedFolder: cluster.folder }
+  const hosts = await cluster.hosts()
+  await checkIsShared(hosts, filepath)
+  return { hosts, sharedFolder: cluster.folder }
 }
 
 /** Asks the driver for its GPUs while Vitest is still starting. The first file finds the answer waiting. */
@@ -36,9 +36,9 @@ export function lookAhead(settings: Settings, configured: NodeJS.ProcessEnv | un
     settings.backend !== 'host' && !settings.cluster && !process.argv.includes('list')
   const binaries = isWorthIt ? findPackagedBinaries() : undefined
   if (!binaries) return
-  const site = localSite(binaries, () => {})
-  void site.ask(
+  const host = localHost(binaries, () => {})
+  void host.ask(
     'findGpus',
-    probeSettingFor({ settings, inheritedEnv: { ...process.env, ...configured } }, site),
+    probeSettingFor({ settings, inheritedEnv: { ...process.env, ...configured } }, host),
   )
 }

@@ -1,10 +1,10 @@
 import { relative } from 'node:path'
 import type { Reporter, TestModule, TestRunEndReason, Vitest } from 'vitest/node'
 import type { RawError } from '../../shared/protocol/verdicts.ts'
-import { normalizeError } from '../verdicts/error-merge.ts'
 import { reportError } from '../report/entries.ts'
 import { appendJobSummary } from '../report/job-summary.ts'
 import { summarize } from '../report/terminal.ts'
+import { normalizeError } from '../verdicts/error-merge.ts'
 import { RunState } from './run-state.ts'
 import type { NcclMeta } from './task-results.ts'
 

@@ -1,10 +1,10 @@
 import { join, relative, resolve } from 'node:path'
 import type { TestProject, Vitest } from 'vitest/node'
-import { messageOf } from '../../shared/text.ts'
+import type { ProjectSetup } from '../../shared/options/project.ts'
 import { findStrayVariables } from '../../shared/options/resolve.ts'
 import { DEFAULT_OUTPUT_DIR } from '../../shared/options/types.ts'
-import type { ProjectSetup } from '../../shared/options/project.ts'
 import { findCommit } from '../../shared/probes/commit.ts'
+import { messageOf } from '../../shared/text.ts'
 import { FileRecord, type FileSetting, type Unplaced } from '../report/file-record.ts'
 import { quoteWord } from '../report/reproduce.ts'
 import { RunRecord } from '../report/run-record.ts'
@@ -12,7 +12,7 @@ import { RunFolder, writeReport } from '../report/store.ts'
 import type { Failure, Report } from '../report/types.ts'
 import { RunAllowance } from '../run/output-budget.ts'
 import { Clusters } from './clusters.ts'
-import { Stables } from './supervisor-pools.ts'
+import { SupervisorPools } from './supervisor-pools.ts'
 
 /** Saving takes at most a twentieth of the time, however large the report grows. */
 const CHECKPOINT_SPACING = 20
@@ -59,7 +59,7 @@ export class RunState {
   surveyed: Promise<void> = Promise.resolve()
 
   readonly clusters: Clusters
-  readonly stables: Stables
+  readonly pools: SupervisorPools
 
   readonly #vitest: Vitest
   #outputDir: string | undefined
@@ -73,7 +73,7 @@ export class RunState {
   private constructor(vitest: Vitest) {
     this.#vitest = vitest
     this.clusters = new Clusters(vitest)
-    this.stables = new Stables(vitest)
+    this.pools = new SupervisorPools(vitest)
   }
 
   static of(vitest: Vitest): RunState {
@@ -170,7 +170,7 @@ export class RunState {
     }
   }
 
-  // Vitest answers SIGINT and SIGTERM by exiting, with no word to its reporters.
+  // Vitest answers SIGINT and SIGTERM by exiting, without calling its reporters.
   readonly #onExit = (): void => void this.end('interrupted')
 
   #begin(): { folder: RunFolder; record: RunRecord } {

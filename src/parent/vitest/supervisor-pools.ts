@@ -1,39 +1,39 @@
 import type { TestProject, Vitest } from 'vitest/node'
 import type { Verdict } from '../../shared/protocol/verdicts.ts'
-import { Stable } from '../run/supervisor-pool.ts'
+import { SupervisorPool } from '../run/supervisor-pool.ts'
 
 /** The kept ranks of each project with `isolate: false`, and the workers that are using them. */
-export class Stables {
+export class SupervisorPools {
   readonly #vitest: Vitest
-  readonly #byProject = new Map<TestProject, { stable: Stable; workers: Set<object> }>()
+  readonly #byProject = new Map<TestProject, { pool: SupervisorPool; workers: Set<object> }>()
 
   constructor(vitest: Vitest) {
     this.#vitest = vitest
   }
 
-  join(project: TestProject, worker: object): Stable {
+  join(project: TestProject, worker: object): SupervisorPool {
     const entry = this.#byProject.get(project) ?? {
-      stable: new Stable((verdict) => this.#complain(verdict)),
+      pool: new SupervisorPool((verdict) => this.#complain(verdict)),
       workers: new Set<object>(),
     }
     if (this.#byProject.size === 0) this.#vitest.onClose(() => this.#closeAll())
     this.#byProject.set(project, entry)
     entry.workers.add(worker)
-    return entry.stable
+    return entry.pool
   }
 
   /** With the last worker the ranks stop, or in watch mode rest. */
   async leave(project: TestProject, worker: object): Promise<void> {
     const entry = this.#byProject.get(project)
     if (!entry?.workers.delete(worker) || entry.workers.size > 0) return
-    if (this.#vitest.config.watch) entry.stable.rest()
-    else await entry.stable.close()
+    if (this.#vitest.config.watch) entry.pool.rest()
+    else await entry.pool.close()
   }
 
   async #closeAll(): Promise<void> {
-    const stables = Array.from(this.#byProject.values(), ({ stable }) => stable)
+    const pools = Array.from(this.#byProject.values(), ({ pool }) => pool)
     this.#byProject.clear()
-    await Promise.all(stables.map((stable) => stable.close()))
+    await Promise.all(pools.map((pool) => pool.close()))
   }
 
   /** This comes after the reporters have finished, so it speaks for itself. */

@@ -4,14 +4,14 @@ import type { PoolOptions, PoolWorker, WorkerRequest } from 'vitest/node'
 import { readWorldSizeComment } from '../../shared/options/file-comment.ts'
 import { surelyNeedsGpu } from '../../shared/options/file-needs.ts'
 import type { FilePlan, ProjectSetup } from '../../shared/options/project.ts'
-import { leaveOut } from '../verdicts/selection.ts'
 import type { FileRecord } from '../report/file-record.ts'
-import { type FileOrder, Supervisor } from '../run/supervisor.ts'
+import { type FileRequest, Supervisor } from '../run/supervisor.ts'
+import { leaveOut } from '../verdicts/selection.ts'
 import type { WorldRequest } from '../world/world-plan.ts'
 import { FileReporter } from './file-reporter.ts'
+import { findHosts } from './hosts.ts'
 import { Relay, type RelayEvents, type RpcMessage } from './relay.ts'
 import { RunState } from './run-state.ts'
-import { findSites } from './hosts.ts'
 import {
   type FilesRequest,
   keepRankVariables,
@@ -95,34 +95,34 @@ export class NcclWorker implements PoolWorker {
 
   async #runFiles(request: FilesRequest): Promise<void> {
     const { project } = this.#options
-    const stable = project.config.isolate
+    const pool = project.config.isolate
       ? undefined
-      : RunState.of(project.vitest).stables.join(project, this)
+      : RunState.of(project.vitest).pools.join(project, this)
     for (const file of request.context.files) {
-      const supervisor = (await stable?.borrow()) ?? new Supervisor()
+      const supervisor = (await pool?.borrow()) ?? new Supervisor()
       this.#supervisor = supervisor
       try {
         if (this.#isCancelled) project.vitest.state.cancelFiles([file], project)
         else
           await supervisor.runFile(
-            this.#orderFor(
+            this.#requestFor(
               { ...request, context: { ...request.context, files: [file] } },
               file.filepath,
             ),
           )
       } finally {
         this.#supervisor = undefined
-        stable?.giveBack(supervisor)
+        pool?.giveBack(supervisor)
       }
     }
   }
 
   #leave(): Promise<void> {
     const { project } = this.#options
-    return RunState.of(project.vitest).stables.leave(project, this)
+    return RunState.of(project.vitest).pools.leave(project, this)
   }
 
-  #orderFor(runMessage: FilesRequest, filepath: string): FileOrder {
+  #requestFor(runMessage: FilesRequest, filepath: string): FileRequest {
     const { project } = this.#options
     const run = RunState.of(project.vitest)
     const record =
@@ -184,7 +184,7 @@ export class NcclWorker implements PoolWorker {
     const { settings, variant, isStrict, lane } = this.#setup
     const isListing = !record || plan.isWhollyLeftOut
     return {
-      ...(await findSites(
+      ...(await findHosts(
         project.vitest,
         isListing ? { ...settings, cluster: undefined } : settings,
         filepath,

@@ -1,16 +1,16 @@
-import type { Machine } from '../placement/slots.ts'
-import { checkSharingIsSupported, observeSharing } from '../placement/gpu-assignment.ts'
-import type { RankLogs } from './rank-logs.ts'
-import type { WorldLease } from '../placement/world-lease.ts'
 import { errorFromFailure } from '../../shared/protocol/errors.ts'
 import type { LibraryFacts, RankFacts, WorldFacts } from '../../shared/protocol/facts.ts'
 import type { Done } from '../../shared/protocol/messages.ts'
-import { dissenters, groupBy, nameRanks, ranksOf } from '../../shared/ranks.ts'
-import { indentedTable, messageOf } from '../../shared/text.ts'
 import type { Fault } from '../../shared/protocol/verdicts.ts'
+import { groupBy, minorityRanks, nameRanks, ranksOf } from '../../shared/ranks.ts'
+import { indentedTable, messageOf } from '../../shared/text.ts'
+import { checkSharingIsSupported, observeSharing } from '../placement/gpu-assignment.ts'
+import type { Machine } from '../placement/slots.ts'
+import type { WorldLease } from '../placement/world-lease.ts'
 import { compareNodes } from '../verdicts/nodes.ts'
-import type { Crew, Order } from './rank-processes.ts'
-import { Loss, setupFault } from './ranks-lost.ts'
+import type { RankLogs } from './rank-logs.ts'
+import type { RankProcesses, RankRequest } from './rank-processes.ts'
+import { RanksLostError, setupFault } from './ranks-lost.ts'
 import type { WorldPlan } from './world-plan.ts'
 
 function findSharingFaults(ranks: RankFacts[]): Fault[] {
@@ -28,32 +28,32 @@ function compareLibraries(libraries: LibraryFacts[], warnings: string[]): Fault[
   const byFile = groupBy(loaded, ({ path }) => path)
   if (byFile.length === 1) return []
   const table = indentedTable(
-    byFile.map((camp) => [nameRanks(ranksOf(camp)), camp[0].version, camp[0].path]),
+    byFile.map((bucket) => [nameRanks(ranksOf(bucket)), bucket[0].version, bucket[0].path]),
   )
   const byVersion = groupBy(loaded, ({ version }) => version)
   if (byVersion.length === 1)
     warnings.push(`The ranks loaded different files of one NCCL release:\n${table}`)
   const message = `The ranks loaded different NCCL releases, which cannot form a communicator:\n${table}\nSet the library option, which holds for every rank.`
-  return byVersion.length === 1 ? [] : [setupFault(message, dissenters(byVersion))]
+  return byVersion.length === 1 ? [] : [setupFault(message, minorityRanks(byVersion))]
 }
 
-function assignGpus(crew: Crew, machines: Machine[], granted: string[][]): void {
-  for (const [index, { ranks, placement }] of machines.entries()) {
+function assignGpus(processes: RankProcesses, machines: Machine[], granted: string[][]): void {
+  for (const [index, { ranks, assignment }] of machines.entries()) {
     const gpus = granted[index] ?? []
     for (const [position, rank] of ranks.entries())
-      crew.link(rank).tell('learnGpus', gpus, gpus[placement.ordinals[position] ?? 0] ?? '')
+      processes.link(rank).tell('learnGpus', gpus, gpus[assignment.ordinals[position] ?? 0] ?? '')
   }
 }
 
 /** Resolves once the warnings are in `facts`. It reads each library, which takes a moment. */
 async function checkVariables(
-  { backend, seats, environments }: WorldPlan,
+  { backend, slots, environments }: WorldPlan,
   libraries: LibraryFacts[],
   facts: WorldFacts,
 ): Promise<void> {
   const found = libraries.map(async (loaded, rank) =>
     backend === 'nccl'
-      ? seats[rank]?.site.ask('findSuspiciousVariables', environments[rank]?.user ?? {}, loaded)
+      ? slots[rank]?.host.ask('findSuspiciousVariables', environments[rank]?.user ?? {}, loaded)
       : [],
   )
   facts.warnings.push(...new Set((await Promise.all(found)).flatMap((each) => each ?? [])))
@@ -61,49 +61,53 @@ async function checkVariables(
 
 /** Waits for the lease, and tells each rank which GPU is its own. Resolves to those leased. */
 export async function takeGpus(
-  crew: Crew,
+  processes: RankProcesses,
   { machines, purpose, obstacle }: WorldPlan,
   lease: WorldLease,
 ): Promise<string[]> {
   const refuse = (message: string): never => {
-    crew.lose(new Loss([setupFault(message)], { isFinal: true }))
-    throw crew.loss
+    processes.markLost(new RanksLostError([setupFault(message)], { isFinal: true }))
+    throw processes.lostError
   }
   if (obstacle) refuse(obstacle)
-  const granted = await crew.guard(
+  const granted = await processes.guard(
     lease.acquire(machines, purpose).catch((error: unknown) => refuse(messageOf(error))),
   )
-  assignGpus(crew, machines, granted)
+  assignGpus(processes, machines, granted)
   return granted.flat()
 }
 
 /** Has the ranks make their contexts while they import. A failure is left for the real start. */
 export async function prepareGpus(
-  crew: Crew,
+  processes: RankProcesses,
   { machines, purpose }: WorldPlan,
   lease: WorldLease,
 ): Promise<void> {
   const granted =
     machines.length > 0 && (await lease.acquire(machines, purpose).catch(() => undefined))
   if (!granted) return
-  assignGpus(crew, machines, granted)
-  for (const rank of crew.ranks) crew.link(rank).tell('prepareGpu')
+  assignGpus(processes, machines, granted)
+  for (const rank of processes.ranks) processes.link(rank).tell('prepareGpu')
 }
 
 /** Takes the GPUs, has every rank start its backend, and writes what they found into `facts`. */
 export async function startBackend(
-  crew: Crew,
+  processes: RankProcesses,
   plan: WorldPlan,
   lease: WorldLease,
   logs: RankLogs,
   facts: WorldFacts,
 ): Promise<void> {
   const refuse = (faults: Fault[]): void => {
-    if (faults.length > 0) crew.lose(new Loss(faults, { isFinal: true }))
-    if (crew.loss) throw crew.loss
+    if (faults.length > 0) processes.markLost(new RanksLostError(faults, { isFinal: true }))
+    if (processes.lostError) throw processes.lostError
   }
-  const orderAll = async <T>(ask: Order<Done<T>>['ask']): Promise<T[]> => {
-    const results = await crew.order({ ranks: crew.ranks, label: 'the start of the backend', ask })
+  const askAll = async <T>(ask: RankRequest<Done<T>>['ask']): Promise<T[]> => {
+    const results = await processes.order({
+      ranks: processes.ranks,
+      label: 'the start of the backend',
+      ask,
+    })
     const failures = results.flatMap((result, rank) =>
       'failure' in result ? { rank, message: errorFromFailure(result.failure).message } : [],
     )
@@ -117,7 +121,7 @@ export async function startBackend(
   refuse(plan.obstacle ? [setupFault(plan.obstacle)] : [])
 
   const { backend: type, library, userVariables } = plan
-  const libraries = await orderAll((link, rank) =>
+  const libraries = await askAll((link, rank) =>
     link.ask('loadLibrary', {
       type,
       library,
@@ -125,13 +129,13 @@ export async function startBackend(
       logging: type === 'nccl' ? logs.captureNccl(rank) : undefined,
     }),
   )
-  await crew.guard(checkVariables(plan, libraries, facts))
+  await processes.guard(checkVariables(plan, libraries, facts))
   refuse(compareLibraries(libraries, facts.warnings))
 
-  await takeGpus(crew, plan, lease)
-  facts.ranks = await orderAll((link) => link.ask('startDevice'))
+  await takeGpus(processes, plan, lease)
+  facts.ranks = await askAll((link) => link.ask('startDevice'))
   facts.sharing = observeSharing(facts.ranks)
   facts.warnings.push(...compareNodes(facts.ranks, userVariables.flat()))
   refuse(findSharingFaults(facts.ranks))
-  for (const rank of crew.ranks) crew.link(rank).tell('learnSharing', facts.sharing)
+  for (const rank of processes.ranks) processes.link(rank).tell('learnSharing', facts.sharing)
 }

@@ -1,20 +1,20 @@
-import type { Answer, Arrival } from '../../shared/protocol/messages.ts'
-import { dissenters, groupBy, nameRanks, type NonEmpty, ranksOf } from '../../shared/ranks.ts'
-import { indentedTable } from '../../shared/text.ts'
+import type { Arrival, SyncReply } from '../../shared/protocol/messages.ts'
 import type { Fault } from '../../shared/protocol/verdicts.ts'
+import { groupBy, minorityRanks, type NonEmpty, nameRanks, ranksOf } from '../../shared/ranks.ts'
+import { indentedTable } from '../../shared/text.ts'
 
 /** Holds each rank until all have arrived and the parent has answered. */
 export class Barrier {
   readonly #size: number
   #arrivals: Arrival[] = []
-  #waiters: ((answer: Answer) => void)[] = []
+  #waiters: ((answer: SyncReply) => void)[] = []
   #onFull: (() => void) | undefined
 
   constructor(size: number) {
     this.#size = size
   }
 
-  arrive(rank: number, arrival: Arrival): Promise<Answer> {
+  arrive(rank: number, arrival: Arrival): Promise<SyncReply> {
     this.#arrivals[rank] = arrival
     return new Promise((resolve) => {
       if (this.#waiters.push(resolve) === this.#size) this.#onFull?.()
@@ -31,7 +31,7 @@ export class Barrier {
     return this.#arrivals as NonEmpty<Arrival>
   }
 
-  release(answer: Answer): void {
+  release(answer: SyncReply): void {
     this.#arrivals = []
     for (const resolve of this.#waiters.splice(0)) resolve(answer)
   }
@@ -50,23 +50,23 @@ const POINTS: Record<Arrival['point'], string> = {
   stopped: 'its shutdown',
 }
 
-/** The net under lockstep: ranks that wait at different points have fallen out of step. */
+/** Detects ranks that wait at different sync points. */
 export function findDivergence(
   arrivals: Arrival[],
   nameOf: (id: string) => string,
 ): Fault | undefined {
-  const camps = groupBy(
+  const buckets = groupBy(
     arrivals.map(({ point, id }, rank) => ({ rank, point, id })),
     ({ point, id }) => `${point} ${id}`,
   )
-  if (camps.length === 1) return undefined
-  const rows = camps.map((camp) => {
-    const [{ point, id }] = camp
+  if (buckets.length === 1) return undefined
+  const rows = buckets.map((bucket) => {
+    const [{ point, id }] = bucket
     return [
-      nameRanks(ranksOf(camp)),
+      nameRanks(ranksOf(bucket)),
       `reached ${POINTS[point]}${id === undefined ? '' : ` ${nameOf(id)}`}`,
     ]
   })
   const message = `The ranks fell out of step:\n${indentedTable(rows)}\nHooks must not add, remove or reorder tasks on some ranks alone.`
-  return { kind: 'error', ranks: dissenters(camps), error: { name: 'LockstepError', message } }
+  return { kind: 'error', ranks: minorityRanks(buckets), error: { name: 'LockstepError', message } }
 }

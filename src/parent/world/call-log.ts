@@ -1,11 +1,11 @@
 import type { Call, GroupLabel } from '../../shared/protocol/calls.ts'
-import { range } from '../../shared/ranks.ts'
 import type { CallRecord, Trace } from '../../shared/protocol/verdicts.ts'
+import { range } from '../../shared/ranks.ts'
 
 /** For each rank and test. Earlier calls are only counted. */
 const CALLS_KEPT = 64
 
-/** The calls of one test attempt or stretch of hooks. */
+/** The calls of one round, for messages and the report. */
 export class CallLog {
   readonly #startedAt = performance.now()
   readonly #ranks: Trace['calls']
@@ -29,9 +29,9 @@ export class CallLog {
     this.#groups.set(`${group.communicator} ${group.name}`, group)
   }
 
-  rule(rank: number, state: 'cleared' | 'refused'): void {
+  decide(rank: number, state: 'cleared' | 'refused'): void {
     const record = this.of(rank).at(-1)
-    if (record) Object.assign(record, { state, ruledMs: performance.now() - this.#startedAt })
+    if (record) Object.assign(record, { state, decidedMs: performance.now() - this.#startedAt })
   }
 
   of(rank: number): CallRecord[] {

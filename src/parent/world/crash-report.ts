@@ -1,10 +1,10 @@
+import { parseCrashTrace } from '../../shared/parsers/crash-trace.ts'
 import { type Ending, type RankProcess, signalName } from '../../shared/process/process-tree.ts'
-import type { Site } from '../placement/host.ts'
 import { describeCall } from '../../shared/protocol/call-text.ts'
+import type { CallRecord, Fault } from '../../shared/protocol/verdicts.ts'
 import { groupBy, ranksOf } from '../../shared/ranks.ts'
 import { indent } from '../../shared/text.ts'
-import type { CallRecord, Fault } from '../../shared/protocol/verdicts.ts'
-import { parseCrashTrace } from '../../shared/parsers/crash-trace.ts'
+import type { Host } from '../placement/host.ts'
 
 const CALLS_SHOWN = 5
 
@@ -12,14 +12,14 @@ export interface Death {
   rank: number
   ending: Ending
   process: RankProcess
-  site: Site
+  host: Host
   /** What it was doing, if it was not waiting for its peers. */
   step: string | undefined
   calls: CallRecord[]
 }
 
-function headlineOf({ ending, step, site }: Death): string {
-  const when = `${step ? `in ${step}` : 'while it waited for the other ranks'}${site.isRemote ? `, on ${site.name}` : ''}`
+function headlineOf({ ending, step, host }: Death): string {
+  const when = `${step ? `in ${step}` : 'while it waited for the other ranks'}${host.isRemote ? `, on ${host.name}` : ''}`
   switch (ending.how) {
     case 'lost':
       return ending.reason
@@ -34,7 +34,7 @@ function headlineOf({ ending, step, site }: Death): string {
   }
 }
 
-async function describeStack({ ending, process, site }: Death): Promise<[string, string[]]> {
+async function describeStack({ ending, process, host }: Death): Promise<[string, string[]]> {
   const trace = parseCrashTrace(process.crashTrace)
   // Under a wrapper, the status is the wrapper's, and only the trace knows of the signal.
   if (!trace || (ending.how === 'signal' && ending.signal !== signalName(trace.signal)))
@@ -42,7 +42,7 @@ async function describeStack({ ending, process, site }: Death): Promise<[string,
   const address = trace.address ? ` at address ${trace.address}` : ''
   return [
     `Native stack (${signalName(trace.signal)}${address})`,
-    await site.ask('symbolize', trace.frames).catch(() => []),
+    await host.ask('symbolize', trace.frames).catch(() => []),
   ]
 }
 
@@ -81,7 +81,7 @@ function describeLostNode(deaths: Death[]): Fault[] {
     : []
 }
 
-/** One fault for each way in which ranks died, told from the first rank that died so. */
+/** One fault for each way in which ranks died, with the details of the first such rank. */
 export async function explainDeaths(deaths: Death[]): Promise<Fault[]> {
   const isLost = ({ ending }: Death): boolean => ending.how === 'lost'
   const own = groupBy(

@@ -1,6 +1,6 @@
 import { join } from 'node:path'
-import type { LibraryOrder } from '../../shared/protocol/messages.ts'
 import { FORWARD_EVERY_MS, NcclLogTap } from '../../shared/process/nccl-log-tap.ts'
+import type { LibraryRequest } from '../../shared/protocol/messages.ts'
 
 /** Each rank's NCCL log. It is followed from the parent, so a crash loses no line. */
 export class RankLogs {
@@ -22,7 +22,7 @@ export class RankLogs {
   }
 
   /** The variables under which this rank should load NCCL. INIT has the transports. */
-  captureNccl(rank: number): LibraryOrder['logging'] {
+  captureNccl(rank: number): LibraryRequest['logging'] {
     if (!this.#folder) return undefined
     const path = join(this.#folder, `rank-${rank}.nccl.log`)
     const tap = new NcclLogTap(

@@ -1,10 +1,10 @@
 import pTimeout from 'p-timeout'
-import { Gang } from './gang.ts'
 import type { Ending, Stream } from '../../shared/process/process-tree.ts'
 import { Link } from '../../shared/protocol/link.ts'
 import type { ParentMethods, RankMethods } from '../../shared/protocol/messages.ts'
 import { range } from '../../shared/ranks.ts'
-import { Loss } from './ranks-lost.ts'
+import { Gang } from './gang.ts'
+import { RanksLostError } from './ranks-lost.ts'
 import type { WorldPlan } from './world-plan.ts'
 
 /** How long a rank has to show that its event loop still turns. */
@@ -12,14 +12,14 @@ export const PING_TIMEOUT_MS = 1000
 
 export type RankLink = Link<ParentMethods, RankMethods>
 
-export interface CrewEvents {
+export interface RankProcessEvents {
   handlersFor(rank: number): ParentMethods
   onLines(rank: number, stream: Stream, text: string): void
   /** These ranks have not carried out an order in time. */
   onOverdue(ranks: number[], label: string, timeoutMs: number): void
 }
 
-export interface Order<T> {
+export interface RankRequest<T> {
   ranks: readonly number[]
   /** Follows "in", as in "in the start of the backend". */
   label: string
@@ -28,29 +28,29 @@ export interface Order<T> {
 }
 
 /** A gang that the parent can talk to, until it is lost. Every wait on it ends when it is. */
-export class Crew {
+export class RankProcesses {
   readonly ranks: number[]
   readonly gang: Gang
   /** How each rank ended that did so by itself and unasked. */
   readonly deaths = new Map<number, Ending>()
   /** What each rank has been ordered to do, and has not yet done. */
-  readonly orders = new Map<number, string>()
+  readonly requests = new Map<number, string>()
 
   readonly #plan: WorldPlan
-  readonly #events: CrewEvents
+  readonly #events: RankProcessEvents
   readonly #links: RankLink[]
-  readonly #waits = new Set<(loss: Loss) => void>()
-  #loss: Loss | undefined
+  readonly #waits = new Set<(lostError: RanksLostError) => void>()
+  #lostError: RanksLostError | undefined
   #isLeaving = false
 
-  constructor(plan: WorldPlan, events: CrewEvents) {
+  constructor(plan: WorldPlan, events: RankProcessEvents) {
     this.#plan = plan
     this.#events = events
     this.ranks = range(plan.processes.length)
     this.#links = this.ranks.map((rank) => {
       // Ranks that are about to be killed must not react to their own loss.
       const post = (message: unknown): void => {
-        if (!this.loss) this.gang.processes[rank]?.send(message)
+        if (!this.lostError) this.gang.processes[rank]?.send(message)
       }
       return new Link(post, events.handlersFor(rank))
     })
@@ -64,13 +64,13 @@ export class Crew {
         )
           return
         this.deaths.set(rank, ending)
-        this.lose(new Loss([], { isFinal: ending.how === 'unrunnable' }))
+        this.markLost(new RanksLostError([], { isFinal: ending.how === 'unrunnable' }))
       },
     })
   }
 
-  get loss(): Loss | undefined {
-    return this.#loss
+  get lostError(): RanksLostError | undefined {
+    return this.#lostError
   }
 
   link(rank: number): RankLink {
@@ -80,17 +80,17 @@ export class Crew {
   }
 
   /** Kills the ranks at once. Only the first loss counts. */
-  lose(loss: Loss): void {
-    this.#loss ??= loss
-    for (const reject of this.#waits) reject(this.#loss)
+  markLost(lostError: RanksLostError): void {
+    this.#lostError ??= lostError
+    for (const reject of this.#waits) reject(this.#lostError)
     this.#waits.clear()
-    for (const kept of this.gang.processes) kept.kill()
+    for (const tree of this.gang.processes) tree.kill()
   }
 
   /** Rejects with the loss, if that comes first. */
   guard<T>(work: Promise<T>): Promise<T> {
     return new Promise((resolve, reject) => {
-      if (this.loss) reject(this.loss)
+      if (this.lostError) reject(this.lostError)
       else this.#waits.add(reject)
       void work.then(resolve, reject).then(() => this.#waits.delete(reject))
     })
@@ -111,16 +111,16 @@ export class Crew {
     label,
     timeoutMs = this.#plan.startTimeoutMs,
     ...order
-  }: Order<T>): Promise<T[]> {
+  }: RankRequest<T>): Promise<T[]> {
     const pending = new Set(ranks)
     const timer = this.#plan.isDebugging
       ? undefined
       : setTimeout(() => this.#events.onOverdue([...pending], label, timeoutMs), timeoutMs)
     const carryOut = async (rank: number): Promise<T> => {
-      this.orders.set(rank, label)
+      this.requests.set(rank, label)
       const result = await order.ask(this.link(rank), rank)
       pending.delete(rank)
-      if (!this.loss && this.orders.get(rank) === label) this.orders.delete(rank)
+      if (!this.lostError && this.requests.get(rank) === label) this.requests.delete(rank)
       return result
     }
     try {
@@ -131,7 +131,7 @@ export class Crew {
   }
 
   /** Lets the ranks exit by themselves, so that profilers and wrappers can write their results. */
-  async letGo(): Promise<void> {
+  async askToExit(): Promise<void> {
     this.#isLeaving = true
     await this.order({
       ranks: this.ranks,

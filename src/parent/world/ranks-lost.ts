@@ -1,7 +1,7 @@
 import type { Fault } from '../../shared/protocol/verdicts.ts'
 
 /** The ranks cannot go on, and are to be killed. Deaths are added to `faults` once all are gone. */
-export class Loss extends Error {
+export class RanksLostError extends Error {
   readonly faults: Fault[]
   /** Fresh ranks would do no better. */
   readonly isFinal: boolean

@@ -1,26 +1,26 @@
 import { tmpdir } from 'node:os'
+import { defaultStartTimeout } from '../../shared/options/resolve.ts'
+import type { Settings, WorldSize } from '../../shared/options/types.ts'
+import { compiledFile } from '../../shared/package.ts'
+import type { ProcessSpec } from '../../shared/process/process-tree.ts'
+import type { DeviceFacts, Variant } from '../../shared/protocol/facts.ts'
+import type { RankConfig } from '../../shared/protocol/messages.ts'
 import {
   type RankEnvironment,
   rankEnvironments,
   userEnvironment,
 } from '../placement/environment.ts'
-import type { ProcessSpec } from '../../shared/process/process-tree.ts'
-import type { Site } from '../placement/host.ts'
+import type { Host } from '../placement/host.ts'
 import type { PlainSetting } from '../placement/host-services.ts'
-import type { DeviceFacts, Variant } from '../../shared/protocol/facts.ts'
-import type { RankBrief } from '../../shared/protocol/messages.ts'
-import { compiledFile } from '../../shared/package.ts'
-import { defaultStartTimeout } from '../../shared/options/resolve.ts'
-import type { Settings, WorldSize } from '../../shared/options/types.ts'
-import { chooseGround, type Ground, type Survey } from '../placement/placement.ts'
+import { choosePlacement, type GpuSurvey, type Placement } from '../placement/placement.ts'
 
-/** The answer is kept for the whole run, so a short `startTimeout` must not spoil it. */
+/** The list of GPUs is cached for the whole run, so a short `startTimeout` must not cut the probe off. */
 const SHORTEST_PROBE_TIMEOUT_MS = 10_000
 
 /** What the pool knows of the ranks that it wants. */
 export interface WorldRequest {
   settings: Settings
-  sites: Site[]
+  hosts: Host[]
   /** For temporary files that every node must see. The system's folder serves one machine. */
   sharedFolder: string | undefined
   inheritedEnv: NodeJS.ProcessEnv
@@ -40,7 +40,7 @@ export interface WorldRequest {
   preparesGpus: boolean
 }
 
-export interface WorldPlan extends Ground {
+export interface WorldPlan extends Placement {
   size: number
   purpose: string
   preparesGpus: boolean
@@ -55,72 +55,72 @@ export interface WorldPlan extends Ground {
   startTimeoutMs: number
   isDebugging: boolean
   environments: RankEnvironment[]
-  processes: { site: Site; spec: ProcessSpec }[]
+  processes: { host: Host; spec: ProcessSpec }[]
 }
 
 export function probeSettingFor(
   { settings, inheritedEnv }: Pick<WorldRequest, 'settings' | 'inheritedEnv'>,
-  site: Site,
+  host: Host,
 ): PlainSetting {
   return {
-    env: userEnvironment(site.inherit(inheritedEnv), settings, 0),
+    env: userEnvironment(host.inherit(inheritedEnv), settings, 0),
     timeoutMs: Math.max(settings.startTimeout ?? defaultStartTimeout(1), SHORTEST_PROBE_TIMEOUT_MS),
   }
 }
 
-async function survey(request: WorldRequest, site: Site): Promise<Survey> {
-  const setting = probeSettingFor(request, site)
+async function survey(request: WorldRequest, host: Host): Promise<GpuSurvey> {
+  const setting = probeSettingFor(request, host)
   return {
-    ...(await site.ask('findGpus', setting)),
-    site,
+    ...(await host.ask('findGpus', setting)),
+    host,
     filter: setting.env.CUDA_VISIBLE_DEVICES,
   }
 }
 
 function describeProcess(
   request: WorldRequest,
-  site: Site,
+  host: Host,
   rank: number,
   worldSize: number,
   env: NodeJS.ProcessEnv,
 ): ProcessSpec {
   const { settings, vitestDist, isDebugging, execArgv, isListing } = request
-  const { binaries, isRemote } = site
-  const brief: RankBrief = {
+  const { binaries, isRemote } = host
+  const config: RankConfig = {
     rank,
     worldSize,
     vitestDist,
     isDebugging,
     addonPath: binaries.addon,
-    keeperPath: binaries.keeper,
-    witnessPath: binaries.witness,
-    address: isRemote ? site.address : undefined,
+    reaperPath: binaries.reaper,
+    libraryProbePath: binaries.libraryProbe,
+    address: isRemote ? host.address : undefined,
     checkCalls: settings.checkCalls,
     variant: request.variant,
     strictLane: request.strictLane,
   }
   const wrap = !isListing && (settings.debugRank ?? rank) === rank ? settings.wrap(rank) : []
   return {
-    keeper: binaries.keeper,
+    reaper: binaries.reaper,
     command: [
       ...wrap,
       process.execPath,
       ...execArgv,
       compiledFile('src/rank/main.js'),
-      JSON.stringify(brief),
+      JSON.stringify(config),
     ],
     env,
     hasTerminal: !isListing && !isRemote && settings.debugRank === rank,
   }
 }
 
-function checkChoices({ settings }: WorldRequest, { seats, machines }: Ground): void {
-  if ((settings.debugRank ?? 0) >= seats.length) {
+function checkChoices({ settings }: WorldRequest, { slots, machines }: Placement): void {
+  if ((settings.debugRank ?? 0) >= slots.length) {
     throw new RangeError(
-      `debugRank is ${settings.debugRank}, but this file's ranks are numbered 0 to ${seats.length - 1}.`,
+      `debugRank is ${settings.debugRank}, but this file's ranks are numbered 0 to ${slots.length - 1}.`,
     )
   }
-  const filters = new Set(seats.map((_, rank) => settings.env(rank).CUDA_VISIBLE_DEVICES))
+  const filters = new Set(slots.map((_, rank) => settings.env(rank).CUDA_VISIBLE_DEVICES))
   if (machines.length > 0 && filters.size > 1) {
     throw new TypeError(
       'env gives the ranks different values of CUDA_VISIBLE_DEVICES. Give all the same set: the pool places each rank on a GPU from it.',
@@ -130,35 +130,35 @@ function checkChoices({ settings }: WorldRequest, { seats, machines }: Ground): 
 
 /** Decides how many ranks run, on what, and with which commands and variables. */
 export async function planWorld(request: WorldRequest, wanted: WorldSize): Promise<WorldPlan> {
-  const { settings, sites, inheritedEnv, isListing } = request
+  const { settings, hosts, inheritedEnv, isListing } = request
   const needsGpus = settings.backend !== 'host' && !isListing
   const surveys =
     needsGpus || wanted === 'gpus'
-      ? await Promise.all(sites.map((site) => survey(request, site)))
+      ? await Promise.all(hosts.map((host) => survey(request, host)))
       : []
-  const ground = chooseGround(
+  const placement = choosePlacement(
     needsGpus ? settings : { ...settings, backend: 'host' },
     wanted,
-    sites,
+    hosts,
     surveys,
   )
-  checkChoices(request, ground)
+  checkChoices(request, placement)
 
-  const { seats, machines } = ground
-  const started = isListing ? seats.slice(0, 1) : seats
-  const users = started.map(({ site }, rank) =>
-    userEnvironment(site.inherit(inheritedEnv), settings, rank),
+  const { slots, machines } = placement
+  const started = isListing ? slots.slice(0, 1) : slots
+  const users = started.map(({ host }, rank) =>
+    userEnvironment(host.inherit(inheritedEnv), settings, rank),
   )
-  const environments = await rankEnvironments(users, seats, machines)
+  const environments = await rankEnvironments(users, slots, machines)
   const describeGpus = async (): Promise<DeviceFacts[]> =>
     (
       await Promise.all(
-        machines.map(({ site }) => site.ask('describeGpus', probeSettingFor(request, site))),
+        machines.map(({ host }) => host.ask('describeGpus', probeSettingFor(request, host))),
       )
     ).flat()
   return {
-    ...ground,
-    size: seats.length,
+    ...placement,
+    size: slots.length,
     purpose: request.purpose,
     preparesGpus: request.preparesGpus,
     describeGpus,
@@ -167,12 +167,12 @@ export async function planWorld(request: WorldRequest, wanted: WorldSize): Promi
     logFolder: isListing ? undefined : request.makeLogFolder(),
     sharedFolder: request.sharedFolder ?? tmpdir(),
     checkCalls: settings.checkCalls,
-    startTimeoutMs: settings.startTimeout ?? defaultStartTimeout(seats[0]?.localSize ?? 1),
+    startTimeoutMs: settings.startTimeout ?? defaultStartTimeout(slots[0]?.localSize ?? 1),
     isDebugging: request.isDebugging,
     environments,
-    processes: started.map(({ site }, rank) => ({
-      site,
-      spec: describeProcess(request, site, rank, seats.length, environments[rank]?.env ?? {}),
+    processes: started.map(({ host }, rank) => ({
+      host,
+      spec: describeProcess(request, host, rank, slots.length, environments[rank]?.env ?? {}),
     })),
   }
 }

@@ -1,27 +1,27 @@
-import { givenVariables } from '../placement/environment.ts'
 import type { Stream } from '../../shared/process/process-tree.ts'
-import { RankLogs } from './rank-logs.ts'
-import type { WorldLease } from '../placement/world-lease.ts'
 import { type Call, type Refusal, type SentCall, TEARDOWN } from '../../shared/protocol/calls.ts'
-import type { CommunicatorSighting, WorldFacts } from '../../shared/protocol/facts.ts'
+import type { CommunicatorInfo, WorldFacts } from '../../shared/protocol/facts.ts'
 import type {
-  Answer,
   Arrival,
+  FixtureGroup,
   HookName,
   ParentMethods,
-  StandingGroup,
+  SyncReply,
 } from '../../shared/protocol/messages.ts'
-import type { LaunchWish } from '../../shared/protocol/programs.ts'
-import { type NonEmpty, range } from '../../shared/ranks.ts'
+import type { LaunchRequest } from '../../shared/protocol/programs.ts'
 import type { CallRecord, Fault, Verdict } from '../../shared/protocol/verdicts.ts'
+import { type NonEmpty, range } from '../../shared/ranks.ts'
+import { givenVariables } from '../placement/environment.ts'
+import type { WorldLease } from '../placement/world-lease.ts'
+import { Launches } from '../programs/launches.ts'
 import { mergeOutcomes } from '../verdicts/verdict.ts'
 import { prepareGpus, startBackend, takeGpus } from './backend-start.ts'
 import { Barrier } from './barrier.ts'
-import { Crew } from './rank-processes.ts'
 import { Groups } from './communicators/groups.ts'
-import { Launches } from '../programs/launches.ts'
-import { Loss } from './ranks-lost.ts'
 import { explainDeaths } from './crash-report.ts'
+import { RankLogs } from './rank-logs.ts'
+import { RankProcesses } from './rank-processes.ts'
+import { RanksLostError } from './ranks-lost.ts'
 import { Round } from './round.ts'
 import { Timeouts } from './timeouts/timeouts.ts'
 import { Watchdog } from './timeouts/watchdog.ts'
@@ -42,7 +42,7 @@ export class World {
   readonly facts: WorldFacts
   listener: WorldListener
 
-  readonly #crew: Crew
+  readonly #processes: RankProcesses
   readonly #barrier: Barrier
   readonly #watchdog: Watchdog
   readonly #groups: Groups
@@ -50,7 +50,7 @@ export class World {
   readonly #lease: WorldLease
   readonly #logs: RankLogs
   /** For each communicator, what each member has seen of it. */
-  readonly #sightings = new Map<number, Map<number, CommunicatorSighting>>()
+  readonly #infos = new Map<number, Map<number, CommunicatorInfo>>()
   readonly #earlierCalls: CallRecord[][] = []
   #round: Round
   #timeouts: Timeouts
@@ -70,8 +70,8 @@ export class World {
         plan.environments.map(({ user }) => user),
         plan.userVariables,
       ),
-      nodes: plan.seats.flatMap(({ site, localRank }) =>
-        site.isRemote && localRank === 0 ? site.host : [],
+      nodes: plan.slots.flatMap(({ host, localRank }) =>
+        host.isRemote && localRank === 0 ? host.hostname : [],
       ),
       gpus: [],
       ranks: [],
@@ -89,26 +89,26 @@ export class World {
       isWaiting: (rank) => this.#round.waits().some((wait) => wait.rank === rank),
       onOverdue: (rank, step, timeoutMs) => this.#timeouts.onOverdueStep(rank, step, timeoutMs),
     })
-    this.#crew = new Crew(plan, {
+    this.#processes = new RankProcesses(plan, {
       handlersFor: (rank) => this.#handlersFor(rank),
       onLines: (rank, stream, text) => this.listener.onLines(rank, stream, text),
       onOverdue: (ranks, label, timeoutMs) =>
-        this.#timeouts.onOverdueOrder(ranks, label, timeoutMs),
+        this.#timeouts.onOverdueRequest(ranks, label, timeoutMs),
     })
-    this.#groups = new Groups(this.#crew)
-    this.#launches = new Launches(this.#crew, plan, () => this.#takeGpusForPrograms())
+    this.#groups = new Groups(this.#processes)
+    this.#launches = new Launches(this.#processes, plan, () => this.#takeGpusForPrograms())
     ;[this.#round, this.#timeouts] = this.#newRound()
     this.#watchAll('its start')
-    if (plan.preparesGpus) void prepareGpus(this.#crew, plan, lease)
+    if (plan.preparesGpus) void prepareGpus(this.#processes, plan, lease)
   }
 
-  get loss(): Loss | undefined {
-    return this.#crew.loss
+  get lostError(): RanksLostError | undefined {
+    return this.#processes.lostError
   }
 
   /** Then no fresh ranks can be had. */
   get hasLostNode(): boolean {
-    return [...this.#crew.deaths.values()].some(({ how }) => how === 'lost')
+    return [...this.#processes.deaths.values()].some(({ how }) => how === 'lost')
   }
 
   /** The backend or a fixture's group is starting, or was when the ranks were lost. */
@@ -117,8 +117,8 @@ export class World {
   }
 
   /** No communicator has to be closed or reopened before the next test. */
-  get isTidy(): boolean {
-    return !this.loss && this.#groups.isTidy
+  get hasNothingToRecycle(): boolean {
+    return !this.lostError && this.#groups.hasNothingToRecycle
   }
 
   get roundStartTime(): number {
@@ -126,15 +126,16 @@ export class World {
   }
 
   tellVitest(messageFor: (rank: number) => unknown): void {
-    for (const rank of this.#crew.ranks) this.#crew.link(rank).tell('vitest', messageFor(rank))
+    for (const rank of this.#processes.ranks)
+      this.#processes.link(rank).tell('vitest', messageFor(rank))
   }
 
   isResponsive(): Promise<boolean> {
-    return this.#crew.isResponsive()
+    return this.#processes.isResponsive()
   }
 
   forgetModules(): void {
-    for (const rank of this.#crew.ranks) this.#crew.link(rank).tell('forgetModules')
+    for (const rank of this.#processes.ranks) this.#processes.link(rank).tell('forgetModules')
   }
 
   /** Starts the world group now, while the ranks are still importing. */
@@ -144,29 +145,33 @@ export class World {
 
   /** Waits for every rank to arrive. Like every wait here, it rejects if the ranks are lost. */
   async gather(): Promise<NonEmpty<Arrival>> {
-    const arrivals = await this.#crew.guard(this.#barrier.full())
+    const arrivals = await this.#processes.guard(this.#barrier.full())
     await this.#timeouts.settled()
-    await this.#crew.guard(this.#crew.gang.drainOutput())
+    await this.#processes.guard(this.#processes.gang.drainOutput())
     this.#logs.forward()
     return arrivals
   }
 
   /** The verdict on what the ranks have done since they were last released. */
   judge(faults: readonly Fault[] = [], { isCancelled = false } = {}): Verdict {
-    const { outcomes, finding, log } = this.#round
+    const { outcomes, conflict, log } = this.#round
     if (isCancelled) {
-      for (const rank of this.#crew.ranks) {
+      for (const rank of this.#processes.ranks) {
         if ((outcomes.get(rank)?.state ?? 'blocked') === 'blocked')
           outcomes.set(rank, { state: 'skip', errors: [] })
       }
     }
-    const all = [...(finding ? [finding] : []), ...faults, ...this.#timeouts.faults]
-    const verdict = mergeOutcomes({ worldSize: this.#crew.ranks.length, outcomes, faults: all })
+    const all = [...(conflict ? [conflict] : []), ...faults, ...this.#timeouts.faults]
+    const verdict = mergeOutcomes({
+      worldSize: this.#processes.ranks.length,
+      outcomes,
+      faults: all,
+    })
     // Ranks that were killed never said how long they took.
-    const durationMs = this.loss ? Date.now() - this.roundStartTime : verdict.durationMs
+    const durationMs = this.lostError ? Date.now() - this.roundStartTime : verdict.durationMs
     const groups = log.contents.groups.map((group) => ({
       ...group,
-      sightings: this.#sightingsOf(group.communicator),
+      infos: this.#infosOf(group.communicator),
     }))
     return {
       ...verdict,
@@ -187,58 +192,58 @@ export class World {
 
   /** Closes the account of the last round. What goes wrong from here on belongs to the next. */
   closeRound(): void {
-    for (const rank of this.#crew.ranks) {
+    for (const rank of this.#processes.ranks) {
       if (this.#round.log.of(rank).length > 0) this.#earlierCalls[rank] = this.#round.log.of(rank)
     }
     ;[this.#round, this.#timeouts] = this.#newRound()
   }
 
   /** Sends the ranks on, into the step that `label` names, with healthy groups. */
-  async release(answer: Answer, label: string, { needsGroups = true } = {}): Promise<void> {
+  async release(answer: SyncReply, label: string, { needsGroups = true } = {}): Promise<void> {
     this.closeRound()
-    if (needsGroups) await this.#groups.tidy()
-    if (this.loss) throw this.loss
+    if (needsGroups) await this.#groups.recycle()
+    if (this.lostError) throw this.lostError
     this.#watchAll(label)
     this.#barrier.release(answer)
   }
 
   /** Releases every rank from its calls, for a run that has been cancelled. */
   cancelCalls(): void {
-    for (const rank of this.#crew.ranks) this.#round.fail(rank, TEARDOWN, [])
+    for (const rank of this.#processes.ranks) this.#round.fail(rank, TEARDOWN, [])
     this.#launches.cancel()
   }
 
-  lose(loss: Loss): void {
-    this.#crew.lose(loss)
+  markLost(lostError: RanksLostError): void {
+    this.#processes.markLost(lostError)
   }
 
-  letGo(): Promise<void> {
-    for (const rank of this.#crew.ranks) this.#watchdog.watch(rank, undefined)
-    return this.#crew.letGo()
+  askToExit(): Promise<void> {
+    for (const rank of this.#processes.ranks) this.#watchdog.watch(rank, undefined)
+    return this.#processes.askToExit()
   }
 
-  /** Kills what is left. Resolves, when all are gone, to the faults that account for the loss. */
-  async bury(): Promise<Fault[]> {
-    const crew = this.#crew
+  /** Resolves, when all processes are gone, to the faults that explain why the ranks were lost. */
+  async killAll(): Promise<Fault[]> {
+    const processes = this.#processes
     this.#watchdog.stop()
-    crew.lose(new Loss())
-    const unkillable = await crew.gang.kill()
+    processes.markLost(new RanksLostError())
+    const unkillable = await processes.gang.kill()
     this.#logs.close()
-    const deaths = [...crew.deaths].flatMap(([rank, ending]) => {
-      const [process, site] = [crew.gang.processes[rank], this.plan.seats[rank]?.site]
+    const deaths = [...processes.deaths].flatMap(([rank, ending]) => {
+      const [process, host] = [processes.gang.processes[rank], this.plan.slots[rank]?.host]
       const calls = [...(this.#earlierCalls[rank] ?? []), ...this.#round.log.of(rank)]
-      return process && site
+      return process && host
         ? {
             rank,
-            site,
+            host,
             ending,
             process,
             calls,
-            step: crew.orders.get(rank) ?? this.#watchdog.stepOf(rank)?.label,
+            step: processes.requests.get(rank) ?? this.#watchdog.stepOf(rank)?.label,
           }
         : []
     })
-    const faults = [...(await explainDeaths(deaths)), ...(crew.loss?.faults ?? [])]
+    const faults = [...(await explainDeaths(deaths)), ...(processes.lostError?.faults ?? [])]
     const message =
       'SIGKILL did not end the process. It is stuck in the kernel, which usually means a driver fault: see dmesg.'
     return unkillable.length > 0
@@ -252,54 +257,57 @@ export class World {
   #newRound(): [Round, Timeouts] {
     const groups = this.#groups
     const round = new Round(this.plan.size, this.plan.checkCalls, {
-      grant: (heads, payloads) =>
-        heads[0]?.call.kind === 'launch'
-          ? this.#launches.grant(payloads as LaunchWish[])
-          : groups.grant(heads, payloads),
+      grant: (nextCalls, payloads) =>
+        nextCalls[0]?.call.kind === 'launch'
+          ? this.#launches.grant(payloads as LaunchRequest[])
+          : groups.grant(nextCalls, payloads),
       abort: (communicator, refusal) => void groups.abort(communicator, refusal),
       retire: (communicator, refusal) => groups.retire(communicator, refusal),
     })
     return [
       round,
-      new Timeouts({ plan: this.plan, crew: this.#crew, watchdog: this.#watchdog, round }, groups),
+      new Timeouts(
+        { plan: this.plan, processes: this.#processes, watchdog: this.#watchdog, round },
+        groups,
+      ),
     ]
   }
 
-  #sightingsOf(communicator: number | undefined): CommunicatorSighting[] {
-    return [...(this.#sightings.get(communicator ?? -1) ?? [])]
+  #infosOf(communicator: number | undefined): CommunicatorInfo[] {
+    return [...(this.#infos.get(communicator ?? -1) ?? [])]
       .sort(([left], [right]) => left - right)
-      .map(([, sighting]) => sighting)
+      .map(([, info]) => info)
   }
 
   #watchAll(label: string): void {
-    for (const rank of this.#crew.ranks) this.#watchdog.watch(rank, { label, limit: 'start' })
+    for (const rank of this.#processes.ranks) this.#watchdog.watch(rank, { label, limit: 'start' })
   }
 
-  async #start(group?: StandingGroup): Promise<void> {
+  async #start(group?: FixtureGroup): Promise<void> {
     this.#startsPending++
     this.#backendStarted ??= startBackend(
-      this.#crew,
+      this.#processes,
       this.plan,
       this.#lease,
       this.#logs,
       this.facts,
     )
     await this.#backendStarted
-    if (group) await this.#groups.stand(group)
+    if (group) await this.#groups.openFixtureGroup(group)
     this.#startsPending--
   }
 
   async #takeGpusForPrograms(): Promise<void> {
     this.#startsPending++
     const [leased, described] = await Promise.all([
-      takeGpus(this.#crew, this.plan, this.#lease),
+      takeGpus(this.#processes, this.plan, this.#lease),
       this.plan.describeGpus(),
     ])
     this.facts.gpus = described.filter(({ uuid = '' }) => leased.includes(uuid))
     if (this.facts.ranks.length === 0)
       this.facts.sharing =
         this.plan.machines
-          .map(({ placement }) => placement.sharing)
+          .map(({ assignment }) => assignment.sharing)
           .find((each) => each !== 'none') ?? 'none'
     this.#startsPending--
   }
@@ -320,13 +328,13 @@ export class World {
     return {
       vitest: (message) =>
         this.listener.onVitestMessage(rank, message, (reply) =>
-          this.#crew.link(rank).tell('vitest', reply),
+          this.#processes.link(rank).tell('vitest', reply),
         ),
       step: (step) => {
         this.#watchdog.watch(rank, step)
         if (rank === 0) this.listener.onHook(step.hook)
       },
-      meet: (arrival) => {
+      sync: (arrival) => {
         this.#watchdog.watch(rank, undefined)
         if (rank === 0) this.listener.onHook(undefined)
         this.#round.arrive(rank, arrival.outcome)
@@ -342,24 +350,21 @@ export class World {
       needSharedDir: () => this.listener.sharedDir(),
       survey: () => ({
         world: this.facts,
-        capabilities: this.#sightingsOf(this.#groups.standingId('world')).map(
+        capabilities: this.#infosOf(this.#groups.fixtureGroupId('world')).map(
           ({ capabilities }) => capabilities,
         ),
       }),
-      sighted: (communicator, sighting) => {
-        this.#sightings.set(
+      communicatorInfo: (communicator, info) => {
+        this.#infos.set(
           communicator,
-          (this.#sightings.get(communicator) ?? new Map<number, CommunicatorSighting>()).set(
-            rank,
-            sighting,
-          ),
+          (this.#infos.get(communicator) ?? new Map<number, CommunicatorInfo>()).set(rank, info),
         )
       },
       held: (group) => this.#round.log.noteGroup(this.#groups.labelOf(group)),
       clear: (call, payload) => this.#round.clear(rank, withMembers(call), payload),
       record: (call) => this.#round.record(rank, withMembers(call)),
       recordAlone: (call, times) => this.#round.log.add(rank, withMembers(call), 'cleared', times),
-      broke: async (communicator) => {
+      backendFailed: async (communicator) => {
         const earlier = this.#groups.abortedBy(communicator)
         if (!earlier)
           await this.#abort(communicator, { type: 'peerFailed', culprits: [rank] }, true)

@@ -5,8 +5,8 @@ import { type CallSite, captureCallSite, pointAt } from './call-site.ts'
 import type { Owner } from './owner.ts'
 import { Tracker } from './tracker.ts'
 
-/** The time between two meetings of the ranks: one test attempt, or a stretch of suite hooks. */
-export interface Stretch {
+/** The time between two sync points: one test attempt, or a suite's beforeAll or afterAll hooks. */
+export interface ActiveRound {
   /** Owns what is made by code whose origin is unknown. */
   owner: Owner
   phase: Phase
@@ -18,15 +18,15 @@ export interface Stretch {
 
 interface Caller {
   owner: Owner
-  /** Set when the caller may act during this stretch alone. */
-  stretch?: Stretch
+  /** Set when the caller may act during this round alone. */
+  round?: ActiveRound
 }
 
 /** Who is calling, and the one queue that orders everything that a rank asks of its backend. */
 export class Activity {
   readonly tracker = new Tracker()
-  /** None while the ranks are meeting. */
-  stretch: Stretch | undefined
+  /** None while the ranks wait at a sync point. */
+  round: ActiveRound | undefined
 
   /** The name of the kernel that the native thread is running. */
   kernel: string | undefined
@@ -40,14 +40,14 @@ export class Activity {
   }
 
   get phase(): Phase {
-    return this.stretch?.phase ?? BODY
+    return this.round?.phase ?? BODY
   }
 
   /** The owner of the running code. Throws if that code has outlived its test or hook. */
   owner(): Owner {
-    const caller = this.#callers.getStore() ?? this.stretch
-    const isInTime = caller && 'stretch' in caller ? caller.stretch === this.stretch : true
-    if (this.stretch && caller?.owner.isAlive && isInTime) return caller.owner
+    const caller = this.#callers.getStore() ?? this.round
+    const isInTime = caller && 'round' in caller ? caller.round === this.round : true
+    if (this.round && caller?.owner.isAlive && isInTime) return caller.owner
     throw new TypeError(
       `This call comes from ${caller ? `code that ${caller.owner.label} left running after its end` : 'outside any test or hook'}. ` +
         'Await everything that uses a group, a buffer or the device.',
@@ -80,7 +80,7 @@ export class Activity {
     const work = new Promise<T>((resolve) => resolve(start(site)))
     return this.tracker.track(
       work.catch((error: unknown) => {
-        if (error instanceof PeerFailedError) this.stretch?.onReleased()
+        if (error instanceof PeerFailedError) this.round?.onReleased()
         throw pointAt(error, site)
       }),
     )

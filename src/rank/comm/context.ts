@@ -24,7 +24,7 @@ export interface Context {
 /** On the host backend, what needs a GPU is an unmet requirement. */
 export function requireGpu({ facts, activity }: Context, purpose: string, site: CallSite): void {
   if (facts.device.kind !== 'cuda')
-    activity.stretch?.unmet([`requires the nccl backend for ${purpose}, but found host`], { site })
+    activity.round?.unmet([`requires the nccl backend for ${purpose}, but found host`], { site })
 }
 
 export function rethrowTyped(error: unknown): never {

@@ -2,24 +2,24 @@ import { mkdtempSync, rmSync, symlinkSync } from 'node:fs'
 import { basename, delimiter, join } from 'node:path'
 import { packageRoot } from '../../shared/package.ts'
 import type { LaunchGrant } from '../../shared/protocol/programs.ts'
-import { JUNIT_PLACEHOLDER, type LaunchRequest } from './request.ts'
+import { JUNIT_PLACEHOLDER, type LaunchSettings } from './request.ts'
 
 function prepend(entry: string, list: string | undefined): string {
   return list ? `${entry}${delimiter}${list}` : entry
 }
 
-export function fillJunit(word: string, { hasCases }: LaunchRequest, junitFile: string): string {
+export function fillJunit(word: string, { hasCases }: LaunchSettings, junitFile: string): string {
   return hasCases ? word.replaceAll(JUNIT_PLACEHOLDER, () => junitFile) : word
 }
 
 /** The rank's variables, then torchrun's, then the call's own. It is all that the user can see or choose. */
 export function programEnvironment(
   inherited: NodeJS.ProcessEnv,
-  request: LaunchRequest,
+  request: LaunchSettings,
   { variables }: LaunchGrant,
   junitFile: string,
 ): NodeJS.ProcessEnv {
-  // As under torchrun. Without the first, copies that share a machine would each take all its cores.
+  // As under torchrun. Without the first, programs that share a machine would each take all its cores.
   const defaults = {
     ...(request.per === 'rank' && variables.WORLD_SIZE !== '1' && { OMP_NUM_THREADS: '1' }),
     PYTHONUNBUFFERED: '1',

@@ -1,24 +1,24 @@
+import { NO_COMMUNICATOR, type SentCall } from '../../shared/protocol/calls.ts'
+import { errorFromRefusal, ProgramError } from '../../shared/protocol/errors.ts'
+import type { RankConfig } from '../../shared/protocol/messages.ts'
+import type {
+  LaunchGrant,
+  LoggedCalls,
+  ProgramReport,
+  RunningProgram,
+} from '../../shared/protocol/programs.ts'
+import { messageOf, show } from '../../shared/text.ts'
 import type { Activity } from '../comm/activity.ts'
 import type { CallSite } from '../comm/call-site.ts'
 import type { ParentLink } from '../comm/context.ts'
-import { NO_COMMUNICATOR, type SentCall } from '../../shared/protocol/calls.ts'
-import { errorFromRefusal, ProgramError } from '../../shared/protocol/errors.ts'
-import type { RankBrief } from '../../shared/protocol/messages.ts'
-import type {
-  CopyReport,
-  CopyScene,
-  LaunchGrant,
-  LoggedCalls,
-} from '../../shared/protocol/programs.ts'
-import { messageOf, show } from '../../shared/text.ts'
-import type { Copy } from './program-process.ts'
-import { checkRequest, type LaunchRequest } from './request.ts'
+import type { ProgramProcess } from './program-process.ts'
+import { checkRequest, type LaunchSettings } from './request.ts'
 import { resultOf } from './result.ts'
 import type { LaunchResult } from './types.ts'
 
 /** What launching needs of its rank. None of it takes a communicator or a CUDA context. */
-export interface LauncherHost {
-  brief: RankBrief
+export interface LauncherServices {
+  config: RankConfig
   parent: ParentLink
   activity: Activity
   /** Returns a function that starts the test's clock again. */
@@ -27,7 +27,7 @@ export interface LauncherHost {
   environment(): NodeJS.ProcessEnv
 }
 
-function unrunnable(rank: number, error: unknown): CopyReport {
+function unrunnable(rank: number, error: unknown): ProgramReport {
   const nothing = { traceback: [], lastOutput: [], transports: [], groups: [], cases: [] }
   const ending = { how: 'unrunnable', reason: messageOf(error) } as const
   return {
@@ -41,50 +41,53 @@ function unrunnable(rank: number, error: unknown): CopyReport {
   }
 }
 
-/** This rank's part in `launch`. The parent keeps the time, and says when a copy must stop. */
+/** This rank's part in `launch`. The parent has the deadlines, and says when the program must stop. */
 export class Launcher {
-  readonly #host: LauncherHost
-  #copy: Copy | undefined
+  readonly #services: LauncherServices
+  #program: ProgramProcess | undefined
 
-  constructor(host: LauncherHost) {
-    this.#host = host
+  constructor(services: LauncherServices) {
+    this.#services = services
   }
 
   launch(command: unknown, options: unknown): Promise<LaunchResult> {
-    const { activity, brief } = this.#host
+    const { activity, config } = this.#services
     return activity.perform((site) => {
-      const request = checkRequest(command, options, brief.rank)
+      const request = checkRequest(command, options, config.rank)
       const call = this.#describe(request, site)
       return activity.enqueue(async () => {
-        const restartClock = this.#host.stopClock()
+        const restartClock = this.#services.stopClock()
         try {
           return await this.#run(request, call)
         } finally {
-          this.#copy = undefined
+          this.#program = undefined
           restartClock()
         }
       })
     })
   }
 
-  async examine(): Promise<CopyScene | undefined> {
-    return this.#copy?.examine()
+  async examine(): Promise<RunningProgram | undefined> {
+    return this.#program?.examine()
   }
 
   async stop(): Promise<void> {
-    await this.#copy?.stop()
+    await this.#program?.stop()
   }
 
   readCalls(): LoggedCalls[] {
-    return (this.#copy?.evidence.readCalls() ?? []).map((calls) => ({
-      rank: this.#host.brief.rank,
+    return (this.#program?.probeFolder.readCalls() ?? []).map((calls) => ({
+      rank: this.#services.config.rank,
       ...calls,
     }))
   }
 
   /** The commands may differ from rank to rank. What the parent acts on may not. */
-  #describe({ per, hasCases: junit, usesOwnLibrary }: LaunchRequest, { site }: CallSite): SentCall {
-    const { activity } = this.#host
+  #describe(
+    { per, hasCases: junit, usesOwnLibrary }: LaunchSettings,
+    { site }: CallSite,
+  ): SentCall {
+    const { activity } = this.#services
     const shared = {
       ...(per !== 'rank' && { per }),
       ...(junit && { junit }),
@@ -100,12 +103,12 @@ export class Launcher {
     }
   }
 
-  async #run(request: LaunchRequest, call: SentCall): Promise<LaunchResult> {
-    const { parent, brief } = this.#host
+  async #run(request: LaunchSettings, call: SentCall): Promise<LaunchResult> {
+    const { parent, config } = this.#services
     // Few tests launch, and it brings a parser of XML along.
     const copies = await import('./program-process.ts')
     const { command, per, timeoutMs, graceMs, usesOwnLibrary, hasCases, rejects } = request
-    const ruling = await parent.ask('clear', call, {
+    const decision = await parent.ask('clear', call, {
       command,
       per,
       timeoutMs,
@@ -113,21 +116,26 @@ export class Launcher {
       usesOwnLibrary,
       hasCases,
     })
-    if ('refusal' in ruling) throw errorFromRefusal(ruling.refusal)
-    const grant = ruling.launch as LaunchGrant
+    if ('refusal' in decision) throw errorFromRefusal(decision.refusal)
+    const grant = decision.launch as LaunchGrant
 
-    const runCopy = async (): Promise<CopyReport> => {
-      this.#copy = new copies.Copy(brief, request, grant, this.#host.environment())
-      return this.#copy.report
+    const runProgram = async (): Promise<ProgramReport> => {
+      this.#program = new copies.ProgramProcess(
+        config,
+        request,
+        grant,
+        this.#services.environment(),
+      )
+      return this.#program.report
     }
     const report =
-      grant.copy === brief.rank
-        ? await runCopy().catch((error: unknown) => unrunnable(brief.rank, error))
+      grant.runningRank === config.rank
+        ? await runProgram().catch((error: unknown) => unrunnable(config.rank, error))
         : undefined
     const { record, failure } = await parent.ask('programEnded', report)
-    const output = this.#copy?.output ?? { stdout: '', stderr: '' }
-    if (!failure) this.#copy?.evidence.dropLongLogs()
+    const output = this.#program?.output ?? { stdout: '', stderr: '' }
+    if (!failure) this.#program?.probeFolder.dropLongLogs()
     else if (rejects || failure.isFatal) throw new ProgramError(failure, record, output)
-    return resultOf(record, grant.copy, { ...output, library: report?.library })
+    return resultOf(record, grant.runningRank, { ...output, library: report?.library })
   }
 }

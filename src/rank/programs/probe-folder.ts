@@ -1,21 +1,21 @@
 import { mkdirSync, readdirSync, readFileSync, rmSync, statSync } from 'node:fs'
 import { join } from 'node:path'
-import { setTimeout } from '../comm/real-timers.ts'
-import { GrowingFile } from '../../shared/process/growing-file.ts'
-import type {
-  CopyReport,
-  LoggedCalls,
-  ProgramLibrary,
-  PythonFrame,
-  TorchFacts,
-} from '../../shared/protocol/programs.ts'
-import { messageOf } from '../../shared/text.ts'
 import { parseJunit } from '../../shared/parsers/junit.ts'
 import { CallReader } from '../../shared/parsers/nccl-calls.ts'
 import { parseReleaseBanner, parseTransports } from '../../shared/parsers/nccl-log.ts'
 import { parseStackDump } from '../../shared/parsers/python.ts'
 import { describeLibraryFile } from '../../shared/probes/library.ts'
 import { mappedNcclLibraries, mayHandle } from '../../shared/probes/processes.ts'
+import { GrowingFile } from '../../shared/process/growing-file.ts'
+import type {
+  LoggedCalls,
+  ProgramLibrary,
+  ProgramReport,
+  PythonFrame,
+  TorchFacts,
+} from '../../shared/protocol/programs.ts'
+import { messageOf } from '../../shared/text.ts'
+import { setTimeout } from '../comm/real-timers.ts'
 
 /** python/_vitest_nccl_probe.py has the same number. */
 const STACK_SIGNAL = 60
@@ -28,8 +28,8 @@ const LOG_HEAD_BYTES = 4 << 20
 
 type ProbeRecord = TorchFacts | { name: string; ranks: number[]; chain: string[] }
 
-/** The folder in which one copy's NCCL, witness and Python probe leave what they saw. */
-export class Evidence {
+/** The folder in which a program's NCCL, library probe and Python probe write what they saw. */
+export class ProbeFolder {
   readonly folder: string
   readonly junitFile: string
   readonly #mapped = new Set<string>()
@@ -53,7 +53,7 @@ export class Evidence {
     })
   }
 
-  /** The witness misses a library that a process opens and then dies with. */
+  /** The library probe misses a library that a process opens and then dies with. */
   lookAtLoggers(): void {
     this.lookAt(this.logs.map(({ pid }) => pid).filter((pid) => !this.#lookedAt.has(pid)))
   }
@@ -65,7 +65,7 @@ export class Evidence {
     }
   }
 
-  /** `family` is the copy's live processes. Only those that run the probe are signalled. */
+  /** `family` is the program's live processes. Only those that run the Python probe are signalled. */
   async dumpStacks(family: number[]): Promise<PythonFrame[][]> {
     const pythons = new Set(this.#lines('pythons').map(Number))
     const stacks: PythonFrame[][] = []
@@ -78,7 +78,7 @@ export class Evidence {
 
   readFacts(
     forced: string | undefined,
-  ): Pick<CopyReport, 'library' | 'transports' | 'torch' | 'groups'> {
+  ): Pick<ProgramReport, 'library' | 'transports' | 'torch' | 'groups'> {
     const records = this.#lines('torch').flatMap((line) =>
       line.endsWith('}') ? (JSON.parse(line) as ProbeRecord) : [],
     )
@@ -102,7 +102,7 @@ export class Evidence {
     }
   }
 
-  readCases(): CopyReport['cases'] {
+  readCases(): ProgramReport['cases'] {
     const bytes = statSync(this.junitFile, { throwIfNoEntry: false })?.size
     if (bytes === undefined) return 'wrote no JUnit file'
     if (bytes > LARGEST_JUNIT_BYTES) return 'wrote a JUnit file over the limit of 64 MiB'

@@ -1,17 +1,22 @@
 import { writeSync } from 'node:fs'
 import pTimeout from 'p-timeout'
-import { clearTimeout, setTimeout } from '../comm/real-timers.ts'
-import { KeptProcess, type Stream } from '../../shared/process/process-tree.ts'
-import { FORWARD_EVERY_MS, NcclLogTap } from '../../shared/process/nccl-log-tap.ts'
-import type { RankBrief } from '../../shared/protocol/messages.ts'
-import type { CopyReport, CopyScene, Ending, LaunchGrant } from '../../shared/protocol/programs.ts'
 import { findTraceback, TRACEBACK_START } from '../../shared/parsers/python.ts'
 import { summarizeRas } from '../../shared/parsers/ras.ts'
 import { descendantsOf } from '../../shared/probes/processes.ts'
 import { queryRas } from '../../shared/probes/ras.ts'
+import { FORWARD_EVERY_MS, NcclLogTap } from '../../shared/process/nccl-log-tap.ts'
+import { ProcessTree, type Stream } from '../../shared/process/process-tree.ts'
+import type { RankConfig } from '../../shared/protocol/messages.ts'
+import type {
+  Ending,
+  LaunchGrant,
+  ProgramReport,
+  RunningProgram,
+} from '../../shared/protocol/programs.ts'
+import { clearTimeout, setTimeout } from '../comm/real-timers.ts'
 import { fillJunit, makePreloadable, probeVariables, programEnvironment } from './environment.ts'
-import { Evidence } from './probe-folder.ts'
-import type { LaunchRequest } from './request.ts'
+import { ProbeFolder } from './probe-folder.ts'
+import type { LaunchSettings } from './request.ts'
 
 /** Of each stream, for the result. The ranks' own output has its own limit. */
 const OUTPUT_KEPT = 16 << 20
@@ -28,16 +33,16 @@ function print(stream: Stream, text: string): void {
   for (let done = 0; done < bytes.length; ) done += write(stream === 'stdout' ? 1 : 2, bytes, done)
 }
 
-/** One running copy of a user's program, under a keeper that ends all its descendants with it. */
-export class Copy {
-  readonly evidence: Evidence
+/** A user's program as one rank runs it, under a reaper that ends all its descendants with it. */
+export class ProgramProcess {
+  readonly probeFolder: ProbeFolder
   readonly output = { stdout: '', stderr: '' }
-  readonly report: Promise<CopyReport>
+  readonly report: Promise<ProgramReport>
 
   readonly #rank: number
-  readonly #request: LaunchRequest
+  readonly #request: LaunchSettings
   readonly #grant: LaunchGrant
-  readonly #process: KeptProcess
+  readonly #process: ProcessTree
   readonly #tap: NcclLogTap
   readonly #startedAt = now()
   #timer: NodeJS.Timeout | undefined
@@ -45,30 +50,33 @@ export class Copy {
   #state: 'running' | 'stopped' | 'ended' = 'running'
 
   constructor(
-    brief: RankBrief,
-    request: LaunchRequest,
+    config: RankConfig,
+    request: LaunchSettings,
     grant: LaunchGrant,
     inherited: NodeJS.ProcessEnv,
   ) {
-    const evidence = new Evidence(grant.folder)
-    const env = programEnvironment(inherited, request, grant, evidence.junitFile)
-    const preload = makePreloadable([...(grant.library ? [grant.library] : []), brief.witnessPath])
-    this.evidence = evidence
-    this.#rank = brief.rank
+    const probeFolder = new ProbeFolder(grant.folder)
+    const env = programEnvironment(inherited, request, grant, probeFolder.junitFile)
+    const preload = makePreloadable([
+      ...(grant.library ? [grant.library] : []),
+      config.libraryProbePath,
+    ])
+    this.probeFolder = probeFolder
+    this.#rank = config.rank
     this.#request = request
     this.#grant = grant
     this.#tap = new NcclLogTap(env, (text) => this.#take('stdout', text))
-    this.#process = new KeptProcess(
+    this.#process = new ProcessTree(
       {
-        keeper: brief.keeperPath,
+        reaper: config.reaperPath,
         command: [
           ...request.wrap,
-          ...request.command.map((word) => fillJunit(word, request, evidence.junitFile)),
+          ...request.command.map((word) => fillJunit(word, request, probeFolder.junitFile)),
         ],
         env: {
           ...env,
-          ...probeVariables(env, evidence.folder),
-          ...this.#tap.variables(evidence.logPattern, ['INIT', 'COLL']),
+          ...probeVariables(env, probeFolder.folder),
+          ...this.#tap.variables(probeFolder.logPattern, ['INIT', 'COLL']),
           LD_PRELOAD: undefined,
         },
         hasTerminal: false,
@@ -86,17 +94,17 @@ export class Copy {
     })
   }
 
-  /** Where it stands, if it is still running. */
-  async examine(): Promise<CopyScene | undefined> {
+  /** Its stacks and what NCCL's RAS says, if it is still running. */
+  async examine(): Promise<RunningProgram | undefined> {
     if (this.#state !== 'running') return undefined
     // From here on, whatever becomes of it is the pool's doing.
     this.#state = 'stopped'
     const family = this.#family()
-    this.evidence.lookAt(family)
+    this.probeFolder.lookAt(family)
     const { rasPort } = this.#grant
     const [stacks, ras] = await Promise.all([
-      this.evidence.dumpStacks(family),
-      rasPort && this.evidence.logs.length > 0 ? queryRas(rasPort) : undefined,
+      this.probeFolder.dumpStacks(family),
+      rasPort && this.probeFolder.logs.length > 0 ? queryRas(rasPort) : undefined,
     ])
     return { rank: this.#rank, stacks, ras: ras ? summarizeRas(ras) : undefined }
   }
@@ -124,12 +132,12 @@ export class Copy {
   }
 
   #family(): number[] {
-    const { keeperPid } = this.#process
-    return keeperPid && this.#state !== 'ended' ? descendantsOf(keeperPid) : []
+    const { reaperPid } = this.#process
+    return reaperPid && this.#state !== 'ended' ? descendantsOf(reaperPid) : []
   }
 
   #take(stream: Stream, text: string): void {
-    // A peer that only lost its connection may exit sooner than the copy that raised.
+    // A peer that only lost its connection may exit sooner than the program that raised.
     if (stream === 'stderr' && text.includes(TRACEBACK_START))
       this.#failedAtMs = now() - this.#startedAt
     const all = this.output[stream] + text
@@ -138,19 +146,19 @@ export class Copy {
   }
 
   #followLogs(): void {
-    for (const { path } of this.evidence.logs) this.#tap.follow(path)
+    for (const { path } of this.probeFolder.logs) this.#tap.follow(path)
     this.#tap.forward()
   }
 
   #watchLogs(): void {
     this.#timer = setTimeout(() => {
-      this.evidence.lookAtLoggers()
+      this.probeFolder.lookAtLoggers()
       this.#followLogs()
       this.#watchLogs()
     }, FORWARD_EVERY_MS)
   }
 
-  #describe(ending: Ending): CopyReport {
+  #describe(ending: Ending): ProgramReport {
     const wasStopped = this.#state === 'stopped'
     this.#state = 'ended'
     clearTimeout(this.#timer)
@@ -165,8 +173,8 @@ export class Copy {
       failedAtMs: this.#failedAtMs ?? now() - this.#startedAt,
       traceback: findTraceback(this.output.stderr),
       lastOutput: this.#process.lastOutput,
-      ...this.evidence.readFacts(this.#grant.library),
-      cases: this.#request.hasCases ? this.evidence.readCases() : [],
+      ...this.probeFolder.readFacts(this.#grant.library),
+      cases: this.#request.hasCases ? this.probeFolder.readCases() : [],
     }
   }
 }

@@ -8,9 +8,9 @@ import {
   checkText,
   checkWhole,
 } from '../../shared/checks.ts'
-import type { LaunchWish } from '../../shared/protocol/programs.ts'
-import { show } from '../../shared/text.ts'
 import { FIELDS, LONGEST_TIMEOUT } from '../../shared/options/fields.ts'
+import type { LaunchRequest } from '../../shared/protocol/programs.ts'
+import { show } from '../../shared/text.ts'
 
 export const JUNIT_PLACEHOLDER = '{junit}'
 const DEFAULT_TIMEOUT_MS = 120_000
@@ -28,7 +28,7 @@ const OPTIONS = [
 ] as const
 
 /** One rank's call of `launch`, checked. */
-export interface LaunchRequest extends LaunchWish {
+export interface LaunchSettings extends LaunchRequest {
   env: Record<string, string | undefined>
   cwd: string
   wrap: string[]
@@ -58,7 +58,7 @@ function checkFolder(given: unknown): string {
   throw new TypeError(`cwd must be a folder, and ${folder} is not one.`)
 }
 
-export function checkRequest(command: unknown, options: unknown, rank: number): LaunchRequest {
+export function checkRequest(command: unknown, options: unknown, rank: number): LaunchSettings {
   const given = checkOptions('launch()', options, OPTIONS)
   const request = {
     command: checkCommand(command),

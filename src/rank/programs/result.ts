@@ -36,10 +36,11 @@ function findGroup({ groups, torch }: ProgramRecord, which: unknown): ProgramGro
 
 export function resultOf(
   record: ProgramRecord,
-  copy: number,
+  runningRank: number,
   own: { stdout: string; stderr: string; library: ProgramLibrary | undefined },
 ): LaunchResult {
-  const { exitCode = null, signal = null } = record.copies.find(({ rank }) => rank === copy) ?? {}
+  const { exitCode = null, signal = null } =
+    record.copies.find(({ rank }) => rank === runningRank) ?? {}
   return Object.freeze({
     exitCode,
     signal,

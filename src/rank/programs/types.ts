@@ -1,13 +1,13 @@
+import type { WorldOptions } from '../../shared/options/types.ts'
 import type {
   ProgramCase,
   ProgramGroup,
   ProgramLibrary,
   TorchFacts,
 } from '../../shared/protocol/programs.ts'
-import type { WorldOptions } from '../../shared/options/types.ts'
 
 export interface LaunchOptions {
-  /** `'node'` runs one copy on each node, for a program that starts its own ranks. @default 'rank' */
+  /** `'node'` runs it once on each node, for a program that starts its own ranks. @default 'rank' */
   per?: 'rank' | 'node'
   /** On top of the rank's own variables. `undefined` removes one. */
   env?: WorldOptions['env']
@@ -16,18 +16,18 @@ export interface LaunchOptions {
   wrap?: WorldOptions['wrap']
   /** Milliseconds, on a clock of its own. The test's stops meanwhile. @default 120000 */
   timeout?: number
-  /** Milliseconds that the other copies get after one has failed. @default 5000 */
+  /** Milliseconds that it gets on the other ranks after it has failed on one. @default 5000 */
   grace?: number
   /** `false` resolves whatever the program's status, for the test to judge. @default true */
   reject?: boolean
   /** `'own'` lets the program load any libnccl, and not only that of the `library` option. */
   library?: 'own'
-  /** `{junit}` in the arguments and in `env` becomes a file for each copy, whose cases are reported. */
+  /** `{junit}` in the arguments and in `env` becomes a file for each rank, whose cases are reported. */
   junit?: boolean
 }
 
 export interface LaunchResult {
-  /** These two, and the output, are of this rank's own copy. */
+  /** These two, and the output, are of this rank's own process. */
   readonly exitCode: number | null
   readonly signal: string | null
   readonly stdout: string
@@ -36,7 +36,7 @@ export interface LaunchResult {
   /** The libnccl that it really loaded, if any. */
   readonly library: ProgramLibrary | undefined
   readonly torch: TorchFacts | undefined
-  /** A PyTorch program's process groups, over all copies. */
+  /** A PyTorch program's process groups, over all ranks. */
   readonly groups: readonly ProgramGroup[]
   readonly cases: readonly ProgramCase[]
   /** The first group with these ranks, and this name if one is given. Throws if there is none. */

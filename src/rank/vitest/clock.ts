@@ -37,7 +37,7 @@ export class Clock {
   #stops = 0
   #stoppedAt = 0
   #timeStopped = 0
-  #timeExcused = 0
+  #timeInTimedWork = 0
 
   readonly now = (): number => (this.#stops > 0 ? this.#stoppedAt : realNow()) - this.#timeStopped
 
@@ -53,27 +53,27 @@ export class Clock {
   }
 
   /** Puts this clock in the globals' place. Returns a function that puts them back. */
-  lend(): () => void {
+  install(): () => void {
     const original = { setTimeout: globalThis.setTimeout, clearTimeout: globalThis.clearTimeout }
-    const { performance: lentTo } = globalThis
+    const { performance: target } = globalThis
     Object.assign(globalThis, { setTimeout: this.#setTimeout, clearTimeout: this.#clearTimeout })
-    Object.defineProperty(lentTo, 'now', { value: this.now, configurable: true })
+    Object.defineProperty(target, 'now', { value: this.now, configurable: true })
     return () => {
       Object.assign(globalThis, original)
-      Reflect.deleteProperty(lentTo, 'now')
+      Reflect.deleteProperty(target, 'now')
     }
   }
 
-  /** For durations. Unlike `now`, it has run on through each excuse. */
-  get worked(): number {
-    return this.now() + this.#timeExcused
+  /** Time used by the test, including work that has its own timeout, such as a launch. */
+  get elapsed(): number {
+    return this.now() + this.#timeInTimedWork
   }
 
-  /** Stops it for work that is the test's own, and that has a clock of its own. */
-  excuse(): () => void {
+  /** Stops it for work that counts in the test's duration, but has a timeout of its own. */
+  stopForTimedWork(): () => void {
     const [restart, startedAt] = [this.stop(), realNow()]
     return () => {
-      this.#timeExcused += realNow() - startedAt
+      this.#timeInTimedWork += realNow() - startedAt
       restart()
     }
   }

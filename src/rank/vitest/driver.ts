@@ -1,13 +1,12 @@
 import type { RunnerTask } from 'vitest'
-import type { Answer, Arrival } from '../../shared/protocol/messages.ts'
+import type { Arrival, Step, SyncReply } from '../../shared/protocol/messages.ts'
 import type { Outcome, RawError } from '../../shared/protocol/verdicts.ts'
-import type { Stage } from './progress.ts'
 import type { Rank } from '../rank.ts'
 import type { ProcessError } from './rank-round.ts'
 import { isRunnable } from './tasks.ts'
 
-/** What steering a test or a suite needs from the runner. */
-export interface Steering {
+/** What the drivers of tests and suites need from the runner. */
+export interface RunnerServices {
   rank: Rank
   processError: ProcessError
   /** Of each `aroundEach` or `aroundAll` hook over this task. */
@@ -16,22 +15,22 @@ export interface Steering {
 }
 
 /** Outside hooks and tests the runner does little, apart from tearing fixtures down. */
-export function teardownStage(steering: Steering, task: RunnerTask): Stage {
+export function teardownStep(runner: RunnerServices, task: RunnerTask): Step {
   return {
     label: 'the teardown of fixtures, or an around hook',
-    limit: steering.aroundTimeouts(task).some((timeout) => timeout === 0 || timeout === Infinity)
+    limit: runner.aroundTimeouts(task).some((timeout) => timeout === 0 || timeout === Infinity)
       ? 'none'
       : 'start',
   }
 }
 
 /** Waits for the other ranks. An outcome that cannot be sent becomes a failure that can. */
-export async function meet({ parent }: Rank, arrival: Arrival): Promise<Answer> {
+export async function sync({ parent }: Rank, arrival: Arrival): Promise<SyncReply> {
   try {
-    return await parent.ask('meet', arrival)
+    return await parent.ask('sync', arrival)
   } catch (error) {
     const message = `The result could not be sent to the parent, most likely because of task.meta: ${String(error)}`
-    return parent.ask('meet', {
+    return parent.ask('sync', {
       ...arrival,
       outcome: { state: 'fail', errors: [{ name: 'Error', message }] },
     })

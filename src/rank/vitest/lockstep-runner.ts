@@ -5,17 +5,17 @@ import type {
   RunnerTestSuite,
   TestContext,
 } from 'vitest'
-import type { Answer, HookName } from '../../shared/protocol/messages.ts'
+import type { HookName, Step, SyncReply } from '../../shared/protocol/messages.ts'
 import type { RawError } from '../../shared/protocol/verdicts.ts'
-import { hookStage, type Stage } from './progress.ts'
 import type { Rank } from '../rank.ts'
-import { giveSharedSnapshots, type PendingSnapshots, takeSharedSnapshots } from './snapshots.ts'
-import { meet, type Steering } from './driver.ts'
-import type { RankStretch } from './rank-round.ts'
-import { SuiteSteering } from './suite-driver.ts'
-import { ancestorsOf, describeTasks, flatten } from './tasks.ts'
-import { TestSteering } from './test-driver.ts'
+import { type RunnerServices, sync } from './driver.ts'
 import type { VitestModules } from './modules.ts'
+import { hookStep } from './progress.ts'
+import type { RankRound } from './rank-round.ts'
+import { giveSharedSnapshots, type PendingSnapshots, takeSharedSnapshots } from './snapshots.ts'
+import { SuiteDriver } from './suite-driver.ts'
+import { ancestorsOf, describeTasks, flatten } from './tasks.ts'
+import { TestDriver } from './test-driver.ts'
 
 const AROUND_TIMEOUT = Symbol.for('VITEST_AROUND_TIMEOUT')
 
@@ -36,15 +36,15 @@ export function defineLockstepRunner(
     suite: RunnerTestSuite,
   ): ReturnType<typeof TestRunner.getSuiteHooks> | undefined => TestRunner.getSuiteHooks(suite)
 
-  return class LockstepRunner extends TestRunner implements Steering {
+  return class LockstepRunner extends TestRunner implements RunnerServices {
     readonly rank = rank
     readonly #tasks = new Map<unknown, RunnerTask>()
     readonly #focused = new WeakSet<RunnerTask>()
     readonly #successors = new WeakMap<RunnerTask, RunnerTask>()
-    readonly #suites: SuiteSteering[] = []
+    readonly #suites: SuiteDriver[] = []
     #file: RunnerTestFile | undefined
-    #test: TestSteering | undefined
-    #entered: Answer['entered']
+    #test: TestDriver | undefined
+    #entered: SyncReply['entered']
 
     constructor(...parameters: ConstructorParameters<typeof TestRunner>) {
       super(...parameters)
@@ -56,7 +56,7 @@ export function defineLockstepRunner(
       this.trace = ((name: string, second: Attributes | Span, third?: Span) => {
         const [attributes, span] =
           typeof second === 'function' ? [{}, second] : [second, third as Span]
-        return this.#steer(name, attributes, () => trace(name, attributes, span))
+        return this.#drive(name, attributes, () => trace(name, attributes, span))
       }) as typeof this.trace
     }
 
@@ -84,8 +84,8 @@ export function defineLockstepRunner(
     onBeforeCollect(): void {
       onReady()
       rank.clock.events ??= {
-        onChange: () => rank.activity.stretch && rank.progress.onClockChange(),
-        onExpiry: (limit) => (rank.activity.stretch as RankStretch | undefined)?.onExpiry(limit),
+        onChange: () => rank.activity.round && rank.progress.onClockChange(),
+        onExpiry: (limit) => (rank.activity.round as RankRound | undefined)?.onExpiry(limit),
       }
     }
 
@@ -108,7 +108,7 @@ export function defineLockstepRunner(
       }
       const errors = (file.result?.errors ?? []) as RawError[]
       const outcome = { state: file.result?.state === 'fail' ? 'fail' : 'pass', errors } as const
-      await meet(rank, { point: 'collected', tasks: describeTasks(file, this.#focused), outcome })
+      await sync(rank, { point: 'collected', tasks: describeTasks(file, this.#focused), outcome })
     }
 
     override onBeforeRunTask(test: RunnerTask): Promise<void> {
@@ -144,8 +144,8 @@ export function defineLockstepRunner(
           getSnapshotState(path: string): PendingSnapshots
         }
         const state = client.getSnapshotState(suite.file.filepath)
-        const agreed = await this.#suites[0]?.meetSnapshots(takeSharedSnapshots(state))
-        if (rank.brief.rank === 0) giveSharedSnapshots(state, agreed ?? [])
+        const agreed = await this.#suites[0]?.syncSnapshots(takeSharedSnapshots(state))
+        if (rank.config.rank === 0) giveSharedSnapshots(state, agreed ?? [])
       }
       await super.onAfterRunSuite(suite)
     }
@@ -157,7 +157,7 @@ export function defineLockstepRunner(
       }
     }
 
-    #steer(name: string, attributes: Attributes, span: Span): Promise<unknown> {
+    #drive(name: string, attributes: Attributes, span: Span): Promise<unknown> {
       const suite = this.#suites.at(-1)
       switch (name) {
         case 'run.spec':
@@ -174,7 +174,7 @@ export function defineLockstepRunner(
           suite?.beginAfterAll()
           return this.#runHooks('afterAll', suite ? [suite.suite] : [], span)
         case 'suite.cleanup':
-          return rank.progress.during(hookStage('afterAll'), span)
+          return rank.progress.during(hookStep('afterAll'), span)
         case 'test.beforeEach':
           this.#test?.showCounts()
           return this.#runHooks('beforeEach', this.#test ? ancestorsOf(this.#test.test) : [], span)
@@ -195,34 +195,34 @@ export function defineLockstepRunner(
 
     #runHooks(hook: HookName, suites: RunnerTestSuite[], span: Span): Promise<unknown> {
       return suites.some((suite) => hooksOf(suite)?.[hook].length)
-        ? rank.progress.during(hookStage(hook), span)
+        ? rank.progress.during(hookStep(hook), span)
         : span()
     }
 
     async #runFile(span: Span): Promise<void> {
       await this.#runSuite(this.#file, span)
       // The world lasts as long as the ranks. Other fixtures' groups go back for reuse.
-      for (const [key, membership] of rank.standing) {
+      for (const [key, membership] of rank.fixtureGroups) {
         if (key === 'world') continue
         membership.end('released with the file that used it', true)
-        rank.standing.delete(key)
+        rank.fixtureGroups.delete(key)
       }
     }
 
     async #runSuite(suite: RunnerTask | undefined, span: Span): Promise<void> {
       if (suite?.type !== 'suite')
         throw new Error('A suite was added after the file had been collected.')
-      const steering = new SuiteSteering(this, suite)
-      if (suite === suite.file) rank.fileOwner = steering.owner
-      this.#suites.push(steering)
-      await steering.run(span)
+      const driver = new SuiteDriver(this, suite)
+      if (suite === suite.file) rank.fileOwner = driver.owner
+      this.#suites.push(driver)
+      await driver.run(span)
       this.#suites.pop()
     }
 
     async #runTest(test: RunnerTask | undefined, span: Span): Promise<void> {
       if (test?.type !== 'test')
         throw new Error('A test was added after the file had been collected.')
-      this.#test = new TestSteering(this, test)
+      this.#test = new TestDriver(this, test)
       this.#entered = await this.#test.run(span, () => countAssertions(vitest, test), this.#entered)
       this.#test = undefined
     }
@@ -230,8 +230,8 @@ export function defineLockstepRunner(
 }
 
 // The body brings its own timeout, unless it was given `timeout: 0`.
-const TEST_BODY: Stage = { label: 'the test', limit: 'none' }
-const CLEANUP: Stage = { label: 'a cleanup callback', limit: 'none' }
+const TEST_BODY: Step = { label: 'the test', limit: 'none' }
+const CLEANUP: Step = { label: 'a cleanup callback', limit: 'none' }
 
 function countAssertions({ expect }: VitestModules, { context }: RunnerTestCase): number {
   const local = Reflect.get(context, '_local') ? context.expect.getState().assertionCalls : 0

@@ -1,7 +1,7 @@
 import type { Arrival } from '../../shared/protocol/messages.ts'
 import type { RawError } from '../../shared/protocol/verdicts.ts'
 import type { Rank } from '../rank.ts'
-import { meet } from './driver.ts'
+import { sync } from './driver.ts'
 
 type Listener = (message: unknown) => void
 
@@ -54,7 +54,7 @@ export class VitestPort {
         point,
         outcome: error ? { state: 'fail', errors: [error] } : { state: 'pass', errors: [] },
       }
-      void meet(rank, arrival)
+      void sync(rank, arrival)
     } else if (this.#isRedundant(rank, message)) {
       if (message.i) this.deliver({ t: 's', i: message.i })
     } else {
@@ -62,7 +62,7 @@ export class VitestPort {
     }
   }
 
-  #isRedundant({ brief, activity }: Rank, { m: method, a: [first] = [] }: Outgoing): boolean {
+  #isRedundant({ config, activity }: Rank, { m: method, a: [first] = [] }: Outgoing): boolean {
     if (method === 'onUnhandledError') {
       const error = first as RawError | null | undefined
       return error?.code === 'ERR_PEER_FAILED' || activity.tracker.reclaim(error?.stack)
@@ -70,7 +70,7 @@ export class VitestPort {
     return (
       method === 'onTaskUpdate' ||
       method === 'onQueued' ||
-      (method === 'onCollected' && brief.rank > 0)
+      (method === 'onCollected' && config.rank > 0)
     )
   }
 }

@@ -1,20 +1,20 @@
-import type { ParentLink } from '../comm/context.ts'
 import type { HookName, Step } from '../../shared/protocol/messages.ts'
+import type { ParentLink } from '../comm/context.ts'
 import type { Clock } from './clock.ts'
 
-/** What the rank is in. `limit` applies while none of Vitest's timeouts is running. */
-export type Stage = Step
-
-export function hookStage(hook: HookName): Stage {
+export function hookStep(hook: HookName): Step {
   // Each hook brings its own timeout, so one that brings none was given `timeout: 0`.
   return { label: `${hook.startsWith('a') ? 'an' : 'a'} ${hook} hook`, limit: 'none', hook }
 }
 
-/** Keeps the parent told of what this rank is doing, and how long that may take. */
+/**
+ * Tells the parent what this rank is doing, and how long that may take. A step's own `limit`
+ * applies while none of Vitest's timeouts is running.
+ */
 export class Progress {
   readonly #parent: ParentLink
   readonly #clock: Clock
-  #stage: Stage = { label: 'its start', limit: 'start' }
+  #step: Step = { label: 'its start', limit: 'start' }
   #isTimed = false
 
   constructor(parent: ParentLink, clock: Clock) {
@@ -22,19 +22,19 @@ export class Progress {
     this.#clock = clock
   }
 
-  get stage(): Stage {
-    return this.#stage
+  get step(): Step {
+    return this.#step
   }
 
-  /** For a stage in which no code of the user's runs before the next word to the parent. */
-  assume(stage: Stage): void {
-    this.#stage = stage
+  /** Records a step without telling the parent, where no user code runs before the next message. */
+  assume(step: Step): void {
+    this.#step = step
   }
 
   /** Its timeout is set just before the user's code starts, and that tells the parent. */
-  async duringTimed<T>(stage: Stage, body: () => T | Promise<T>): Promise<T> {
-    const outer = this.#stage
-    this.assume(stage)
+  async duringTimed<T>(step: Step, body: () => T | Promise<T>): Promise<T> {
+    const outer = this.#step
+    this.assume(step)
     this.#isTimed = true
     try {
       return await body()
@@ -45,18 +45,18 @@ export class Progress {
   }
 
   onClockChange(): void {
-    // The end of a timed stage's timeout is followed at once by the end of the stage.
+    // The end of a timed step's timeout is followed at once by the end of the step.
     if (!this.#isTimed || this.#clock.limit || this.#clock.isStopped) this.report()
   }
 
-  enter(stage: Stage): void {
-    this.#stage = stage
+  enter(step: Step): void {
+    this.#step = step
     this.report()
   }
 
-  async during<T>(stage: Stage, body: () => T | Promise<T>): Promise<T> {
-    const outer = this.#stage
-    this.enter(stage)
+  async during<T>(step: Step, body: () => T | Promise<T>): Promise<T> {
+    const outer = this.#step
+    this.enter(step)
     try {
       return await body()
     } finally {
@@ -69,8 +69,8 @@ export class Progress {
     const timed = limit && { timeoutMs: limit.timeoutMs, remainingMs: limit.endsAt - now() }
     // The clock stops only for things that the parent is doing, and bounds by itself.
     this.#parent.tell('step', {
-      ...this.#stage,
-      limit: isStopped ? 'none' : (timed ?? this.#stage.limit),
+      ...this.#step,
+      limit: isStopped ? 'none' : (timed ?? this.#step.limit),
     })
   }
 }

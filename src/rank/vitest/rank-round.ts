@@ -1,15 +1,15 @@
 import pTimeout from 'p-timeout'
-import type { Stretch } from '../comm/activity.ts'
+import { BODY, type Phase } from '../../shared/protocol/calls.ts'
+import { PeerFailedError, RequirementError } from '../../shared/protocol/errors.ts'
+import type { Step } from '../../shared/protocol/messages.ts'
+import type { Outcome, RawError } from '../../shared/protocol/verdicts.ts'
+import type { ActiveRound } from '../comm/activity.ts'
 import { pointAt } from '../comm/call-site.ts'
 import { rethrowTyped } from '../comm/context.ts'
 import type { Owner } from '../comm/owner.ts'
 import { clearTimeout, setTimeout } from '../comm/real-timers.ts'
-import { BODY, type Phase } from '../../shared/protocol/calls.ts'
-import { PeerFailedError, RequirementError } from '../../shared/protocol/errors.ts'
-import type { Outcome, RawError } from '../../shared/protocol/verdicts.ts'
-import type { Limit } from './clock.ts'
-import type { Stage } from './progress.ts'
 import type { Rank } from '../rank.ts'
+import type { Limit } from './clock.ts'
 
 /** How long code that has timed out may take to stop, once its calls have been released. */
 const GRACE_MS = 500
@@ -17,7 +17,7 @@ const GRACE_MS = 500
 /** Vitest's own code for the error by which a test skips. */
 const SKIP_CODE = 'VITEST_PENDING'
 
-/** The part of Vitest's task result that tells how things stand. */
+/** The part of Vitest's task result that changes while the task runs. */
 export interface LiveResult {
   state: string
   errors?: object[] | undefined
@@ -27,8 +27,8 @@ export interface LiveResult {
 
 export type ProcessError = (error: unknown) => RawError
 
-/** This rank's account of one test attempt, or of one stretch of a suite's hooks. */
-export class RankStretch implements Stretch {
+/** The rank's half of a round: collects its errors, and turns them into an outcome. */
+export class RankRound implements ActiveRound {
   readonly owner: Owner
   phase: Phase = BODY
 
@@ -41,7 +41,7 @@ export class RankStretch implements Stretch {
   readonly #ownErrors = new Set<object>()
   #errorsBeforeRelease: number | undefined
   #reportedErrors = -1
-  #unfit: string | undefined
+  #restartReason: string | undefined
   #skipNote: string | undefined
   #unmetError: unknown
   /** A test's own way to skip, which keeps Vitest from taking it for a failure. */
@@ -57,8 +57,8 @@ export class RankStretch implements Stretch {
     this.#rank = rank
     this.#result = result
     this.#processError = processError
-    this.#startedAt = rank.clock.worked
-    rank.activity.stretch = this
+    this.#startedAt = rank.clock.elapsed
+    rank.activity.round = this
   }
 
   onReleased(): void {
@@ -67,20 +67,20 @@ export class RankStretch implements Stretch {
 
   onExpiry({ timeoutMs, promises }: Limit): void {
     const { parent, progress } = this.#rank
-    const { label, hook } = progress.stage
+    const { label, hook } = progress.step
     this.#abandoned.push(...promises)
     parent.tell('expired', {
       label,
       timeoutMs,
       isHook: hook !== undefined || label !== 'the test',
       phase: this.phase,
-      ...this.#rank.standingNow,
+      ...this.#rank.backendActivity,
     })
   }
 
   /** It counts whether or not anyone catches what this throws. In a suite, its contents are skipped. */
-  unmet(reasons: string[], { optional, site }: Parameters<Stretch['unmet']>[1] = {}): never {
-    const { strictLane } = this.#rank.brief
+  unmet(reasons: string[], { optional, site }: Parameters<ActiveRound['unmet']>[1] = {}): never {
+    const { strictLane } = this.#rank.config
     if (strictLane && !optional) {
       const error = new RequirementError(reasons, strictLane)
       this.#unmetError = site ? pointAt(error, site) : error
@@ -113,31 +113,31 @@ export class RankStretch implements Stretch {
   }
 
   /** Waits for the calls and matchers that were not awaited, and counts their failures. */
-  async settle(limit: Stage['limit']): Promise<void> {
+  async settle(limit: Step['limit']): Promise<void> {
     const { activity, progress } = this.#rank
     this.#reportFailure()
-    const stage = { label: 'calls that it did not await', limit }
+    const step = { label: 'calls that it did not await', limit }
     const settle = (): Promise<unknown[]> => activity.tracker.settle()
     for (const error of await (activity.tracker.isBusy
-      ? progress.during(stage, settle)
+      ? progress.during(step, settle)
       : settle())) {
       if (!(error instanceof PeerFailedError || isSkip(error))) this.#addOwnError(error)
     }
     this.#reportFailure()
   }
 
-  /** Ends the stretch, and with it `owner` if that ends here too. Nothing can be called after this. */
+  /** Ends the round, and `owner` with it if `endsOwner`. No call can be made after this. */
   async finish({ endsOwner }: { endsOwner: boolean }): Promise<Outcome> {
     const { activity, clock } = this.#rank
     await this.settle('start')
     if (this.hasTimedOut) await this.#awaitAbandoned()
     if (this.#unmetError && this.#outcome().state !== 'fail') this.#addOwnError(this.#unmetError)
-    const durationMs = clock.worked - this.#startedAt
-    activity.stretch = undefined
+    const durationMs = clock.elapsed - this.#startedAt
+    activity.round = undefined
     await this.#checkHealth()
     if (endsOwner) this.owner.end()
     await activity.drained()
-    return { ...this.#outcome(), durationMs, unfit: this.#unfit }
+    return { ...this.#outcome(), durationMs, restartReason: this.#restartReason }
   }
 
   async #awaitAbandoned(): Promise<void> {
@@ -151,7 +151,7 @@ export class RankStretch implements Stretch {
       customTimers,
     })
     if (ended) await this.settle('start')
-    else this.#unfit = `the code that timed out was still running ${GRACE_MS}ms later`
+    else this.#restartReason = `the code that timed out was still running ${GRACE_MS}ms later`
   }
 
   async #checkHealth(): Promise<void> {
@@ -161,7 +161,7 @@ export class RankStretch implements Stretch {
     try {
       await context.engine.synchronize().catch((error: unknown) => {
         // An error that a synchronisation reports stays with the context for good.
-        this.#unfit = 'the CUDA context is poisoned'
+        this.#restartReason = 'the CUDA context is poisoned'
         rethrowTyped(error)
       })
       await context.communicators.checkHealth()

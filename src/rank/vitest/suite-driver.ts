@@ -1,34 +1,34 @@
 import type { RunnerTestSuite } from 'vitest'
-import { Owner } from '../comm/owner.ts'
 import { TEARDOWN } from '../../shared/protocol/calls.ts'
-import type { Answer, SharedSnapshot } from '../../shared/protocol/messages.ts'
-import { entryOutcome, meet, type Steering, teardownStage } from './driver.ts'
-import { type LiveResult, RankStretch } from './rank-round.ts'
+import type { SharedSnapshot, SyncReply } from '../../shared/protocol/messages.ts'
+import { Owner } from '../comm/owner.ts'
+import { entryOutcome, type RunnerServices, sync, teardownStep } from './driver.ts'
+import { type LiveResult, RankRound } from './rank-round.ts'
 import { flatten, isRunnable } from './tasks.ts'
 
 /** Thrown at Vitest so that it skips a suite's contents when another rank's `beforeAll` has failed. */
 const NOT_READY = 'vitest-pool-nccl: another rank is not ready'
 
-/** Takes a suite through its meetings, in the same order whatever its hooks do. */
-export class SuiteSteering {
+/** Takes a suite through its sync points, in the same order whatever its hooks do. */
+export class SuiteDriver {
   readonly suite: RunnerTestSuite
   readonly owner: Owner
 
-  readonly #steering: Steering
-  #stretch: RankStretch | undefined
-  #hasMetReady = false
-  #hasMetSnapshots = false
+  readonly #runner: RunnerServices
+  #round: RankRound | undefined
+  #hasSyncedReady = false
+  #hasSyncedSnapshots = false
 
-  constructor(steering: Steering, suite: RunnerTestSuite) {
+  constructor(runner: RunnerServices, suite: RunnerTestSuite) {
     this.suite = suite
     this.owner = new Owner(`${suite === suite.file ? 'file' : 'suite'} '${suite.name}'`)
-    this.#steering = steering
+    this.#runner = runner
   }
 
   async run(runSuite: () => Promise<unknown>): Promise<void> {
     const { suite, owner } = this
-    const { rank } = this.#steering
-    const { state } = await meet(rank, {
+    const { rank } = this.#runner
+    const { state } = await sync(rank, {
       point: 'suiteEnter',
       id: suite.id,
       outcome: entryOutcome(suite),
@@ -41,10 +41,10 @@ export class SuiteSteering {
     this.#open()
     await rank.activity.runAs({ owner }, runSuite)
     // An aroundAll hook that fails first keeps Vitest from reaching these.
-    if (!this.#hasMetReady) await this.#meetReady()
-    if (suite === suite.file && !this.#hasMetSnapshots) await this.meetSnapshots([])
+    if (!this.#hasSyncedReady) await this.#syncReady()
+    if (suite === suite.file && !this.#hasSyncedSnapshots) await this.syncSnapshots([])
     const outcome = await this.#close(true)
-    await meet(rank, {
+    await sync(rank, {
       point: 'suiteExit',
       id: suite.id,
       outcome: { ...outcome, meta: suite.meta as Record<string, unknown> },
@@ -52,25 +52,25 @@ export class SuiteSteering {
   }
 
   async runBeforeAll<T>(runHooks: () => Promise<T>): Promise<T | undefined> {
-    const stretch = this.#stretch
+    const round = this.#round
     let cleanups: T | undefined
     try {
-      cleanups = await this.#steering.rank.activity.runAs({ owner: this.owner, stretch }, runHooks)
+      cleanups = await this.#runner.rank.activity.runAs({ owner: this.owner, round }, runHooks)
     } catch (error) {
-      stretch?.addThrown(error)
+      round?.addThrown(error)
     }
-    if ((await this.#meetReady()).state !== 'pass') throw new Error(NOT_READY)
+    if ((await this.#syncReady()).state !== 'pass') throw new Error(NOT_READY)
     return cleanups
   }
 
   /** The last child has ended, and the suite's own code runs again. */
   beginAfterAll(): void {
-    if (!this.#steering.rank.activity.stretch) this.#open()
+    if (!this.#runner.rank.activity.round) this.#open()
   }
 
-  async meetSnapshots(snapshots: SharedSnapshot[]): Promise<SharedSnapshot[]> {
-    this.#hasMetSnapshots = true
-    const answer = await meet(this.#steering.rank, {
+  async syncSnapshots(snapshots: SharedSnapshot[]): Promise<SharedSnapshot[]> {
+    this.#hasSyncedSnapshots = true
+    const answer = await sync(this.#runner.rank, {
       point: 'snapshots',
       snapshots,
       outcome: await this.#close(true),
@@ -79,9 +79,9 @@ export class SuiteSteering {
     return answer.snapshots ?? []
   }
 
-  async #meetReady(): Promise<Answer> {
-    this.#hasMetReady = true
-    const answer = await meet(this.#steering.rank, {
+  async #syncReady(): Promise<SyncReply> {
+    this.#hasSyncedReady = true
+    const answer = await sync(this.#runner.rank, {
       point: 'suiteReady',
       id: this.suite.id,
       outcome: await this.#close(false),
@@ -92,7 +92,7 @@ export class SuiteSteering {
 
   #open(): void {
     const { suite } = this
-    const { rank, processError } = this.#steering
+    const { rank, processError } = this.#runner
     if (suite.result) suite.result.errors = undefined
     // The suite's own state also tells of its tests, so only its errors count here.
     const result: LiveResult = {
@@ -108,13 +108,13 @@ export class SuiteSteering {
         }
       },
     }
-    this.#stretch = new RankStretch(rank, this.owner, () => result, processError)
-    if (this.#hasMetReady) this.#stretch.phase = TEARDOWN
-    rank.progress.enter(teardownStage(this.#steering, suite))
+    this.#round = new RankRound(rank, this.owner, () => result, processError)
+    if (this.#hasSyncedReady) this.#round.phase = TEARDOWN
+    rank.progress.enter(teardownStep(this.#runner, suite))
   }
 
-  #close(endsOwner: boolean): ReturnType<RankStretch['finish']> {
+  #close(endsOwner: boolean): ReturnType<RankRound['finish']> {
     this.beginAfterAll()
-    return (this.#stretch as RankStretch).finish({ endsOwner })
+    return (this.#round as RankRound).finish({ endsOwner })
   }
 }

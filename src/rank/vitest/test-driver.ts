@@ -1,10 +1,10 @@
 import type { RunnerTestCase } from 'vitest'
-import { Owner } from '../comm/owner.ts'
 import { TEARDOWN } from '../../shared/protocol/calls.ts'
-import type { Answer, Attempt } from '../../shared/protocol/messages.ts'
+import type { Attempt, SyncReply } from '../../shared/protocol/messages.ts'
 import type { Outcome } from '../../shared/protocol/verdicts.ts'
-import { entryOutcome, meet, type Steering, teardownStage } from './driver.ts'
-import { RankStretch } from './rank-round.ts'
+import { Owner } from '../comm/owner.ts'
+import { entryOutcome, type RunnerServices, sync, teardownStep } from './driver.ts'
+import { RankRound } from './rank-round.ts'
 
 type Flags = Pick<RunnerTestCase, 'retry' | 'repeats' | 'fails'>
 
@@ -14,20 +14,20 @@ const ONE_PLAIN_ATTEMPT: Flags = { retry: 0, repeats: 0, fails: false }
  * Has Vitest run a test once for each attempt that the parent asks for. Retries, repeats and
  * `fails` act on the merged verdict, so the parent applies them, and Vitest here must not.
  */
-export class TestSteering {
+export class TestDriver {
   readonly test: RunnerTestCase
 
-  readonly #steering: Steering
+  readonly #runner: RunnerServices
   readonly #flags: Flags
   #attempt: Attempt = { retry: 0, repeat: 0 }
-  #stretch: RankStretch | undefined
+  #round: RankRound | undefined
   /** Vitest swaps the result of a skipped test for one without its errors. */
   #result: RunnerTestCase['result']
   #signal: AbortController | undefined
 
-  constructor(steering: Steering, test: RunnerTestCase) {
+  constructor(runner: RunnerServices, test: RunnerTestCase) {
     this.test = test
-    this.#steering = steering
+    this.#runner = runner
     this.#flags = { retry: test.retry, repeats: test.repeats, fails: test.fails }
   }
 
@@ -39,17 +39,17 @@ export class TestSteering {
   async run(
     runOnce: () => Promise<unknown>,
     countAssertions: () => number,
-    entered: Answer['entered'],
-  ): Promise<Answer['entered']> {
+    entered: SyncReply['entered'],
+  ): Promise<SyncReply['entered']> {
     const { test } = this
-    const { rank } = this.#steering
+    const { rank } = this.#runner
     if (entered && entered.id !== test.id)
       throw new Error(
         'This version of Vitest runs tests in an order that vitest-pool-nccl does not know.',
       )
-    let answer: Answer =
+    let answer: SyncReply =
       entered ??
-      (await meet(rank, { point: 'testEnter', id: test.id, outcome: entryOutcome(test) }))
+      (await sync(rank, { point: 'testEnter', id: test.id, outcome: entryOutcome(test) }))
     while (answer.attempt) {
       const outcome = await this.#runAttempt(answer.attempt, runOnce)
       const details = {
@@ -57,8 +57,8 @@ export class TestSteering {
         meta: test.meta as Record<string, unknown>,
         heap: test.result?.heap,
       }
-      const next = this.#steering.testAfter(test)
-      answer = await meet(rank, {
+      const next = this.#runner.testAfter(test)
+      answer = await sync(rank, {
         point: 'testExit',
         id: test.id,
         outcome: { ...outcome, ...details },
@@ -89,13 +89,13 @@ export class TestSteering {
 
   async onBodyEnded(): Promise<void> {
     const { timeout } = this.test
-    const stretch = this.#stretch
-    if (!stretch) return
-    if (stretch.hasTimedOut) this.#signal?.abort(new Error(`Test timed out in ${timeout}ms.`))
+    const round = this.#round
+    if (!round) return
+    if (round.hasTimedOut) this.#signal?.abort(new Error(`Test timed out in ${timeout}ms.`))
     const own = this.hasTimeout ? { timeoutMs: timeout, remainingMs: timeout } : 'none'
     // After a timeout it is the parent's abort that ends the calls, under its own deadline.
-    await stretch.settle(stretch.hasTimedOut ? 'start' : own)
-    stretch.phase = TEARDOWN
+    await round.settle(round.hasTimedOut ? 'start' : own)
+    round.phase = TEARDOWN
   }
 
   onTried(): void {
@@ -104,7 +104,7 @@ export class TestSteering {
 
   async #runAttempt(attempt: Attempt, runOnce: () => Promise<unknown>): Promise<Outcome> {
     const { test } = this
-    const { rank, processError } = this.#steering
+    const { rank, processError } = this.#runner
     Object.assign(test, ONE_PLAIN_ATTEMPT, { result: undefined, mode: 'run' })
     this.#attempt = attempt
     this.#result = undefined
@@ -114,14 +114,14 @@ export class TestSteering {
     }
 
     const owner = new Owner(`test '${test.name}'`)
-    const stretch = new RankStretch(rank, owner, () => this.#result ?? test.result, processError)
-    this.#stretch = stretch
-    stretch.skipTest = (note) => test.context.skip(note)
-    const stage = teardownStage(this.#steering, test)
-    if (this.#steering.aroundTimeouts(test).length > 0) rank.progress.enter(stage)
-    else rank.progress.assume(stage)
-    await rank.activity.runAs({ owner, stretch }, runOnce)
-    const outcome = await stretch.finish({ endsOwner: true })
+    const round = new RankRound(rank, owner, () => this.#result ?? test.result, processError)
+    this.#round = round
+    round.skipTest = (note) => test.context.skip(note)
+    const step = teardownStep(this.#runner, test)
+    if (this.#runner.aroundTimeouts(test).length > 0) rank.progress.enter(step)
+    else rank.progress.assume(step)
+    await rank.activity.runAs({ owner, round }, runOnce)
+    const outcome = await round.finish({ endsOwner: true })
     // An aroundEach hook that swallows its own failure to run the test must not make it pass.
     return outcome.state === 'pass' && test.result?.state !== 'pass'
       ? { ...outcome, state: 'blocked' }

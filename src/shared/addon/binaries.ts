@@ -8,8 +8,8 @@ import { loadAddon } from './load.ts'
 
 export interface Binaries {
   addon: string
-  keeper: string
-  witness: string
+  reaper: string
+  libraryProbe: string
 }
 
 /** Holds the hash of the sources that the binaries beside it were built from. */
@@ -18,8 +18,8 @@ export const STAMP_FILE = 'sources.sha256'
 export function binariesIn(folder: string): Binaries {
   return {
     addon: join(folder, 'addon.node'),
-    keeper: join(folder, 'keeper'),
-    witness: join(folder, 'witness.so'),
+    reaper: join(folder, 'reaper'),
+    libraryProbe: join(folder, 'library-probe.so'),
   }
 }
 
@@ -53,13 +53,13 @@ export function cachedFolder(sourceHash: string): string {
 
 /** Why the binaries in a folder cannot be used, if they cannot. */
 export function findDefect(folder: string, sourceHash: string): string | undefined {
-  const { addon, keeper, witness } = binariesIn(folder)
+  const { addon, reaper, libraryProbe } = binariesIn(folder)
   try {
     if (readFileSync(join(folder, STAMP_FILE), 'utf8') !== sourceHash) {
       return 'built from other sources'
     }
-    accessSync(keeper, constants.X_OK)
-    accessSync(witness)
+    accessSync(reaper, constants.X_OK)
+    accessSync(libraryProbe)
     loadAddon(addon)
     return undefined
   } catch (error) {

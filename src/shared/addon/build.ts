@@ -88,9 +88,9 @@ export async function buildBinaries(folder: string, sourceHash: string): Promise
     // cmake-js gives libraries a folder of their own.
     const built = {
       ...binariesIn(join(workFolder, 'Release')),
-      keeper: binariesIn(workFolder).keeper,
+      reaper: binariesIn(workFolder).reaper,
     }
-    const names = ['addon', 'keeper', 'witness'] as const
+    const names = ['addon', 'reaper', 'libraryProbe'] as const
     for (const name of names) await copyFile(built[name], staged[name])
     await writeFile(join(staging, STAMP_FILE), sourceHash)
     for (const name of names) await rename(staged[name], final[name])

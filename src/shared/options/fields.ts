@@ -15,8 +15,8 @@ import {
   BACKENDS,
   DEFAULT_LINK_TIMEOUT_MS,
   MAX_WORLD_SIZE,
-  SHARINGS,
   type Settings,
+  SHARINGS,
   type WorldSize,
 } from './types.ts'
 

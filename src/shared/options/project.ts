@@ -1,7 +1,7 @@
 import { checkChoice } from '../checks.ts'
 import type { AxisFacts, Variant } from '../protocol/facts.ts'
-import { plural } from '../text.ts'
 import type { LeftOut } from '../protocol/verdicts.ts'
+import { plural } from '../text.ts'
 import { checkLanes, type LaneDefinition, LaneTable } from './lanes.ts'
 import { type Combination, checkAxisValue, labelOf, variantOf, whatAxisSets } from './matrix.ts'
 import { type Overrides, overridesLayer, readOverrides } from './overrides.ts'

@@ -1,10 +1,10 @@
 import { parseXml, XmlElement } from '@rgrove/parse-xml'
-import type { CopyCase } from '../protocol/programs.ts'
+import type { JunitCase } from '../protocol/programs.ts'
 import { groupBy } from '../ranks.ts'
 import { firstLine } from '../text.ts'
 
 const LONGEST_DETAIL = 8192
-const WORST_FIRST: CopyCase['state'][] = ['fail', 'skip', 'pass']
+const WORST_FIRST: JunitCase['state'][] = ['fail', 'skip', 'pass']
 
 function childrenOf(element: XmlElement, ...names: string[]): XmlElement[] {
   return element.children
@@ -12,7 +12,7 @@ function childrenOf(element: XmlElement, ...names: string[]): XmlElement[] {
     .filter(({ name }) => names.includes(name))
 }
 
-function readCase(element: XmlElement, suite: string): CopyCase {
+function readCase(element: XmlElement, suite: string): JunitCase {
   const { name = '', classname, time, status, result } = element.attributes
   const [failure] = childrenOf(element, 'failure', 'error')
   const [skip] = childrenOf(element, 'skipped')
@@ -33,14 +33,14 @@ function readCase(element: XmlElement, suite: string): CopyCase {
   }
 }
 
-function casesIn(element: XmlElement): CopyCase[] {
+function casesIn(element: XmlElement): JunitCase[] {
   return childrenOf(element, 'testsuite', 'testsuites', 'testcase').flatMap((child) =>
     child.name === 'testcase' ? readCase(child, element.attributes.name ?? '') : casesIn(child),
   )
 }
 
 /** The cases of a JUnit file. Throws if it is not one. */
-export function parseJunit(xml: string): CopyCase[] {
+export function parseJunit(xml: string): JunitCase[] {
   // Frameworks copy what tests print into the file, colour codes and all, which XML forbids.
   const { root } = parseXml(xml.replace(/[^\P{Cc}\t\n\r]|^\ufeff/gu, ''), {
     ignoreUndefinedEntities: true,

@@ -1,6 +1,6 @@
 import type { CommunicatorFacts } from '../addon/types.ts'
-import type { Capabilities, CommunicatorSighting } from '../protocol/facts.ts'
 import { parseMnnvl, parseTransports } from '../parsers/nccl-log.ts'
+import type { Capabilities, CommunicatorInfo } from '../protocol/facts.ts'
 
 export interface LogReader {
   /** The lines of NCCL's log since the last call. */
@@ -8,7 +8,7 @@ export interface LogReader {
 }
 
 /** A new communicator, from its own properties and from what NCCL logged while making it. */
-export function describeCommunicator(facts: CommunicatorFacts, log: string): CommunicatorSighting {
+export function describeCommunicator(facts: CommunicatorFacts, log: string): CommunicatorInfo {
   const isOn = (ginType: number | undefined): boolean | 'unknown' =>
     ginType === undefined ? 'unknown' : ginType !== 0
   const isHost = facts.type === 'host'

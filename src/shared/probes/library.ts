@@ -1,10 +1,10 @@
 import { existsSync, readdirSync, readFileSync, realpathSync, statSync } from 'node:fs'
 import { delimiter, dirname, join } from 'node:path'
 import type { Addon } from '../addon/types.ts'
+import { parseReleaseBanner } from '../parsers/nccl-log.ts'
 import { compareVersions, type LibraryFacts, versionFromCode } from '../protocol/facts.ts'
 import type { ProgramLibrary } from '../protocol/programs.ts'
 import { indent, messageOf } from '../text.ts'
-import { parseReleaseBanner } from '../parsers/nccl-log.ts'
 import { readRodata } from './rodata.ts'
 
 const OLDEST_NCCL = '2.18'
@@ -19,7 +19,7 @@ const FOLDERS_IN_A_PREFIX = [
   'lib/aarch64-linux-gnu',
 ]
 
-interface Place {
+interface SearchLocation {
   /** How a user would know it, such as `NCCL_HOME`. */
   source: string
   location: string
@@ -53,7 +53,7 @@ function isFolder(path: string): boolean {
   }
 }
 
-function placeAt(source: string, location: string): Place {
+function placeAt(source: string, location: string): SearchLocation {
   return {
     source,
     location,
@@ -72,7 +72,10 @@ export function pythonEnvironment({
 }
 
 /** Where to look, in order. An explicit path has no fallback. */
-export function libraryPlaces(explicit: string | undefined, env: NodeJS.ProcessEnv): Place[] {
+export function libraryPlaces(
+  explicit: string | undefined,
+  env: NodeJS.ProcessEnv,
+): SearchLocation[] {
   if (explicit !== undefined) return [placeAt('the library option', explicit)]
   const prefixes = {
     NCCL_HOME: env.NCCL_HOME,

@@ -1,9 +1,9 @@
 import { execFile } from 'node:child_process'
 import { basename } from 'node:path'
 import { promisify } from 'node:util'
+import { type NativeFrame, parseAddr2line, type SourcePlace } from '../parsers/crash-trace.ts'
 import { groupBy } from '../ranks.ts'
 import { alignColumns } from '../text.ts'
-import { type NativeFrame, parseAddr2line, type SourcePlace } from '../parsers/crash-trace.ts'
 
 const TOOL_TIMEOUT_MS = 5000
 const FRAMES_SHOWN = 16

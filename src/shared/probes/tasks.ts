@@ -75,10 +75,7 @@ export interface AllReduceTask {
   folder: string
 }
 
-async function meetThroughFiles(
-  engine: Engine,
-  { rank, folder }: AllReduceTask,
-): Promise<Uint8Array> {
+async function shareUniqueId(engine: Engine, { rank, folder }: AllReduceTask): Promise<Uint8Array> {
   const path = join(folder, 'id')
   if (rank === 0) {
     writeFileSync(`${path}.partial`, await engine.makeUniqueId())
@@ -99,7 +96,7 @@ export async function allReduce(task: AllReduceTask): Promise<CommunicatorFacts>
         ? new addon.Engine('nccl', library, gpu)
         : new addon.Engine('host', address)
     await engine.start()
-    const facts = await engine.connect(1, await meetThroughFiles(engine, task), size, rank)
+    const facts = await engine.connect(1, await shareUniqueId(engine, task), size, rank)
     const { id } = engine.allocate(2 * count * 4, false)
     const [input, output] = [
       { id, offset: 0 },

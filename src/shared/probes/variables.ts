@@ -1,9 +1,9 @@
 import { readFileSync } from 'node:fs'
 import { homedir } from 'node:os'
 import { join } from 'node:path'
-import type { LibraryFacts } from '../protocol/facts.ts'
 import { maskSecrets } from '../parsers/secrets.ts'
 import { judgeVariables, parseConfFile, scanVariableNames } from '../parsers/variables.ts'
+import type { LibraryFacts } from '../protocol/facts.ts'
 import { readRodata } from './rodata.ts'
 
 const namesByLibrary = new Map<string, string[]>()

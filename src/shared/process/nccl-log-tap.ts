@@ -1,9 +1,9 @@
 import { appendFileSync, writeFileSync } from 'node:fs'
-import { GrowingFile } from './growing-file.ts'
-import type { LibraryOrder } from '../protocol/messages.ts'
-import { messageOf } from '../text.ts'
 import { filterLog, LOG_LEVELS, parseWriter } from '../parsers/nccl-log.ts'
 import { variablesInEffect } from '../probes/variables.ts'
+import type { LibraryRequest } from '../protocol/messages.ts'
+import { messageOf } from '../text.ts'
+import { GrowingFile } from './growing-file.ts'
 
 export const FORWARD_EVERY_MS = 200
 
@@ -43,7 +43,7 @@ export class NcclLogTap {
   }
 
   /** The variables under which NCCL should be loaded. `file` is in the form of NCCL_DEBUG_FILE. */
-  variables(file: string, needed: string[]): NonNullable<LibraryOrder['logging']> {
+  variables(file: string, needed: string[]): NonNullable<LibraryRequest['logging']> {
     return {
       NCCL_DEBUG: this.#isAtLeast('INFO') ? this.#level : 'INFO',
       NCCL_DEBUG_SUBSYS: withSubsystems(this.#subsystems, needed),

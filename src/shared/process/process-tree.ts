@@ -2,8 +2,8 @@ import { type ChildProcess, spawn } from 'node:child_process'
 import type { Socket } from 'node:net'
 import { constants } from 'node:os'
 import { encodeFrame, FrameReader } from '../protocol/frames.ts'
-import { CRASH_TRACE_FD, LIFELINE_FD, ORDERS_FD, REPORTS_FD } from '../protocol/messages.ts'
-import type { Ending } from '../protocol/programs.ts'
+import { CRASH_TRACE_FD, FROM_PARENT_FD, LIFELINE_FD, TO_PARENT_FD } from '../protocol/messages.ts'
+import { Ending } from '../protocol/programs.ts'
 import { messageOf } from '../text.ts'
 import { LineAssembler, Tail } from './lines.ts'
 
@@ -12,7 +12,7 @@ const LONGEST_TRACE = 1 << 18
 export type Stream = 'stdout' | 'stderr'
 
 export interface ProcessSpec {
-  keeper: string
+  reaper: string
   command: string[]
   env: NodeJS.ProcessEnv
   /** It uses the user's terminal, and its output is not collected. */
@@ -50,49 +50,49 @@ export interface RankProcess {
   abandon(): void
 }
 
-/** A process under a keeper, which kills it and all its descendants once the lifeline closes. */
-export class KeptProcess implements RankProcess {
+/** A process under a reaper, which kills it and all its descendants once the lifeline pipe closes. */
+export class ProcessTree implements RankProcess {
   readonly ended: Promise<Ending>
   crashTrace = ''
 
-  readonly #keeper: ChildProcess
+  readonly #reaper: ChildProcess
   readonly #tail = new Tail()
   readonly #assemblers: LineAssembler[] = []
-  #keeperSaid = ''
+  #reaperSaid = ''
   #isKilled = false
 
-  constructor({ keeper, command, env, hasTerminal, program }: ProcessSpec, events: ProcessEvents) {
+  constructor({ reaper, command, env, hasTerminal, program }: ProcessSpec, events: ProcessEvents) {
     const standard = hasTerminal
       ? (['inherit', 'inherit', 'inherit'] as const)
       : (['ignore', 'pipe', 'pipe'] as const)
     const channel = program ? 'ignore' : 'pipe'
-    // In a session of its own, the keeper survives a signal to Vitest's process group.
-    this.#keeper = spawn(keeper, command, {
-      env: program?.preload.length ? { ...env, KEEPER_PRELOAD: program.preload.join(':') } : env,
+    // In a session of its own, the reaper survives a signal to Vitest's process group.
+    this.#reaper = spawn(reaper, command, {
+      env: program?.preload.length ? { ...env, REAPER_PRELOAD: program.preload.join(':') } : env,
       cwd: program?.cwd,
       detached: !hasTerminal,
       stdio: [...standard, channel, channel, 'pipe', channel],
     })
     this.ended = new Promise((resolve) => {
-      this.#keeper.on('error', (error) => resolve({ how: 'unrunnable', reason: messageOf(error) }))
-      this.#keeper.on('close', (_, signal) => {
+      this.#reaper.on('error', (error) => resolve({ how: 'unrunnable', reason: messageOf(error) }))
+      this.#reaper.on('close', (_, signal) => {
         this.#flushOutput()
         resolve(this.#ending(signal))
       })
     })
-    this.#keeper.on('exit', (_, signal) => {
-      // With its keeper killed, a descendant may hold the pipes open for ever.
+    this.#reaper.on('exit', (_, signal) => {
+      // With its reaper killed, a descendant may hold the pipes open for ever.
       if (signal) setImmediate(() => this.abandon())
     })
     this.#listen(events)
   }
 
-  get keeperPid(): number | undefined {
-    return this.#keeper.pid
+  get reaperPid(): number | undefined {
+    return this.#reaper.pid
   }
 
   send(message: unknown): void {
-    this.#pipe(ORDERS_FD)?.write(encodeFrame(message))
+    this.#pipe(FROM_PARENT_FD)?.write(encodeFrame(message))
   }
 
   get lastOutput(): string[] {
@@ -107,7 +107,7 @@ export class KeptProcess implements RankProcess {
 
   /** While it is held, the process blocks once its pipes are full. */
   holdOutput(isHeld: boolean): void {
-    for (const stream of [this.#keeper.stdout, this.#keeper.stderr])
+    for (const stream of [this.#reaper.stdout, this.#reaper.stderr])
       stream?.[isHeld ? 'pause' : 'resume']()
   }
 
@@ -121,51 +121,51 @@ export class KeptProcess implements RankProcess {
   }
 
   abandon(): void {
-    for (const pipe of this.#keeper.stdio ?? []) pipe?.destroy()
-    this.#keeper.unref()
+    for (const pipe of this.#reaper.stdio ?? []) pipe?.destroy()
+    this.#reaper.unref()
   }
 
   // A spawn that fails for lack of descriptors has no stdio.
   #pipe(descriptor: number): Socket | undefined {
-    return (this.#keeper.stdio as unknown[] | undefined)?.[descriptor] as Socket | undefined
+    return (this.#reaper.stdio as unknown[] | undefined)?.[descriptor] as Socket | undefined
   }
 
   #listen(events: ProcessEvents): void {
-    // A broken pipe only means that the process is gone, and the keeper will say how.
-    for (const pipe of this.#keeper.stdio ?? []) pipe?.on('error', () => {})
+    // A broken pipe only means that the process is gone, and the reaper will say how.
+    for (const pipe of this.#reaper.stdio ?? []) pipe?.on('error', () => {})
     for (const stream of ['stdout', 'stderr'] as const) {
       const assembler = new LineAssembler((text) => {
         this.#tail.add(text)
         events.onLines(stream, text)
       })
       this.#assemblers.push(assembler)
-      this.#keeper[stream]?.on('data', (chunk: Buffer) => assembler.write(chunk))
+      this.#reaper[stream]?.on('data', (chunk: Buffer) => assembler.write(chunk))
     }
     this.#pipe(LIFELINE_FD)?.on('data', (chunk: Buffer) => {
-      this.#keeperSaid += chunk.toString()
+      this.#reaperSaid += chunk.toString()
     })
     this.#pipe(CRASH_TRACE_FD)?.on('data', (chunk: Buffer) => {
       this.crashTrace = (this.crashTrace + chunk.toString()).slice(-LONGEST_TRACE)
     })
     const frames = new FrameReader()
-    this.#pipe(REPORTS_FD)?.on('data', (chunk: Buffer) => {
+    this.#pipe(TO_PARENT_FD)?.on('data', (chunk: Buffer) => {
       try {
         for (const message of frames.read(chunk)) events.onMessage(message)
       } catch (error) {
-        this.#keeperSaid += `error what it sent the parent could not be read (${messageOf(error)})\n`
+        this.#reaperSaid += `error what it sent the parent could not be read (${messageOf(error)})\n`
         this.kill()
       }
     })
   }
 
-  #ending(keeperSignal: string | null): Ending {
+  #ending(reaperSignal: string | null): Ending {
     const said = (word: string): string | undefined =>
-      new RegExp(`^${word} (.*)$`, 'm').exec(this.#keeperSaid)?.[1]
+      new RegExp(`^${word} (.*)$`, 'm').exec(this.#reaperSaid)?.[1]
     const [reason, signal, status] = [said('error'), said('signal'), said('exit')]
     if (reason) return { how: 'unrunnable', reason }
     if (signal) return { how: 'signal', signal: signalName(Number(signal)) }
     if (status) return { how: 'exit', status: Number(status) }
-    // Otherwise someone signalled the keeper, which takes the rank with it.
-    return this.#isKilled ? { how: 'killed' } : { how: 'signal', signal: keeperSignal ?? 'SIGTERM' }
+    // Otherwise someone signalled the reaper, which takes the rank with it.
+    return this.#isKilled ? { how: 'killed' } : { how: 'signal', signal: reaperSignal ?? 'SIGTERM' }
   }
 }

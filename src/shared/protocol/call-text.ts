@@ -1,3 +1,5 @@
+import { groupBy, nameRanks, ranksOf } from '../ranks.ts'
+import { alignColumns, indent, indentedTable } from '../text.ts'
 import type {
   Absence,
   Call,
@@ -7,8 +9,6 @@ import type {
   Signature,
   Transfer,
 } from './calls.ts'
-import { groupBy, nameRanks, ranksOf } from '../ranks.ts'
-import { alignColumns, indent, indentedTable } from '../text.ts'
 
 const TRANSFERS_SHOWN = 6
 
@@ -64,16 +64,16 @@ export function describeCall(call: Call): string {
 }
 
 export function describeMismatch({ field, ordinal, detail, calls, culprits }: Mismatch): string {
-  const camps = groupBy(calls, ({ call }) => `${describeSignature(call)} ${call.site}`)
-  const rows = camps.map((camp) => [
-    nameRanks(ranksOf(camp)),
-    describeSignature(camp[0].call),
-    camp[0].call.site,
+  const buckets = groupBy(calls, ({ call }) => `${describeSignature(call)} ${call.site}`)
+  const rows = buckets.map((bucket) => [
+    nameRanks(ranksOf(bucket)),
+    describeSignature(bucket[0].call),
+    bucket[0].call.site,
   ])
   const lines = alignColumns(rows)
 
-  const marked = camps.findLastIndex(([{ rank }]) => culprits.includes(rank))
-  const pieces = piecesOf(camps.at(marked)?.[0].call ?? { kind: 'batch' })
+  const marked = buckets.findLastIndex(([{ rank }]) => culprits.includes(rank))
+  const pieces = piecesOf(buckets.at(marked)?.[0].call ?? { kind: 'batch' })
   const before = pieces.slice(
     0,
     Math.max(

@@ -95,7 +95,7 @@ export type SentLabel = Omit<GroupLabel, 'ranks'>
 export type SentCall = Omit<Call, 'group'> & { group: SentLabel }
 
 /** The call at the front of a rank's queue. */
-export interface Head {
+export interface NextCall {
   rank: number
   call: Call
 }
@@ -108,13 +108,13 @@ export interface Mismatch {
   ordinal?: number
   /** Which two ranks disagree, where the calls are compared pair by pair. */
   detail?: string
-  calls: Head[]
+  calls: NextCall[]
   culprits: number[]
 }
 
 export type Absence = 'finished' | 'skipped' | 'teardown'
 
-export interface Wait extends Head {
+export interface Wait extends NextCall {
   /** World ranks that have not made the matching call. */
   awaited: number[]
 }

@@ -1,15 +1,15 @@
+import { nameRanks } from '../ranks.ts'
 import { deadlockCulprits, describeDeadlock, describeMismatch } from './call-text.ts'
 import type {
   BackendFailure,
   Deadlock,
-  Head,
   Mismatch,
   MismatchField,
+  NextCall,
   Refusal,
   Wait,
 } from './calls.ts'
 import type { LaunchFailure, ProgramGroup, ProgramRecord } from './programs.ts'
-import { nameRanks } from '../ranks.ts'
 import type { CauseKind } from './verdicts.ts'
 
 /** An error travels to the parent with all its fields. */
@@ -83,7 +83,7 @@ export class CudaError extends PoolError {
 export class CallMismatchError extends PoolError {
   readonly code = 'ERR_CALL_MISMATCH'
   readonly field: MismatchField
-  readonly calls: Head[]
+  readonly calls: NextCall[]
   readonly culprits: number[]
 
   constructor(mismatch: Mismatch) {
@@ -126,11 +126,11 @@ export class ProgramError extends PoolError {
   readonly code = 'ERR_PROGRAM'
   readonly kind: CauseKind
   readonly culprits: number[]
-  /** Of the first culprit's copy. */
+  /** Of the program on the first culprit. */
   readonly exitCode: number | null
   readonly signal: string | null
   readonly timedOut: boolean
-  /** The end of what this rank's own copy wrote. */
+  /** The end of what the program wrote on this rank. */
   readonly stdout: string
   readonly stderr: string
   readonly groups: ProgramGroup[]

@@ -38,7 +38,7 @@ export const CAPABILITY_NAMES = [
 export type Capabilities = Readonly<Record<(typeof CAPABILITY_NAMES)[number], boolean | 'unknown'>>
 
 /** What one member has seen of a communicator. */
-export interface CommunicatorSighting {
+export interface CommunicatorInfo {
   type: BackendType
   capabilities: Capabilities
   /** The links that it has used so far. */

@@ -4,31 +4,37 @@ import type { BackendFailure, Phase, Refusal, SentCall, SentLabel } from './call
 import type {
   BackendType,
   Capabilities,
-  CommunicatorSighting,
+  CommunicatorInfo,
   LibraryFacts,
   RankFacts,
   SharingInEffect,
   Variant,
   WorldFacts,
 } from './facts.ts'
-import type { CopyReport, CopyScene, LaunchGrant, LaunchOutcome, LoggedCalls } from './programs.ts'
+import type {
+  LaunchGrant,
+  LaunchOutcome,
+  LoggedCalls,
+  ProgramReport,
+  RunningProgram,
+} from './programs.ts'
 import type { Outcome, TaskShape } from './verdicts.ts'
 
-/** A rank's descriptors. The keeper takes number 5 for itself. */
-export const ORDERS_FD = 3
-export const REPORTS_FD = 4
+/** A rank's descriptors. The reaper takes number 5 for itself. */
+export const FROM_PARENT_FD = 3
+export const TO_PARENT_FD = 4
 export const LIFELINE_FD = 5
 export const CRASH_TRACE_FD = 6
 
 /** A rank's one command-line argument, as JSON. */
-export interface RankBrief {
+export interface RankConfig {
   rank: number
   worldSize: number
   /** The folder of the running Vitest's own code. */
   vitestDist: string
   addonPath: string
-  keeperPath: string
-  witnessPath: string
+  reaperPath: string
+  libraryProbePath: string
   /** Where the other nodes reach this one, in a cluster. */
   address: string | undefined
   checkCalls: boolean
@@ -49,14 +55,14 @@ export interface Step {
   hook?: HookName
 }
 
-export interface Standing {
+export interface BackendActivity {
   /** The communicator on which the native thread is working. */
   busyOn: number | undefined
   /** The kernel that it is running. Nothing but SIGKILL ends one. */
   kernel?: string | undefined
 }
 
-export interface Expiry extends Standing {
+export interface Expiry extends BackendActivity {
   label: string
   timeoutMs: number
   isHook: boolean
@@ -89,24 +95,24 @@ export interface Attempt {
 }
 
 /** What the ranks do next. */
-export interface Answer {
+export interface SyncReply {
   /** The verdict on what they just did. They go into a suite only on `'pass'`. */
   state: 'pass' | 'fail' | 'skip'
   attempt?: Attempt
   /** The answer for the next test, which saves the ranks a meeting. */
-  entered?: { id: string; state: Answer['state']; attempt: Attempt | undefined }
+  entered?: { id: string; state: SyncReply['state']; attempt: Attempt | undefined }
   /** For rank 0 to write. */
   snapshots?: SharedSnapshot[]
 }
 
 /** A group that a fixture stands for, and that is made anew whenever a test has ended it. */
-export interface StandingGroup {
+export interface FixtureGroup {
   key: string
   name: string
   ranks: number[]
 }
 
-export interface SplitWish {
+export interface SplitRequest {
   color: number | null
   key: number
   /** For a communicator that is lent to users' code. */
@@ -121,37 +127,37 @@ export interface Clearance {
   launch?: LaunchGrant
 }
 
-export type Ruled<T> = T | { refusal: Refusal }
+export type OrRefusal<T> = T | { refusal: Refusal }
 
 export interface ParentMethods {
   vitest(message: unknown): void
   step(step: Step): void
-  meet(arrival: Arrival): Promise<Answer>
+  sync(arrival: Arrival): Promise<SyncReply>
   /** Said at once, so that peers are released and a crash cannot erase the errors. */
   failed(phase: Phase, outcome: Outcome): void
   expired(expiry: Expiry): void
   needDevice(): Promise<void>
-  needGroup(group: StandingGroup): Promise<void>
+  needGroup(group: FixtureGroup): Promise<void>
   needSharedDir(): string
   /** The world, and each rank's capabilities in its group if that has started. */
   survey(): { world: WorldFacts; capabilities: Capabilities[] }
   /** A group that the running test has made or looked at, even if it makes no call on it. */
   held(group: SentLabel): void
-  sighted(communicator: number, sighting: CommunicatorSighting): void
-  clear(call: SentCall, payload: unknown): Promise<Ruled<Clearance>>
+  communicatorInfo(communicator: number, info: CommunicatorInfo): void
+  clear(call: SentCall, payload: unknown): Promise<OrRefusal<Clearance>>
   /** A call that goes to the backend without waiting to be cleared. */
   record(call: SentCall): void
   /** A call on a single-rank group, which has nobody to agree with. */
   recordAlone(call: SentCall, times: number): void
   /** The backend failed. The answer is a refusal if that was another rank's doing. */
-  broke(communicator: number): Promise<Refusal | undefined>
+  backendFailed(communicator: number): Promise<Refusal | undefined>
   /** This rank's copy has ended, or it runs none. Resolves when all have. */
-  programEnded(report: CopyReport | undefined): Promise<LaunchOutcome>
+  programEnded(report: ProgramReport | undefined): Promise<LaunchOutcome>
   release(communicator: number, isReusable: boolean): void
-  abort(communicator: number, name: string, standing: Standing): Promise<void>
+  abort(communicator: number, name: string, activity: BackendActivity): Promise<void>
 }
 
-export interface LibraryOrder {
+export interface LibraryRequest {
   type: BackendType
   library: string | undefined
   /** The names in the user's `env`, which are reported along with NCCL's and CUDA's. */
@@ -164,10 +170,10 @@ export type Done<T = void> = { value: T } | { failure: BackendFailure }
 
 export interface RankMethods {
   vitest(message: unknown): void
-  ping(): Standing
+  ping(): BackendActivity
   /** Before a rerun in watch mode, in which any import may have changed. */
   forgetModules(): void
-  loadLibrary(order: LibraryOrder): Promise<Done<LibraryFacts>>
+  loadLibrary(request: LibraryRequest): Promise<Done<LibraryFacts>>
   /** The world now holds these GPUs, and this rank is to use `own`. */
   learnGpus(gpus: string[], own: string): void
   /** A test is sure to need it soon. */
@@ -176,12 +182,12 @@ export interface RankMethods {
   learnSharing(sharing: SharingInEffect): void
   makeUniqueId(): Promise<Done<Uint8Array>>
   connect(communicator: number, ranks: number[], uniqueId: Uint8Array): Promise<Done>
-  split(parent: number, child: number, ranks: number[], wish: SplitWish): Promise<Done>
-  appoint(group: StandingGroup, communicator: number): void
+  split(parent: number, child: number, ranks: number[], request: SplitRequest): Promise<Done>
+  assignFixtureGroup(group: FixtureGroup, communicator: number): void
   /** With a refusal it is an abort, and calls in flight end with that refusal. */
   close(communicators: number[], refusal: Refusal | undefined): Promise<void>
   /** Looks into a copy that is still running. All are examined before any is stopped. */
-  examineProgram(): Promise<CopyScene | undefined>
+  examineProgram(): Promise<RunningProgram | undefined>
   stopProgram(): Promise<void>
   readProgramCalls(): LoggedCalls[]
   exit(): void

@@ -1,4 +1,4 @@
-// Users' programs under `launch`. Each rank that runs the program runs one copy of it.
+// Users' programs under `launch`.
 
 import type { CauseKind, RankState } from './verdicts.ts'
 
@@ -11,7 +11,7 @@ export type Ending =
   | { how: 'lost'; reason: string; wasOnThatNode: boolean }
 
 /** What each rank tells the parent as it calls `launch`. */
-export interface LaunchWish {
+export interface LaunchRequest {
   command: string[]
   per: 'rank' | 'node'
   timeoutMs: number
@@ -22,10 +22,10 @@ export interface LaunchWish {
 
 /** A rank's part in a launch. */
 export interface LaunchGrant {
-  /** The rank whose copy counts as this one's: itself, or with `per: 'node'` its node's first. */
-  copy: number
+  /** The rank that runs the program for this one: itself, or with `per: 'node'` its node's first. */
+  runningRank: number
   variables: Record<string, string | undefined>
-  /** For the copy's logs and the probes' findings. */
+  /** For the program's logs, and what the probes record. */
   folder: string
   /** The libnccl that it must load. */
   library: string | undefined
@@ -56,7 +56,7 @@ export interface ProgramGroup {
   }
 }
 
-export interface CopyCase {
+export interface JunitCase {
   suite: string
   name: string
   state: 'pass' | 'fail' | 'skip'
@@ -65,12 +65,12 @@ export interface CopyCase {
   detail: string
 }
 
-/** A case of the program's own test framework, merged over the copies. */
-export interface ProgramCase extends Pick<CopyCase, 'suite' | 'name' | 'state' | 'durationMs'> {
+/** A case of the program's own test framework, merged over the ranks. */
+export interface ProgramCase extends Pick<JunitCase, 'suite' | 'name' | 'state' | 'durationMs'> {
   ranks: { rank: number; state: RankState; message: string; detail: string }[]
 }
 
-export interface CopyReport {
+export interface ProgramReport {
   rank: number
   ending: Ending
   /** The parent had it stopped. */
@@ -84,7 +84,7 @@ export interface CopyReport {
   torch: TorchFacts | undefined
   groups: ProgramGroup[]
   /** Why they could not be read, if they were asked for and could not. */
-  cases: CopyCase[] | string
+  cases: JunitCase[] | string
 }
 
 export interface PythonFrame {
@@ -93,8 +93,8 @@ export interface PythonFrame {
   name: string
 }
 
-/** A copy that was still running when the parent looked. */
-export interface CopyScene {
+/** A program that was still running when the parent had it examined. */
+export interface RunningProgram {
   rank: number
   /** The main thread of each Python process, innermost frame first. */
   stacks: PythonFrame[][]
@@ -103,7 +103,7 @@ export interface CopyScene {
 
 /** One process's calls, from NCCL's log. */
 export interface LoggedCalls {
-  /** The copy. */
+  /** The rank that ran the program. */
   rank: number
   /** In the first communicator that the process joined. */
   ncclRank: number
@@ -122,7 +122,7 @@ export interface LaunchFailure {
   kind: CauseKind
   culprits: number[]
   message: string
-  /** `reject: false` does not excuse it. */
+  /** The launch rejects even under `reject: false`. */
   isFatal: boolean
 }
 

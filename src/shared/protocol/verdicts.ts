@@ -1,5 +1,5 @@
 import type { Call, GroupLabel } from './calls.ts'
-import type { CommunicatorSighting, WorldFacts } from './facts.ts'
+import type { CommunicatorInfo, WorldFacts } from './facts.ts'
 import type { ProgramRecord } from './programs.ts'
 
 /** An error as Vitest serialises it. Tests can throw anything, so no field is trusted. */
@@ -15,7 +15,7 @@ export interface ErrorData extends RawError {
 /** `blocked`: the rank was only waiting for the culprit, or was stopped along with it. */
 export type RankState = 'pass' | 'fail' | 'skip' | 'blocked'
 
-/** What one rank says of one test attempt, or one stretch of a suite's hooks. */
+/** What one rank says of one round. */
 export interface Outcome {
   state: RankState
   errors: RawError[]
@@ -25,7 +25,7 @@ export interface Outcome {
   meta?: Record<string, unknown>
   heap?: number
   /** Why this process cannot serve another test. */
-  unfit?: string
+  restartReason?: string
 }
 
 export const CAUSE_KINDS = [
@@ -65,7 +65,7 @@ export interface CallRecord {
   call: Call
   /** Since the test began: when the call was made, and when it was cleared or refused. */
   madeMs: number
-  ruledMs?: number
+  decidedMs?: number
   state: 'waiting' | 'cleared' | 'unchecked' | 'refused'
 }
 
@@ -75,7 +75,7 @@ export interface Trace {
   /** For each rank: how many calls it made, and the last of them. */
   calls: { total: number; latest: CallRecord[] }[]
   /** With what each member had seen of the communicator by the end of the test. */
-  groups: (GroupLabel & { sightings: CommunicatorSighting[] })[]
+  groups: (GroupLabel & { infos: CommunicatorInfo[] })[]
   /** Its own launches, and those of the beforeAll hooks that ran just before it. */
   programs: ProgramRecord[]
 }

@@ -2,8 +2,8 @@ import {
   existsSync,
   mkdirSync,
   readdirSync,
-  readlinkSync,
   readFileSync,
+  readlinkSync,
   writeFileSync,
 } from 'node:fs'
 import { describe, vi } from 'vitest'

@@ -36,11 +36,11 @@ function factsOf({ host, device, library, env }: RankFacts): Map<string, string 
 export function renderEnvironment(world: ReportedWorld): Markup {
   const ranks = world.ranks.map((facts) => ({ rank: facts.rank, facts: factsOf(facts) }))
   const rows = [...new Set(ranks.flatMap(({ facts }) => [...facts.keys()]))].map((name) => {
-    const camps = groupBy(ranks, ({ facts }) => facts.get(name))
-    const isNews = camps.length > 1 && !IDENTITIES.includes(name) && !isPerRankVariable(name)
-    const values = camps.map(
-      (camp) =>
-        html`<div>${camps.length > 1 && html`<small>${nameRanks(ranksOf(camp))}</small> `}<code>${camp[0].facts.get(name) ?? '(not set)'}</code></div>`,
+    const buckets = groupBy(ranks, ({ facts }) => facts.get(name))
+    const isNews = buckets.length > 1 && !IDENTITIES.includes(name) && !isPerRankVariable(name)
+    const values = buckets.map(
+      (bucket) =>
+        html`<div>${buckets.length > 1 && html`<small>${nameRanks(ranksOf(bucket))}</small> `}<code>${bucket[0].facts.get(name) ?? '(not set)'}</code></div>`,
     )
     return html`<tr${isNews && html` class="differs"`}><th scope="row">${name}${isNews && html` <span class="badge blocked">differs</span>`}</th><td>${values}</td></tr>`
   })

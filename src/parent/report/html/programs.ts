@@ -10,9 +10,9 @@ export function renderProgram(program: ReportedTest['programs'][number]): Markup
   const rows = groupBy(
     program.copies,
     ({ state, exitCode, signal }) => `${state} ${exitCode} ${signal}`,
-  ).map((camp) => {
-    const [{ state, exitCode, signal }] = camp
-    return html`<tr><td>${nameRanks(ranksOf(camp))}</td><td><span class="badge ${state}">${state}</span></td><td>${signal ?? exitCode}</td></tr>`
+  ).map((bucket) => {
+    const [{ state, exitCode, signal }] = bucket
+    return html`<tr><td>${nameRanks(ranksOf(bucket))}</td><td><span class="badge ${state}">${state}</span></td><td>${signal ?? exitCode}</td></tr>`
   })
   return html`<h4>Program</h4><pre>${program.command.map(quoteWord).join(' ')}</pre><p class="dim">It ${describeProgram(program)}${program.timedOut && ', and timed out'}.</p>${table(['Ranks', 'State', 'Status or signal'], rows)}`
 }

@@ -1,7 +1,7 @@
 import type {
   BackendFailure,
   GroupLabel,
-  Head,
+  NextCall,
   Refusal,
   SentLabel,
 } from '../../../shared/protocol/calls.ts'
@@ -9,14 +9,14 @@ import { errorFromFailure } from '../../../shared/protocol/errors.ts'
 import type {
   Clearance,
   Done,
-  Ruled,
-  SplitWish,
-  StandingGroup,
+  FixtureGroup,
+  OrRefusal,
+  SplitRequest,
 } from '../../../shared/protocol/messages.ts'
 import { groupBy, ranksOf } from '../../../shared/ranks.ts'
+import type { RankProcesses, RankRequest } from '../rank-processes.ts'
+import { RanksLostError, setupFault } from '../ranks-lost.ts'
 import { CommunicatorTable, type Entry, MOST_OPEN } from './communicator-table.ts'
-import type { Crew, Order } from '../rank-processes.ts'
-import { Loss, setupFault } from '../ranks-lost.ts'
 
 interface RankFailure {
   rank: number
@@ -25,47 +25,53 @@ interface RankFailure {
 
 /** Opens, reuses and closes communicators, always on all their members at once. */
 export class Groups {
-  readonly #crew: Crew
+  readonly #processes: RankProcesses
   readonly #table = new CommunicatorTable()
-  readonly #standing = new Map<
+  readonly #fixtureGroups = new Map<
     string,
-    { group: StandingGroup; opened: Promise<void>; id?: number }
+    { group: FixtureGroup; opened: Promise<void>; id?: number }
   >()
-  /** Why each communicator that was aborted since the last tidying was. */
+  /** Why each communicator was aborted, since the last call of `recycle`. */
   readonly #aborted = new Map<number, { refusal: Refusal; done: Promise<unknown> }>()
 
-  constructor(crew: Crew) {
-    this.#crew = crew
+  constructor(processes: RankProcesses) {
+    this.#processes = processes
   }
 
-  /** The answers for heads that agree, making the groups that they ask for. */
-  grant(heads: Head[], payloads: unknown[]): Promise<Ruled<Clearance>[]> | Ruled<Clearance>[] {
-    const call = heads[0]?.call
+  /** The replies to calls that match, after making any groups that they ask for. */
+  grant(
+    nextCalls: NextCall[],
+    payloads: unknown[],
+  ): Promise<OrRefusal<Clearance>[]> | OrRefusal<Clearance>[] {
+    const call = nextCalls[0]?.call
     if (call?.kind === 'newGroup') {
       return this.#newGroup(
-        heads,
+        nextCalls,
         (call.ranks ?? []).flatMap((rank) => call.group.ranks[rank] ?? []),
       )
     }
     if (call?.kind === 'split' || call?.kind === 'mesh' || call?.kind === 'withCommunicator')
-      return this.#split(heads, call.group.communicator, payloads as SplitWish[])
+      return this.#split(nextCalls, call.group.communicator, payloads as SplitRequest[])
     const clearance = payloads.some((payload) => payload !== undefined) ? { payloads } : {}
-    return heads.map(() => clearance)
+    return nextCalls.map(() => clearance)
   }
 
   /** Opens a fixture's group, once. If that fails the world cannot start. */
-  stand(group: StandingGroup): Promise<void> {
-    const standing = this.#standing.get(group.key) ?? { group, opened: this.#openStanding(group) }
-    this.#standing.set(group.key, standing)
-    return standing.opened
+  openFixtureGroup(group: FixtureGroup): Promise<void> {
+    const fixtureGroup = this.#fixtureGroups.get(group.key) ?? {
+      group,
+      opened: this.#connectFixtureGroup(group),
+    }
+    this.#fixtureGroups.set(group.key, fixtureGroup)
+    return fixtureGroup.opened
   }
 
   labelOf(group: SentLabel): GroupLabel {
-    return { ...group, ranks: this.#table.membersOf(group.communicator) ?? this.#crew.ranks }
+    return { ...group, ranks: this.#table.membersOf(group.communicator) ?? this.#processes.ranks }
   }
 
-  standingId(key: string): number | undefined {
-    return this.#standing.get(key)?.id
+  fixtureGroupId(key: string): number | undefined {
+    return this.#fixtureGroups.get(key)?.id
   }
 
   release(rank: number, id: number, isReusable: boolean): void {
@@ -74,8 +80,8 @@ export class Groups {
     entry.holders.delete(rank)
     if (!isReusable) entry.retirement ??= 'destroyed'
     else
-      for (const [key, standing] of this.#standing)
-        if (standing.id === id) this.#standing.delete(key)
+      for (const [key, fixtureGroup] of this.#fixtureGroups)
+        if (fixtureGroup.id === id) this.#fixtureGroups.delete(key)
   }
 
   retire(id: number, refusal: Refusal): void {
@@ -92,7 +98,7 @@ export class Groups {
     const entry = this.#table.get(id)
     if (entry) {
       this.#table.remove(id)
-      const done = this.#crew
+      const done = this.#processes
         .order({
           ranks: entry.ranks,
           label: 'the abort of a communicator',
@@ -105,30 +111,30 @@ export class Groups {
     return this.#aborted.get(id)?.done ?? Promise.resolve()
   }
 
-  get isTidy(): boolean {
+  get hasNothingToRecycle(): boolean {
     return this.#aborted.size === 0 && this.#table.findSpent().length === 0
   }
 
   /** Between tests: closes what has ended, and reopens the fixtures' groups among it. */
-  async tidy(): Promise<void> {
+  async recycle(): Promise<void> {
     for (const { done } of this.#aborted.values()) await done
     this.#aborted.clear()
     for (const { id, ranks, retirement } of this.#table.sweep()) {
       const refusal = typeof retirement === 'object' ? retirement : undefined
-      await this.#crew.order({
+      await this.#processes.order({
         ranks,
         label: 'the teardown of a communicator',
         ask: (link) => link.ask('close', [id], refusal),
       })
     }
-    for (const standing of this.#standing.values()) {
-      if (standing.id !== undefined && !this.#table.get(standing.id))
-        standing.opened = this.#openStanding(standing.group)
-      await standing.opened
+    for (const fixtureGroup of this.#fixtureGroups.values()) {
+      if (fixtureGroup.id !== undefined && !this.#table.get(fixtureGroup.id))
+        fixtureGroup.opened = this.#connectFixtureGroup(fixtureGroup.group)
+      await fixtureGroup.opened
     }
   }
 
-  async #openStanding(group: StandingGroup): Promise<void> {
+  async #connectFixtureGroup(group: FixtureGroup): Promise<void> {
     const idle = this.#table.findIdle(group.ranks, 'connect')
     const entry = idle ? this.#table.take(idle) : this.#table.add(group.ranks, 'connect')
     const failed = await (idle
@@ -136,78 +142,94 @@ export class Groups {
       : this.#connect(entry, `the start of group '${group.name}'`))
     if (failed) {
       const message = `Group '${group.name}' could not start. ${errorFromFailure(failed.failure).message}`
-      this.#crew.lose(new Loss([setupFault(message, [failed.rank])], { isFinal: true }))
+      this.#processes.markLost(
+        new RanksLostError([setupFault(message, [failed.rank])], { isFinal: true }),
+      )
     }
-    if (this.#crew.loss) throw this.#crew.loss
-    const standing = this.#standing.get(group.key)
-    if (standing) standing.id = entry.id
-    for (const rank of group.ranks) this.#crew.link(rank).tell('appoint', group, entry.id)
+    if (this.#processes.lostError) throw this.#processes.lostError
+    const fixtureGroup = this.#fixtureGroups.get(group.key)
+    if (fixtureGroup) fixtureGroup.id = entry.id
+    for (const rank of group.ranks)
+      this.#processes.link(rank).tell('assignFixtureGroup', group, entry.id)
   }
 
-  async #newGroup(heads: Head[], ranks: number[]): Promise<Ruled<Clearance>[]> {
+  async #newGroup(nextCalls: NextCall[], ranks: number[]): Promise<OrRefusal<Clearance>[]> {
     const idle = this.#table.findIdle(ranks, 'connect')
     const limit = idle ? undefined : this.#checkRoom(ranks)
-    if (limit) return heads.map(() => ({ refusal: limit }))
+    if (limit) return nextCalls.map(() => ({ refusal: limit }))
     const entry = idle ? this.#table.take(idle) : this.#table.add(ranks, 'connect')
     return this.#answer(
-      heads,
+      nextCalls,
       [entry],
       [],
       idle ? undefined : await this.#connect(entry, 'newGroup()'),
     )
   }
 
-  async #split(heads: Head[], parent: number, wishes: SplitWish[]): Promise<Ruled<Clearance>[]> {
-    const seats = heads.map(({ rank }, index) => ({
+  async #split(
+    nextCalls: NextCall[],
+    parent: number,
+    requests: SplitRequest[],
+  ): Promise<OrRefusal<Clearance>[]> {
+    const members = nextCalls.map(({ rank }, index) => ({
       rank,
-      wish: wishes[index] ?? { color: null, key: 0 },
+      request: requests[index] ?? { color: null, key: 0 },
     }))
     const parts = groupBy(
-      seats.filter(({ wish }) => wish.color !== null),
-      ({ wish }) => wish.color,
+      members.filter(({ request }) => request.color !== null),
+      ({ request }) => request.color,
     ).map((part) =>
-      part.toSorted((left, right) => left.wish.key - right.wish.key).map(({ rank }) => rank),
+      part.toSorted((left, right) => left.request.key - right.request.key).map(({ rank }) => rank),
     )
-    const origin = wishes[0]?.isBlocking ? 'loan' : 'split'
+    const origin = requests[0]?.isBlocking ? 'loan' : 'split'
     const idle = parts.flatMap((ranks) => this.#table.findIdle(ranks, origin) ?? [])
     if (idle.length === parts.length)
       return this.#answer(
-        heads,
+        nextCalls,
         idle.map((entry) => this.#table.take(entry)),
         [],
         undefined,
       )
     const limit = this.#checkRoom(parts.flat())
-    if (limit) return heads.map(() => ({ refusal: limit }))
+    if (limit) return nextCalls.map(() => ({ refusal: limit }))
 
     const entries = parts.map((ranks) => this.#table.add(ranks, origin))
     const failed = await this.#untilFirstFailure({
-      ranks: ranksOf(seats),
+      ranks: ranksOf(members),
       label: 'split()',
       ask: (link, rank) => {
         const entry = entries.find(({ ranks }) => ranks.includes(rank))
-        const wish = seats.find((seat) => seat.rank === rank)?.wish ?? { color: null, key: 0 }
-        return link.ask('split', parent, entry?.id ?? this.#table.newId(), entry?.ranks ?? [], wish)
+        const request = members.find((member) => member.rank === rank)?.request ?? {
+          color: null,
+          key: 0,
+        }
+        return link.ask(
+          'split',
+          parent,
+          entry?.id ?? this.#table.newId(),
+          entry?.ranks ?? [],
+          request,
+        )
       },
     })
-    return this.#answer(heads, entries, [parent], failed)
+    return this.#answer(nextCalls, entries, [parent], failed)
   }
 
   #answer(
-    heads: Head[],
+    nextCalls: NextCall[],
     made: Entry[],
     alsoDamaged: number[],
     failed: RankFailure | undefined,
-  ): Ruled<Clearance>[] {
+  ): OrRefusal<Clearance>[] {
     if (!failed)
-      return heads.map(({ rank }) => ({
+      return nextCalls.map(({ rank }) => ({
         communicator: made.find(({ ranks }) => ranks.includes(rank))?.id,
       }))
     const damaged = [...alsoDamaged, ...made.map(({ id }) => id)]
     const earlier = damaged.map((id) => this.abortedBy(id)).find(Boolean)
     const refusal: Refusal = earlier ?? { type: 'peerFailed', culprits: [failed.rank] }
     for (const id of damaged) void this.abort(id, refusal)
-    return heads.map(({ rank }) => ({
+    return nextCalls.map(({ rank }) => ({
       refusal:
         rank === failed.rank && !earlier ? { type: 'backend', failure: failed.failure } : refusal,
     }))
@@ -223,7 +245,7 @@ export class Groups {
   async #connect({ id, ranks }: Entry, label: string): Promise<RankFailure | undefined> {
     // The id names a listening socket, which must be in a process that lives as long as the group.
     const [leader = 0] = ranks
-    const [made] = await this.#crew.order({
+    const [made] = await this.#processes.order({
       ranks: [leader],
       label,
       ask: (link) => link.ask('makeUniqueId'),
@@ -238,13 +260,13 @@ export class Groups {
   }
 
   /** When one rank fails to join, the others would wait for it for ever. */
-  #untilFirstFailure(order: Order<Done>): Promise<RankFailure | undefined> {
+  #untilFirstFailure(order: RankRequest<Done>): Promise<RankFailure | undefined> {
     return new Promise((resolve, reject) => {
-      const ask: Order<void>['ask'] = async (link, rank) => {
+      const ask: RankRequest<void>['ask'] = async (link, rank) => {
         const done = await order.ask(link, rank)
         if ('failure' in done) resolve({ rank, failure: done.failure })
       }
-      this.#crew.order({ ...order, ask }).then(() => resolve(undefined), reject)
+      this.#processes.order({ ...order, ask }).then(() => resolve(undefined), reject)
     })
   }
 }

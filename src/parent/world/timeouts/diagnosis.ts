@@ -1,41 +1,41 @@
 import pTimeout from 'p-timeout'
-import type { Standing } from '../../../shared/protocol/messages.ts'
-import { indent } from '../../../shared/text.ts'
-import type { Fault } from '../../../shared/protocol/verdicts.ts'
 import { summarizeRas } from '../../../shared/parsers/ras.ts'
+import type { BackendActivity } from '../../../shared/protocol/messages.ts'
+import type { Fault } from '../../../shared/protocol/verdicts.ts'
+import { indent } from '../../../shared/text.ts'
 import { assignBlame, describePositions, type Position } from '../../verdicts/blame.ts'
-import { type Crew, PING_TIMEOUT_MS } from '../rank-processes.ts'
+import { PING_TIMEOUT_MS, type RankProcesses } from '../rank-processes.ts'
 import type { Round } from '../round.ts'
-import type { Watchdog } from './watchdog.ts'
 import type { WorldPlan } from '../world-plan.ts'
+import type { Watchdog } from './watchdog.ts'
 
-export interface Scene {
+export interface RoundState {
   plan: WorldPlan
-  crew: Crew
+  processes: RankProcesses
   round: Round
   watchdog: Watchdog
 }
 
-/** Finds out, at the moment when time runs out, where every rank stands and who is to blame. */
-export class Inquiry {
+/** Finds out, at the moment when time runs out, what every rank is doing and who is to blame. */
+export class TimeoutDiagnosis {
   readonly headline: string
   isOpen = true
 
-  readonly #scene: Scene
+  readonly #state: RoundState
   readonly #positions: Position[]
-  readonly #standings = new Map<number, Standing>()
+  readonly #activities = new Map<number, BackendActivity>()
   readonly #late: number[] = []
   #ras: string[] | undefined
 
-  constructor(scene: Scene, headline: string) {
-    const { crew, round, watchdog } = scene
+  constructor(state: RoundState, headline: string) {
+    const { processes, round, watchdog } = state
     const waits = round.waits()
     this.headline = headline
-    this.#scene = scene
-    this.#positions = crew.ranks.map((rank) => {
+    this.#state = state
+    this.#positions = processes.ranks.map((rank) => {
       const last = round.log.of(rank).at(-1)
-      const order = crew.orders.get(rank)
-      const isInOrder = order !== undefined && !order.endsWith('()')
+      const order = processes.requests.get(rank)
+      const isInRequest = order !== undefined && !order.endsWith('()')
       return {
         rank,
         step: order ?? watchdog.stepOf(rank)?.label,
@@ -43,53 +43,55 @@ export class Inquiry {
         isInBackend: false,
         isSilent: false,
         lastCall:
-          last && !isInOrder ? { call: last.call, wasAgreed: last.state === 'cleared' } : undefined,
+          last && !isInRequest
+            ? { call: last.call, wasAgreed: last.state === 'cleared' }
+            : undefined,
       }
     })
   }
 
   /** One more rank has run out of the same time. */
-  addLate(rank: number, standing?: Standing): void {
+  addLate(rank: number, activity?: BackendActivity): void {
     this.#late.push(rank)
-    if (standing) this.#note(rank, standing)
+    if (activity) this.#note(rank, activity)
   }
 
-  async investigate(): Promise<void> {
-    await this.#callTheRoll()
+  async run(): Promise<void> {
+    await this.#pingAll()
     await this.#askRas()
     this.isOpen = false
   }
 
-  async #callTheRoll(): Promise<void> {
-    const { crew } = this.#scene
+  async #pingAll(): Promise<void> {
+    const { processes } = this.#state
     await Promise.all(
       this.#positions.map(async (position) => {
-        const answer = crew.guard(crew.link(position.rank).ask('ping'))
-        const standing = await pTimeout(answer, { milliseconds: PING_TIMEOUT_MS, message: false })
-        if (standing) this.#note(position.rank, standing)
-        else position.isSilent = !this.#standings.has(position.rank)
+        const answer = processes.guard(processes.link(position.rank).ask('ping'))
+        const activity = await pTimeout(answer, { milliseconds: PING_TIMEOUT_MS, message: false })
+        if (activity) this.#note(position.rank, activity)
+        else position.isSilent = !this.#activities.has(position.rank)
       }),
     )
   }
 
   async #askRas(): Promise<void> {
-    const { crew, plan } = this.#scene
-    const witness = this.#positions.find(({ isInBackend }) => isInBackend)
-    const port = witness && plan.environments[witness.rank]?.rasPort
-    const site = witness && plan.seats[witness.rank]?.site
-    if (port === undefined || !site) return
-    const report = await crew.guard(site.ask('queryRas', port))
+    const { processes, plan } = this.#state
+    const stuck = this.#positions.find(({ isInBackend }) => isInBackend)
+    const port = stuck && plan.environments[stuck.rank]?.rasPort
+    const host = stuck && plan.slots[stuck.rank]?.host
+    if (port === undefined || !host) return
+    const report = await processes.guard(host.ask('queryRas', port))
     this.#ras = report
       ? summarizeRas(report)
       : ['It gave no answer. It needs NCCL 2.24, and starts only once every rank has joined.']
   }
 
   get culprits(): number[] {
-    return this.#scene.round.finding?.ranks ?? assignBlame(this.#positions, this.#late)
+    return this.#state.round.conflict?.ranks ?? assignBlame(this.#positions, this.#late)
   }
 
   get busyCommunicators(): number[] {
-    return [...new Set([...this.#standings.values()].flatMap(({ busyOn }) => busyOn ?? []))]
+    return [...new Set([...this.#activities.values()].flatMap(({ busyOn }) => busyOn ?? []))]
   }
 
   /** No release or abort can reach it. */
@@ -100,18 +102,18 @@ export class Inquiry {
   }
 
   get fault(): Fault {
-    const backend = this.#scene.plan.backend === 'nccl' ? 'NCCL' : 'the host backend'
+    const backend = this.#state.plan.backend === 'nccl' ? 'NCCL' : 'the host backend'
     const ras = this.#ras ? `\nNCCL's RAS says:\n${indent(this.#ras.join('\n'))}` : ''
     const message = `${this.headline}\n${describePositions(this.#positions, backend)}${ras}`
     return { kind: 'timeout', ranks: this.culprits, error: { name: 'TimeoutError', message } }
   }
 
-  /** The first word from a rank is the nearest to the moment in question. */
-  #note(rank: number, standing: Standing): void {
+  /** Keeps a rank's first answer, which is the nearest to the moment of the timeout. */
+  #note(rank: number, activity: BackendActivity): void {
     const position = this.#positions[rank]
-    if (!position || this.#standings.has(rank)) return
-    this.#standings.set(rank, standing)
-    position.isInBackend = standing.busyOn !== undefined
-    position.kernel = standing.kernel
+    if (!position || this.#activities.has(rank)) return
+    this.#activities.set(rank, activity)
+    position.isInBackend = activity.busyOn !== undefined
+    position.kernel = activity.kernel
   }
 }

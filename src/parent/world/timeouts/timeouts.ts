@@ -1,35 +1,35 @@
 import type { Expiry, Step } from '../../../shared/protocol/messages.ts'
 import type { Fault } from '../../../shared/protocol/verdicts.ts'
 import type { Groups } from '../communicators/groups.ts'
-import { Inquiry, type Scene } from './diagnosis.ts'
-import { Loss } from '../ranks-lost.ts'
+import { RanksLostError } from '../ranks-lost.ts'
+import { type RoundState, TimeoutDiagnosis } from './diagnosis.ts'
 
 /** After a timeout an abort gets this long, and then the ranks are killed. */
 const ABORT_TIMEOUT_MS = 5000
 
-interface Case {
-  inquiry: Inquiry
-  investigated: Promise<void>
+interface OpenDiagnosis {
+  diagnosis: TimeoutDiagnosis
+  finished: Promise<void>
 }
 
 function timedOut(isHook: boolean, timeoutMs: number): string {
   return `${isHook ? 'Hook' : 'Test'} timed out in ${timeoutMs}ms.`
 }
 
-/** What follows when time runs out in a round: an inquiry, then release, abort or SIGKILL. */
+/** Handles a round's timeouts: diagnoses each, then rejects calls, aborts them or kills the ranks. */
 export class Timeouts {
-  readonly #scene: Scene
+  readonly #state: RoundState
   readonly #groups: Groups
-  readonly #cases: Case[] = []
+  readonly #diagnoses: OpenDiagnosis[] = []
   readonly #pending: Promise<void>[] = []
 
-  constructor(scene: Scene, groups: Groups) {
-    this.#scene = scene
+  constructor(state: RoundState, groups: Groups) {
+    this.#state = state
     this.#groups = groups
   }
 
   get faults(): Fault[] {
-    return this.#cases.map(({ inquiry }) => inquiry.fault)
+    return this.#diagnoses.map(({ diagnosis }) => diagnosis.fault)
   }
 
   /** The verdict must wait for these. */
@@ -39,10 +39,10 @@ export class Timeouts {
 
   /** A rank's own timer has fired, so it is alive and can be released. */
   onExpiry(rank: number, expiry: Expiry): void {
-    const { crew, round } = this.#scene
-    this.#follow(timedOut(expiry.isHook, expiry.timeoutMs), [rank], expiry, (inquiry) => {
-      if (inquiry.hasStuckCulprit) return crew.lose(new Loss())
-      const { culprits, busyCommunicators } = inquiry
+    const { processes, round } = this.#state
+    this.#follow(timedOut(expiry.isHook, expiry.timeoutMs), [rank], expiry, (diagnosis) => {
+      if (diagnosis.hasStuckCulprit) return processes.markLost(new RanksLostError())
+      const { culprits, busyCommunicators } = diagnosis
       for (const communicator of busyCommunicators) {
         void this.#groups.abort(communicator, { type: 'peerFailed', culprits }, ABORT_TIMEOUT_MS)
       }
@@ -50,27 +50,27 @@ export class Timeouts {
     })
   }
 
-  /** The parent's deadline has passed with no word from the rank. */
+  /** The parent's deadline has passed, and the rank has not reported a timeout itself. */
   onOverdueStep(rank: number, step: Step, timeoutMs: number): void {
-    const { crew, watchdog } = this.#scene
+    const { processes, watchdog } = this.#state
     const isOutsideTests = step.limit === 'start'
     const headline = isOutsideTests
       ? this.#startTimedOut(step.label, timeoutMs)
       : timedOut(step.hook !== undefined, timeoutMs)
     this.#follow(headline, [rank], undefined, () => {
-      if (isOutsideTests || watchdog.stepOf(rank) === step) crew.lose(new Loss())
+      if (isOutsideTests || watchdog.stepOf(rank) === step) processes.markLost(new RanksLostError())
     })
   }
 
-  onOverdueOrder(ranks: number[], label: string, timeoutMs: number): void {
+  onOverdueRequest(ranks: number[], label: string, timeoutMs: number): void {
     this.#follow(this.#startTimedOut(label, timeoutMs), ranks, undefined, () =>
-      this.#scene.crew.lose(new Loss()),
+      this.#state.processes.markLost(new RanksLostError()),
     )
   }
 
   #startTimedOut(label: string, timeoutMs: number): string {
     const cure =
-      timeoutMs === this.#scene.plan.startTimeoutMs
+      timeoutMs === this.#state.plan.startTimeoutMs
         ? ' If it is only slow, raise startTimeout.'
         : ''
     return `Timed out after ${timeoutMs}ms in ${label}.${cure}`
@@ -80,22 +80,21 @@ export class Timeouts {
     headline: string,
     late: number[],
     expiry: Expiry | undefined,
-    act: (inquiry: Inquiry) => void,
+    act: (diagnosis: TimeoutDiagnosis) => void,
   ): void {
-    if (this.#scene.crew.loss) return
-    // Deadlines that pass together have one cause, and get one inquiry.
-    const earlier = this.#cases.find(
-      ({ inquiry }) => inquiry.isOpen || inquiry.headline === headline,
+    if (this.#state.processes.lostError) return
+    // Deadlines that pass together have one cause, and get one diagnosis.
+    const earlier = this.#diagnoses.find(
+      ({ diagnosis }) => diagnosis.isOpen || diagnosis.headline === headline,
     )
-    const inquiry = earlier?.inquiry ?? new Inquiry(this.#scene, headline)
-    for (const rank of late) inquiry.addLate(rank, expiry)
-    const investigated =
-      earlier?.investigated ?? this.#scene.round.preserveScene(inquiry.investigate())
-    if (!earlier) this.#cases.push({ inquiry, investigated })
-    // An inquiry is cut short only by the loss of the ranks, which leaves nothing to act on.
+    const diagnosis = earlier?.diagnosis ?? new TimeoutDiagnosis(this.#state, headline)
+    for (const rank of late) diagnosis.addLate(rank, expiry)
+    const finished = earlier?.finished ?? this.#state.round.holdAborts(diagnosis.run())
+    if (!earlier) this.#diagnoses.push({ diagnosis, finished })
+    // A diagnosis rejects only if the ranks are lost, which leaves nothing to act on.
     this.#pending.push(
-      investigated.then(
-        () => act(inquiry),
+      finished.then(
+        () => act(diagnosis),
         () => {},
       ),
     )

@@ -1,12 +1,12 @@
 import type { Place } from '../../../shared/addon/types.ts'
-import type { DType } from '../../../shared/protocol/calls.ts'
 import { checkWhole } from '../../../shared/checks.ts'
+import type { DType } from '../../../shared/protocol/calls.ts'
 import { show } from '../../../shared/text.ts'
-import { Allocation } from './allocation.ts'
 import { type Context, enqueueLocal } from '../context.ts'
-import { bytesPerElement, checkValues, decode, encode } from './dtypes.ts'
 import type { Owner } from '../owner.ts'
 import type { ArrayOf, DeviceBuffer, ElementOf, Values } from '../types.ts'
+import { Allocation } from './allocation.ts'
+import { bytesPerElement, checkValues, decode, encode } from './dtypes.ts'
 
 /** Node 20 has no longer typed array. */
 const LARGEST_TRANSFER_BYTES = 2 ** 32

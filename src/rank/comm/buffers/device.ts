@@ -1,9 +1,11 @@
-import type { DType } from '../../../shared/protocol/calls.ts'
 import { checkBoolean, checkCount, checkOptions } from '../../../shared/checks.ts'
+import type { DType } from '../../../shared/protocol/calls.ts'
 import { show } from '../../../shared/text.ts'
+import { type Context, enqueueLocal } from '../context.ts'
+import { compileModule, loadModule } from '../kernels/modules.ts'
+import type { Device, DeviceBuffer, DeviceModule, Scalar, Values } from '../types.ts'
 import { Allocation } from './allocation.ts'
 import { BufferView } from './buffer.ts'
-import { type Context, enqueueLocal } from '../context.ts'
 import {
   bytesPerElement,
   checkDType,
@@ -12,8 +14,6 @@ import {
   encodeScalar,
   impliedDType,
 } from './dtypes.ts'
-import { compileModule, loadModule } from '../kernels/modules.ts'
-import type { Device, DeviceBuffer, DeviceModule, Scalar, Values } from '../types.ts'
 
 export class RankDevice implements Device {
   readonly kind: 'cuda' | 'host'

@@ -1,8 +1,8 @@
-import { DTYPES, type DType } from '../../../shared/protocol/calls.ts'
 import { checkChoice } from '../../../shared/checks.ts'
+import { DTYPES, type DType } from '../../../shared/protocol/calls.ts'
 import { show } from '../../../shared/text.ts'
-import { Minifloat } from './minifloat.ts'
 import type { ArrayOf, Scalar, Values } from '../types.ts'
+import { Minifloat } from './minifloat.ts'
 
 interface Storage extends ArrayBufferView {
   [index: number]: Scalar

@@ -6,17 +6,22 @@ import {
   checkPeer,
   checkReduction,
   checkShare,
+  type GroupMember,
   operation,
   overlap,
-  type Launch,
   type Plan,
-  type Seat,
+  type ReadyCall,
 } from './plan.ts'
 import { planUnevenAllGather, planUnevenAllToAll } from './uneven.ts'
 
-function resultBuffer(seat: Seat, out: unknown, like: BufferView, length: number): BufferView {
+function resultBuffer(
+  member: GroupMember,
+  out: unknown,
+  like: BufferView,
+  length: number,
+): BufferView {
   return out === undefined
-    ? seat.allocate(like.dtype, length)
+    ? member.allocate(like.dtype, length)
     : checkPartner('out', out, like.dtype, length)
 }
 
@@ -51,15 +56,23 @@ export function planAllReduce(input: unknown, options: unknown): Plan<BufferView
   return planReduction('allReduce', input, op, out)
 }
 
-export function planReduce(seat: Seat, input: unknown, options: unknown): Plan<BufferView> {
+export function planReduce(
+  member: GroupMember,
+  input: unknown,
+  options: unknown,
+): Plan<BufferView> {
   const { root, op, out } = checkOptions('reduce()', options, ['root', 'op', 'out'])
-  return planReduction('reduce', input, op, out, checkPeer('root', root, seat))
+  return planReduction('reduce', input, op, out, checkPeer('root', root, member))
 }
 
-export function planBroadcast(seat: Seat, input: unknown, options: unknown): Plan<BufferView> {
+export function planBroadcast(
+  member: GroupMember,
+  input: unknown,
+  options: unknown,
+): Plan<BufferView> {
   const x = BufferView.check('x', input)
   const { dtype, length: count } = x
-  const root = checkPeer('root', checkOptions('broadcast()', options, ['root']).root, seat)
+  const root = checkPeer('root', checkOptions('broadcast()', options, ['root']).root, member)
   return {
     signature: { kind: 'broadcast', count, dtype, root },
     operations: [
@@ -69,13 +82,17 @@ export function planBroadcast(seat: Seat, input: unknown, options: unknown): Pla
   }
 }
 
-export function planAllGather(seat: Seat, input: unknown, options: unknown): Plan<BufferView> {
+export function planAllGather(
+  member: GroupMember,
+  input: unknown,
+  options: unknown,
+): Plan<BufferView> {
   const x = BufferView.check('x', input)
   const { dtype, length: count } = x
   const { out, counts } = checkOptions('allGather()', options, ['out', 'counts'])
-  if (counts !== undefined) return planUnevenAllGather(seat, x, out, counts)
-  const result = resultBuffer(seat, out, x, count * seat.size)
-  checkInPlace(x, result, count * seat.rank)
+  if (counts !== undefined) return planUnevenAllGather(member, x, out, counts)
+  const result = resultBuffer(member, out, x, count * member.size)
+  checkInPlace(x, result, count * member.rank)
   return {
     signature: { kind: 'allGather', count, dtype },
     operations: [
@@ -85,13 +102,17 @@ export function planAllGather(seat: Seat, input: unknown, options: unknown): Pla
   }
 }
 
-export function planReduceScatter(seat: Seat, input: unknown, options: unknown): Plan<BufferView> {
+export function planReduceScatter(
+  member: GroupMember,
+  input: unknown,
+  options: unknown,
+): Plan<BufferView> {
   const x = BufferView.check('x', input)
   const { op, out } = checkOptions('reduceScatter()', options, ['op', 'out'])
   const reduction = checkReduction(op, x.dtype)
-  const share = checkShare(x, seat)
-  const result = resultBuffer(seat, out, x, share)
-  checkInPlace(result, x, share * seat.rank)
+  const share = checkShare(x, member)
+  const result = resultBuffer(member, out, x, share)
+  checkInPlace(result, x, share * member.rank)
   return {
     signature: { kind: 'reduceScatter', count: x.length, dtype: x.dtype, op: reduction.name },
     operations: [
@@ -105,7 +126,11 @@ export function planReduceScatter(seat: Seat, input: unknown, options: unknown):
   }
 }
 
-export function planAllToAll(seat: Seat, input: unknown, options: unknown): Plan<BufferView> {
+export function planAllToAll(
+  member: GroupMember,
+  input: unknown,
+  options: unknown,
+): Plan<BufferView> {
   const x = BufferView.check('x', input)
   const { out, ...counts } = checkOptions('allToAll()', options, [
     'out',
@@ -116,9 +141,9 @@ export function planAllToAll(seat: Seat, input: unknown, options: unknown): Plan
     throw new RangeError('x and out overlap, and NCCL has no in-place all-to-all.')
   }
   if (counts.sendCounts !== undefined || counts.recvCounts !== undefined)
-    return planUnevenAllToAll(seat, x, out, counts)
-  const share = checkShare(x, seat)
-  const result = resultBuffer(seat, out, x, x.length)
+    return planUnevenAllToAll(member, x, out, counts)
+  const share = checkShare(x, member)
+  const result = resultBuffer(member, out, x, x.length)
   return {
     signature: { kind: 'allToAll', count: x.length, dtype: x.dtype },
     operations: [
@@ -129,16 +154,16 @@ export function planAllToAll(seat: Seat, input: unknown, options: unknown): Plan
 }
 
 export function planGather(
-  seat: Seat,
+  member: GroupMember,
   input: unknown,
   options: unknown,
 ): Plan<BufferView | undefined> {
   const x = BufferView.check('x', input)
   const { dtype, length: count } = x
   const given = checkOptions('gather()', options, ['root', 'out'])
-  const root = checkPeer('root', given.root, seat)
+  const root = checkPeer('root', given.root, member)
   const result =
-    root === seat.rank ? resultBuffer(seat, given.out, x, count * seat.size) : undefined
+    root === member.rank ? resultBuffer(member, given.out, x, count * member.size) : undefined
   if (result) checkInPlace(x, result, count * root)
   return {
     signature: { kind: 'gather', count, dtype, root },
@@ -153,13 +178,17 @@ export function planGather(
   }
 }
 
-export function planScatter(seat: Seat, output: unknown, options: unknown): Plan<BufferView> {
+export function planScatter(
+  member: GroupMember,
+  output: unknown,
+  options: unknown,
+): Plan<BufferView> {
   const into = BufferView.check('into', output)
   const { dtype, length: count } = into
   const given = checkOptions('scatter()', options, ['root', 'from'])
-  const root = checkPeer('root', given.root, seat)
+  const root = checkPeer('root', given.root, member)
   const from =
-    root === seat.rank ? checkPartner('from', given.from, dtype, count * seat.size) : undefined
+    root === member.rank ? checkPartner('from', given.from, dtype, count * member.size) : undefined
   if (from) checkInPlace(into, from, count * root)
   return {
     signature: { kind: 'scatter', count, dtype, root },
@@ -175,7 +204,7 @@ export function planScatter(seat: Seat, output: unknown, options: unknown): Plan
 }
 
 /** A real all-reduce of one byte, whose value nobody reads. */
-export function planBarrier(scratch: BufferView): Plan<undefined> & Launch<undefined> {
+export function planBarrier(scratch: BufferView): Plan<undefined> & ReadyCall<undefined> {
   return {
     signature: { kind: 'barrier' },
     operations: [

@@ -1,13 +1,13 @@
 import { OPERATION_KINDS, type Operation } from '../../../shared/addon/types.ts'
-import { type CallKind, DTYPES, type Signature } from '../../../shared/protocol/calls.ts'
 import { checkOptions, checkWhole } from '../../../shared/checks.ts'
+import { type CallKind, DTYPES, type Signature } from '../../../shared/protocol/calls.ts'
 import { show } from '../../../shared/text.ts'
-import type { CallSite } from '../call-site.ts'
-import { planBarrier } from './collectives.ts'
 import { bytesPerElement } from '../buffers/dtypes.ts'
+import type { CallSite } from '../call-site.ts'
 import type { Membership } from '../groups/membership.ts'
-import { type Launch, type Plan, sum } from './plan.ts'
 import type { Measurement } from '../types.ts'
+import { planBarrier } from './collectives.ts'
+import { type Plan, type ReadyCall, sum } from './plan.ts'
 
 const MOST_ITERATIONS = 10_000_000
 /** Each rank's `count` stands for a share, and the whole is that times the ranks. */
@@ -44,9 +44,9 @@ function busFactor(kind: CallKind, size: number): number {
 
 async function timeLaunch(
   group: Membership,
-  launch: Launch<unknown>,
+  launch: ReadyCall<unknown>,
   counts: Counts,
-  barrier: Launch<unknown>,
+  barrier: ReadyCall<unknown>,
 ): Promise<number> {
   const { communicator, context } = group
   const time = (operations: Operation[], times: number): Promise<number> =>
@@ -87,20 +87,20 @@ export function measure(
 ): Promise<Measurement> {
   const { communicator, context } = group
   const { kind } = plan.signature
-  const scratch = group.seat(context.activity.owner()).allocate('uint8', 1)
+  const scratch = group.member(context.activity.owner()).allocate('uint8', 1)
   const barrier = planBarrier(scratch)
   const describe = (signature: Signature): ReturnType<Membership['describe']> =>
     group.describe(signature, site)
-  const [meeting, call] = [
+  const [match, call] = [
     describe({ kind: 'measure', options: show(counts) }),
     describe(plan.signature),
   ]
   const measured = context.activity.enqueue(async () => {
-    await group.clear(meeting)
+    await group.clear(match)
     const launch = await group.prepare(plan, call, true)
     const seconds = await timeLaunch(group, launch, counts, barrier)
     const own = { seconds, bytes: bytesOf(kind, launch.operations, communicator.size) }
-    const all = ((await group.clear(meeting, own)).payloads ?? []) as (typeof own)[]
+    const all = ((await group.clear(match, own)).payloads ?? []) as (typeof own)[]
     const mean = sum(all.map((each) => each.seconds)) / all.length
     const bytes = Math.max(...all.map((each) => each.bytes))
     const algorithmBandwidth = bytes / mean / 1e9

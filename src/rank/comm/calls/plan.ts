@@ -6,7 +6,6 @@ import {
   type Place,
   REDUCTIONS,
 } from '../../../shared/addon/types.ts'
-import { DTYPES, type DType, type Signature } from '../../../shared/protocol/calls.ts'
 import {
   checkArray,
   checkChoice,
@@ -15,25 +14,26 @@ import {
   checkWhole,
   isRecord,
 } from '../../../shared/checks.ts'
+import { DTYPES, type DType, type Signature } from '../../../shared/protocol/calls.ts'
 import { BufferView } from '../buffers/buffer.ts'
 import { bytesPerElement, encodeScalar } from '../buffers/dtypes.ts'
 
 /** This rank's place in the group, and a way to make result buffers. */
-export interface Seat {
+export interface GroupMember {
   rank: number
   size: number
   allocate(dtype: DType, length: number): BufferView
 }
 
-export interface Launch<Result> {
+export interface ReadyCall<Result> {
   operations: Operation[]
   result: Result
 }
 
 /** Either ready to launch, or waiting to learn every member's `payload`. */
 export type Plan<Result> = { signature: Signature } & (
-  | Launch<Result>
-  | { payload: unknown; complete(payloads: unknown[]): Launch<Result> }
+  | ReadyCall<Result>
+  | { payload: unknown; complete(payloads: unknown[]): ReadyCall<Result> }
 )
 
 export interface Reduction {
@@ -74,11 +74,15 @@ export function checkReduction(op: unknown, dtype: DType): Reduction {
   return { name: 'preMulSum', factor: encodeScalar(preMulSum, dtype, 'preMulSum') }
 }
 
-export function checkPeer(name: string, value: unknown, { size }: Pick<Seat, 'size'>): number {
+export function checkPeer(
+  name: string,
+  value: unknown,
+  { size }: Pick<GroupMember, 'size'>,
+): number {
   return checkWhole(`${name}, a rank within this group of ${size},`, value, 0, size - 1)
 }
 
-export function checkCounts(name: string, value: unknown, { size }: Seat): number[] {
+export function checkCounts(name: string, value: unknown, { size }: GroupMember): number[] {
   const counts = checkArray(name, value).map((count, index) =>
     checkCount(`${name}[${index}]`, count),
   )
@@ -88,7 +92,7 @@ export function checkCounts(name: string, value: unknown, { size }: Seat): numbe
   )
 }
 
-export function checkShare(x: BufferView, { size }: Seat): number {
+export function checkShare(x: BufferView, { size }: GroupMember): number {
   if (x.length % size === 0) return x.length / size
   throw new RangeError(
     `x has ${x.length} elements, which do not divide evenly among ${size} ranks.`,

@@ -1,23 +1,28 @@
-import type { Transfer } from '../../../shared/protocol/calls.ts'
 import { checkOptions } from '../../../shared/checks.ts'
+import type { Transfer } from '../../../shared/protocol/calls.ts'
 import { show } from '../../../shared/text.ts'
 import { BufferView } from '../buffers/buffer.ts'
-import { checkPeer, operation, type Plan, type Seat } from './plan.ts'
 import type { Batch } from '../types.ts'
+import { checkPeer, type GroupMember, operation, type Plan } from './plan.ts'
 
 interface Leg {
   buffer: BufferView
   transfer: Transfer
 }
 
-function checkLeg(seat: Seat, direction: Transfer['direction'], x: unknown, options: unknown): Leg {
+function checkLeg(
+  member: GroupMember,
+  direction: Transfer['direction'],
+  x: unknown,
+  options: unknown,
+): Leg {
   const buffer = BufferView.check('x', x)
   const key = direction === 'send' ? 'to' : 'from'
-  const peer = checkPeer(key, checkOptions(`${direction}()`, options, [key])[key], seat)
+  const peer = checkPeer(key, checkOptions(`${direction}()`, options, [key])[key], member)
   return { buffer, transfer: { direction, peer, count: buffer.length, dtype: buffer.dtype } }
 }
 
-function checkSelfTransfers({ rank }: Seat, transfers: Transfer[]): void {
+function checkSelfTransfers({ rank }: GroupMember, transfers: Transfer[]): void {
   const own = (direction: Transfer['direction']): string =>
     transfers
       .filter((transfer) => transfer.peer === rank && transfer.direction === direction)
@@ -30,13 +35,13 @@ function checkSelfTransfers({ rank }: Seat, transfers: Transfer[]): void {
 }
 
 function planLegs<Result>(
-  seat: Seat,
+  member: GroupMember,
   kind: 'send' | 'recv' | 'batch',
   legs: Leg[],
   result: Result,
 ): Plan<Result> {
   const transfers = legs.map(({ transfer }) => transfer)
-  checkSelfTransfers(seat, transfers)
+  checkSelfTransfers(member, transfers)
   const operations = legs.map(({ buffer, transfer: { direction, dtype, count, peer } }) =>
     operation(direction, dtype, count, { input: buffer.placeOf(), output: buffer.placeOf(), peer }),
   )
@@ -44,16 +49,16 @@ function planLegs<Result>(
 }
 
 export function planTransfer(
-  seat: Seat,
+  member: GroupMember,
   direction: Transfer['direction'],
   x: unknown,
   options: unknown,
 ): Plan<BufferView> {
-  const leg = checkLeg(seat, direction, x, options)
-  return planLegs(seat, direction, [leg], leg.buffer)
+  const leg = checkLeg(member, direction, x, options)
+  return planLegs(member, direction, [leg], leg.buffer)
 }
 
-export function planBatch(seat: Seat, build: unknown): Plan<undefined> {
+export function planBatch(member: GroupMember, build: unknown): Plan<undefined> {
   if (typeof build !== 'function') {
     throw new TypeError(
       `batch() takes a function, as in batch((b) => { b.send(x, { to: 1 }) }), but got ${show(build)}.`,
@@ -64,7 +69,7 @@ export function planBatch(seat: Seat, build: unknown): Plan<undefined> {
   const add = (direction: Transfer['direction']) => (x: unknown, options: unknown) => {
     if (!isOpen)
       throw new TypeError(`This batch is closed. Call ${direction}() before its function returns.`)
-    legs.push(checkLeg(seat, direction, x, options))
+    legs.push(checkLeg(member, direction, x, options))
   }
   const returned = (build as (batch: Batch) => unknown)({ send: add('send'), recv: add('recv') })
   isOpen = false
@@ -75,5 +80,5 @@ export function planBatch(seat: Seat, build: unknown): Plan<undefined> {
     )
   }
   for (const { buffer } of legs) BufferView.check('x', buffer)
-  return planLegs(seat, 'batch', legs, undefined)
+  return planLegs(member, 'batch', legs, undefined)
 }

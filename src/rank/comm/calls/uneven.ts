@@ -8,10 +8,10 @@ import {
   checkInPlace,
   checkPartner,
   checkShare,
-  type Launch,
+  type GroupMember,
   operation,
   type Plan,
-  type Seat,
+  type ReadyCall,
   sum,
 } from './plan.ts'
 
@@ -33,22 +33,22 @@ function transfers(
 }
 
 export function planUnevenAllGather(
-  seat: Seat,
+  member: GroupMember,
   x: BufferView,
   out: unknown,
   given: unknown,
 ): Plan<BufferView> {
-  const counts = checkCounts('counts', given, seat)
-  if (counts[seat.rank] !== x.length) {
+  const counts = checkCounts('counts', given, member)
+  if (counts[member.rank] !== x.length) {
     throw new RangeError(
-      `counts[${seat.rank}] says that this rank gives ${counts[seat.rank]} elements, but x has ${x.length}.`,
+      `counts[${member.rank}] says that this rank gives ${counts[member.rank]} elements, but x has ${x.length}.`,
     )
   }
   const result =
     out === undefined
-      ? seat.allocate(x.dtype, sum(counts))
+      ? member.allocate(x.dtype, sum(counts))
       : checkPartner('out', out, x.dtype, sum(counts))
-  checkInPlace(x, result, sum(counts.slice(0, seat.rank)))
+  checkInPlace(x, result, sum(counts.slice(0, member.rank)))
   return {
     signature: { kind: 'allGather', dtype: x.dtype, counts },
     operations: [
@@ -65,7 +65,7 @@ export function planUnevenAllGather(
 }
 
 export function planUnevenAllToAll(
-  seat: Seat,
+  member: GroupMember,
   x: BufferView,
   out: unknown,
   given: { sendCounts?: unknown; recvCounts?: unknown },
@@ -73,22 +73,22 @@ export function planUnevenAllToAll(
   const { dtype } = x
   const sendCounts =
     given.sendCounts === undefined
-      ? Array.from({ length: seat.size }, () => checkShare(x, seat))
-      : checkCounts('sendCounts', given.sendCounts, seat)
+      ? Array.from({ length: member.size }, () => checkShare(x, member))
+      : checkCounts('sendCounts', given.sendCounts, member)
   if (sum(sendCounts) !== x.length) {
     throw new RangeError(`sendCounts add up to ${sum(sendCounts)} elements, but x has ${x.length}.`)
   }
   const recvCounts =
-    given.recvCounts === undefined ? undefined : checkCounts('recvCounts', given.recvCounts, seat)
-  if (recvCounts && recvCounts[seat.rank] !== sendCounts[seat.rank]) {
+    given.recvCounts === undefined ? undefined : checkCounts('recvCounts', given.recvCounts, member)
+  if (recvCounts && recvCounts[member.rank] !== sendCounts[member.rank]) {
     throw new RangeError(
-      `This rank sends itself ${sendCounts[seat.rank]} elements, but recvCounts[${seat.rank}] is ${recvCounts[seat.rank]}.`,
+      `This rank sends itself ${sendCounts[member.rank]} elements, but recvCounts[${member.rank}] is ${recvCounts[member.rank]}.`,
     )
   }
   const provided =
     out === undefined ? undefined : checkPartner('out', out, dtype, recvCounts && sum(recvCounts))
-  const launch = (counts: number[]): Launch<BufferView> => {
-    const result = provided ?? seat.allocate(dtype, sum(counts))
+  const launch = (counts: number[]): ReadyCall<BufferView> => {
+    const result = provided ?? member.allocate(dtype, sum(counts))
     return {
       operations: [...transfers('send', x, sendCounts), ...transfers('recv', result, counts)],
       result,
@@ -107,6 +107,6 @@ export function planUnevenAllToAll(
     signature,
     payload: sendCounts,
     complete: (everyones) =>
-      launch((everyones as number[][]).map((counts) => counts[seat.rank] ?? 0)),
+      launch((everyones as number[][]).map((counts) => counts[member.rank] ?? 0)),
   }
 }

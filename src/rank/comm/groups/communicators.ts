@@ -1,18 +1,18 @@
-import { parseTransports } from '../../../shared/parsers/nccl-log.ts'
-import type { CommunicatorSighting } from '../../../shared/protocol/facts.ts'
 import {
   type CommunicatorFacts,
   type Engine,
   type Operation,
   toFailure,
 } from '../../../shared/addon/types.ts'
+import { parseTransports } from '../../../shared/parsers/nccl-log.ts'
+import { describeCommunicator, type LogReader } from '../../../shared/probes/communicator-info.ts'
 import type { BackendFailure, Refusal } from '../../../shared/protocol/calls.ts'
 import { errorFromFailure, errorFromRefusal } from '../../../shared/protocol/errors.ts'
-import type { SplitWish } from '../../../shared/protocol/messages.ts'
+import type { CommunicatorInfo } from '../../../shared/protocol/facts.ts'
+import type { SplitRequest } from '../../../shared/protocol/messages.ts'
 import type { ParentLink } from '../context.ts'
-import { describeCommunicator, type LogReader } from '../../../shared/probes/communicator-info.ts'
 
-export interface OpenCommunicator extends CommunicatorSighting {
+export interface OpenCommunicator extends CommunicatorInfo {
   rank: number
   size: number
   id: number
@@ -21,7 +21,7 @@ export interface OpenCommunicator extends CommunicatorSighting {
   closedBy?: Refusal | 'destroyed'
 }
 
-/** This rank's communicators. The parent orders each one opened and closed, on all members alike. */
+/** This rank's communicators. The parent has each one opened and closed, on all members alike. */
 export class Communicators {
   readonly #engine: Engine
   readonly #parent: ParentLink
@@ -59,7 +59,7 @@ export class Communicators {
     parent: number,
     child: number,
     ranks: number[],
-    { color, key, isBlocking }: SplitWish,
+    { color, key, isBlocking }: SplitRequest,
   ): Promise<void> {
     const splitting = this.#engine.split(parent, child, color ?? -1, key, isBlocking)
     this.#begun.add(child)
@@ -104,7 +104,8 @@ export class Communicators {
     failure?: BackendFailure,
   ): Promise<Refusal | undefined> {
     const { closedBy, id } = communicator
-    const refusal = typeof closedBy === 'object' ? closedBy : await this.#parent.ask('broke', id)
+    const refusal =
+      typeof closedBy === 'object' ? closedBy : await this.#parent.ask('backendFailed', id)
     return failure?.origin === 'cuda' ? undefined : refusal
   }
 
@@ -129,15 +130,15 @@ export class Communicators {
       )
     }
     if (!this.#begun.has(id)) return
-    const sighting = describeCommunicator(facts, this.#log?.readNew() ?? '')
+    const info = describeCommunicator(facts, this.#log?.readNew() ?? '')
     this.#open.set(id, {
-      ...sighting,
+      ...info,
       rank: facts.rank,
       size: facts.size,
       id,
       ranks: Object.freeze(ranks),
     })
-    this.#parent.tell('sighted', id, sighting)
+    this.#parent.tell('communicatorInfo', id, info)
   }
 
   /** NCCL's lines name no communicator. It connects on first use, so new ones belong to the last used. */
@@ -148,7 +149,7 @@ export class Communicators {
     const transports = [...new Set([...known, ...parseTransports(lines)])]
     if (transports.length === known.length) return
     communicator.transports = transports
-    this.#parent.tell('sighted', id, { type, capabilities, transports })
+    this.#parent.tell('communicatorInfo', id, { type, capabilities, transports })
   }
 
   async #whileBusy<T>(id: number, work: Promise<T>): Promise<T> {

@@ -1,5 +1,6 @@
 import type { DeviceCommAnswer } from '../../../shared/addon/types.ts'
 import { checkBoolean, checkOptions, checkText } from '../../../shared/checks.ts'
+import { parseVersion } from '../../../shared/parsers/nccl-header.ts'
 import { NcclError } from '../../../shared/protocol/errors.ts'
 import {
   type Capabilities,
@@ -7,12 +8,11 @@ import {
   compareVersions,
 } from '../../../shared/protocol/facts.ts'
 import { show } from '../../../shared/text.ts'
-import { parseVersion } from '../../../shared/parsers/nccl-header.ts'
 import { BufferView } from '../buffers/buffer.ts'
-import type { CallSite } from '../call-site.ts'
 import { bytesPerElement } from '../buffers/dtypes.ts'
-import type { Membership } from './membership.ts'
+import type { CallSite } from '../call-site.ts'
 import type { DeviceComm, DeviceCommOptions, DeviceWindow } from '../types.ts'
+import type { Membership } from './membership.ts'
 
 const FIRST_WITH_WINDOWS = '2.27'
 /** 2.28's structs carry no version, so nothing says which layout a library expects. */
@@ -99,7 +99,7 @@ export function registerWindow(
         'ncclCommWindowRegister reported success, but gave a null window',
         { call: 'ncclCommWindowRegister' },
       )
-    membership.spoil(owner)
+    membership.forbidReuse(owner)
     return Object.freeze({ handle })
   })
 }
@@ -184,7 +184,7 @@ export function createDeviceComm(
     )
     if (answer.isDamaged) membership.end('left in error by ncclDevCommCreate', false)
     if (answer.result !== 0) throw explainRefusal(membership, builtWith, answer)
-    membership.spoil(owner)
+    membership.forbidReuse(owner)
     return Object.freeze({ size: answer.written.length, bytes: answer.written })
   })
 }

@@ -1,20 +1,14 @@
-import type { DType } from '../../../shared/protocol/calls.ts'
 import { checkCount } from '../../../shared/checks.ts'
+import type { DType } from '../../../shared/protocol/calls.ts'
 import type { BackendInfo } from '../../../shared/protocol/facts.ts'
 import { nameRanks } from '../../../shared/ranks.ts'
 import { show } from '../../../shared/text.ts'
 import type { CallSite } from '../call-site.ts'
 import * as collectives from '../calls/collectives.ts'
-import { createDeviceComm, registerWindow } from './device-api.ts'
-import { withCommunicator } from './lending.ts'
 import { checkMeasurement, measure } from '../calls/measure.ts'
-import { Membership } from './membership.ts'
-import { notAMember, Outsider } from './non-member.ts'
 import { packObject, unpackObject } from '../calls/objects.ts'
-import { checkPeer, type Plan, type Seat } from '../calls/plan.ts'
-import * as subgroups from './subgroups.ts'
+import { checkPeer, type GroupMember, type Plan } from '../calls/plan.ts'
 import { planBatch, planTransfer } from '../calls/transfers.ts'
-import { findTransports } from './transports.ts'
 import type {
   DeviceBuffer,
   DeviceComm,
@@ -23,8 +17,14 @@ import type {
   NonMember,
   ProcessGroup,
 } from '../types.ts'
+import { createDeviceComm, registerWindow } from './device-api.ts'
+import { withCommunicator } from './lending.ts'
+import { Membership } from './membership.ts'
+import { NonMemberGroup, notAMember } from './non-member.ts'
+import * as subgroups from './subgroups.ts'
+import { findTransports } from './transports.ts'
 
-function handleFor(joined: Membership | Outsider): ProcessGroup | NonMember {
+function handleFor(joined: Membership | NonMemberGroup): ProcessGroup | NonMember {
   return joined instanceof Membership ? new Group(() => joined) : joined
 }
 
@@ -53,7 +53,7 @@ export class Group implements ProcessGroup {
 
   /** The live membership behind something that a user says is a group. */
   static check(name: string, value: unknown): Membership {
-    if (value instanceof Outsider) throw notAMember(value, 'it here')
+    if (value instanceof NonMemberGroup) throw notAMember(value, 'it here')
     if (!(value instanceof Group))
       throw new TypeError(`${name} must be a process group, but is ${show(value)}.`)
     const membership = value.#membership()
@@ -82,51 +82,51 @@ export class Group implements ProcessGroup {
   }
 
   reduce<T extends DType>(x: DeviceBuffer<T>, options: unknown): Promise<DeviceBuffer<T>> {
-    return this.#issue((seat) => collectives.planReduce(seat, x, options))
+    return this.#issue((member) => collectives.planReduce(member, x, options))
   }
 
   broadcast<T extends DType>(x: DeviceBuffer<T>, options: unknown): Promise<DeviceBuffer<T>> {
-    return this.#issue((seat) => collectives.planBroadcast(seat, x, options))
+    return this.#issue((member) => collectives.planBroadcast(member, x, options))
   }
 
   allGather<T extends DType>(x: DeviceBuffer<T>, options?: unknown): Promise<DeviceBuffer<T>> {
-    return this.#issue((seat) => collectives.planAllGather(seat, x, options))
+    return this.#issue((member) => collectives.planAllGather(member, x, options))
   }
 
   reduceScatter<T extends DType>(x: DeviceBuffer<T>, options?: unknown): Promise<DeviceBuffer<T>> {
-    return this.#issue((seat) => collectives.planReduceScatter(seat, x, options))
+    return this.#issue((member) => collectives.planReduceScatter(member, x, options))
   }
 
   allToAll<T extends DType>(x: DeviceBuffer<T>, options?: unknown): Promise<DeviceBuffer<T>> {
-    return this.#issue((seat) => collectives.planAllToAll(seat, x, options))
+    return this.#issue((member) => collectives.planAllToAll(member, x, options))
   }
 
   gather<T extends DType>(
     x: DeviceBuffer<T>,
     options: unknown,
   ): Promise<DeviceBuffer<T> | undefined> {
-    return this.#issue((seat) => collectives.planGather(seat, x, options))
+    return this.#issue((member) => collectives.planGather(member, x, options))
   }
 
   scatter<T extends DType>(into: DeviceBuffer<T>, options: unknown): Promise<DeviceBuffer<T>> {
-    return this.#issue((seat) => collectives.planScatter(seat, into, options))
+    return this.#issue((member) => collectives.planScatter(member, into, options))
   }
 
   send<T extends DType>(x: DeviceBuffer<T>, options: unknown): Promise<DeviceBuffer<T>> {
-    return this.#issue((seat) => planTransfer(seat, 'send', x, options))
+    return this.#issue((member) => planTransfer(member, 'send', x, options))
   }
 
   recv<T extends DType>(x: DeviceBuffer<T>, options: unknown): Promise<DeviceBuffer<T>> {
-    return this.#issue((seat) => planTransfer(seat, 'recv', x, options))
+    return this.#issue((member) => planTransfer(member, 'recv', x, options))
   }
 
   batch(build: unknown): Promise<void> {
-    return this.#issue((seat) => planBatch(seat, build))
+    return this.#issue((member) => planBatch(member, build))
   }
 
   barrier(): Promise<void> {
     return this.#perform((membership, site) => {
-      const scratch = membership.seat(membership.context.activity.owner()).allocate('uint8', 1)
+      const scratch = membership.member(membership.context.activity.owner()).allocate('uint8', 1)
       const done = membership.issue(collectives.planBarrier(scratch), site)
       scratch.free()
       return done
@@ -233,9 +233,9 @@ export class Group implements ProcessGroup {
   }
 
   /** The plan has checked that the result has the dtype that the caller's types say. */
-  #issue<Result>(plan: (seat: Seat) => Plan<unknown>): Promise<Result> {
+  #issue<Result>(plan: (member: GroupMember) => Plan<unknown>): Promise<Result> {
     const planFor = (membership: Membership): Plan<Result> =>
-      plan(membership.seat(membership.context.activity.owner())) as Plan<Result>
+      plan(membership.member(membership.context.activity.owner())) as Plan<Result>
     if (!this.#captured)
       return this.#perform((membership, site) => membership.issue(planFor(membership), site))
     this.#captured.push(() => planFor(this.#membership()))

@@ -28,7 +28,7 @@ export async function withCommunicator(
     const lent = communicators.get(cleared.communicator ?? -1)
     if (!lent) throw new Error('The communicator to lend was closed before it could be used.')
     const held = new Membership(context, `${name} (lent)`, lent, owner)
-    held.spoil(owner)
+    held.forbidReuse(owner)
     await engine.synchronize().catch(rethrowTyped)
     const handle = await engine.lend(lent.id).catch(rethrowTyped)
     engine.makeCurrent()

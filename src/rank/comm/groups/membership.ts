@@ -5,10 +5,10 @@ import { type BackendInfo, compareVersions } from '../../../shared/protocol/fact
 import type { Clearance } from '../../../shared/protocol/messages.ts'
 import { BufferView } from '../buffers/buffer.ts'
 import type { CallSite } from '../call-site.ts'
-import type { OpenCommunicator } from './communicators.ts'
+import type { GroupMember, Plan, ReadyCall } from '../calls/plan.ts'
 import type { Context } from '../context.ts'
 import type { Owner } from '../owner.ts'
-import type { Launch, Plan, Seat } from '../calls/plan.ts'
+import type { OpenCommunicator } from './communicators.ts'
 
 /** This rank's hold on a communicator, under one name, from its making until it is given up. */
 export class Membership {
@@ -20,8 +20,8 @@ export class Membership {
   readonly backend: BackendInfo
 
   #endedBy: string | undefined
-  #abortion: Refusal | undefined
-  #isSpoilt = false
+  #abortRefusal: Refusal | undefined
+  #isReuseForbidden = false
   #disown: (() => void) | undefined
 
   /** With no owner it lasts until it is ended. */
@@ -58,7 +58,7 @@ export class Membership {
     if (reason) throw new TypeError(`Group '${this.name}' cannot be used: it was ${reason}.`)
   }
 
-  seat(owner: Owner): Seat {
+  member(owner: Owner): GroupMember {
     const { rank, size } = this.communicator
     return {
       rank,
@@ -73,19 +73,19 @@ export class Membership {
     this.#endedBy = reason
     this.#disown?.()
     Membership.live.delete(this)
-    this.context.parent.tell('release', this.communicator.id, isReusable && !this.#isSpoilt)
+    this.context.parent.tell('release', this.communicator.id, isReusable && !this.#isReuseForbidden)
   }
 
   /** Keeps the communicator from any later use. A fixture's is replaced once `owner` has ended. */
-  spoil(owner: Owner): void {
-    this.#isSpoilt = true
+  forbidReuse(owner: Owner): void {
+    this.#isReuseForbidden = true
     if (!this.#disown) owner.onEnd(() => this.end('replaced', false))
   }
 
   async abort(): Promise<void> {
-    if (this.#abortion) return
+    if (this.#abortRefusal) return
     const { parent, communicators, facts } = this.context
-    this.#abortion = { type: 'aborted', group: this.name, rank: facts.rank }
+    this.#abortRefusal = { type: 'aborted', group: this.name, rank: facts.rank }
     this.end('aborted', false)
     await parent.ask('abort', this.communicator.id, this.name, { busyOn: communicators.busyOn })
   }
@@ -106,7 +106,7 @@ export class Membership {
     plan: Plan<Result>,
     call: SentCall,
     isChecked: boolean,
-  ): Promise<Launch<Result>> {
+  ): Promise<ReadyCall<Result>> {
     if ('complete' in plan) return this.#complete(plan, await this.clear(call, plan.payload))
     if (isChecked && this.communicator.size > 1) await this.clear(call)
     else {
@@ -126,15 +126,15 @@ export class Membership {
   /** Waits until every participant has made the same call. Only a job in the queue may do so. */
   async clear(call: SentCall, payload?: unknown): Promise<Clearance> {
     this.#checkNotAborted()
-    const ruling = await this.context.parent.ask('clear', call, payload)
-    if ('refusal' in ruling) throw errorFromRefusal(ruling.refusal)
-    return ruling
+    const decision = await this.context.parent.ask('clear', call, payload)
+    if ('refusal' in decision) throw errorFromRefusal(decision.refusal)
+    return decision
   }
 
   async #complete<Result>(
     plan: Extract<Plan<Result>, { payload: unknown }>,
     { payloads = [] }: Clearance,
-  ): Promise<Launch<Result>> {
+  ): Promise<ReadyCall<Result>> {
     try {
       return plan.complete(payloads)
     } catch (error) {
@@ -145,7 +145,7 @@ export class Membership {
   }
 
   #checkNotAborted(): void {
-    const refusal = this.#abortion ?? this.communicator.closedBy
+    const refusal = this.#abortRefusal ?? this.communicator.closedBy
     if (typeof refusal === 'object') throw errorFromRefusal(refusal)
   }
 

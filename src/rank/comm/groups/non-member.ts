@@ -29,7 +29,7 @@ const MEMBERS_ONLY: Record<MembersOnly, true> = {
   abort: true,
 }
 
-export class Outsider implements NonMember {
+export class NonMemberGroup implements NonMember {
   readonly isMember = false
   readonly rank = -1
   readonly ranks: readonly number[]
@@ -57,8 +57,8 @@ export function notAMember({ name }: NonMember, what: string): TypeError {
 
 // The types leave these out. A caller who gets past the types is told why.
 for (const method of Object.keys(MEMBERS_ONLY)) {
-  Object.defineProperty(Outsider.prototype, method, {
-    value(this: Outsider): never {
+  Object.defineProperty(NonMemberGroup.prototype, method, {
+    value(this: NonMemberGroup): never {
       throw notAMember(this, `${method}()`)
     },
   })

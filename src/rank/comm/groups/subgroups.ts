@@ -1,19 +1,19 @@
 // The calls that make groups. The parent opens or reuses the communicators.
 
-import type { Signature } from '../../../shared/protocol/calls.ts'
 import { checkOptions, checkText, checkWhole } from '../../../shared/checks.ts'
+import type { Signature } from '../../../shared/protocol/calls.ts'
 import { NcclError } from '../../../shared/protocol/errors.ts'
-import type { SplitWish } from '../../../shared/protocol/messages.ts'
+import type { SplitRequest } from '../../../shared/protocol/messages.ts'
 import type { CallSite } from '../call-site.ts'
 import { checkRankList, placeInMesh } from './layout.ts'
 import { Membership } from './membership.ts'
-import { Outsider } from './non-member.ts'
+import { NonMemberGroup } from './non-member.ts'
 
 const INT32_MAX = 2 ** 31 - 1
 
 interface Request {
   signature: Signature
-  wish?: SplitWish
+  request?: SplitRequest
   name: unknown
   /** World ranks, where they are known beforehand. */
   ranks?: number[]
@@ -21,18 +21,18 @@ interface Request {
 
 function join(
   parent: Membership,
-  { signature, wish, ranks = [], ...request }: Request,
+  { signature, request, ranks = [], ...given }: Request,
   site: CallSite,
-): Promise<Membership | Outsider> {
+): Promise<Membership | NonMemberGroup> {
   const { context } = parent
-  const name = request.name === undefined ? undefined : checkText('name', request.name)
+  const name = given.name === undefined ? undefined : checkText('name', given.name)
   const nameFor = (members: readonly number[]): string =>
     name ?? `${parent.name}[${members.join()}]`
   const owner = context.activity.owner()
   const call = parent.describe(signature, site)
   return context.activity.enqueue(async () => {
-    const { communicator: id } = await parent.clear(call, wish)
-    if (id === undefined) return new Outsider(nameFor(ranks), ranks)
+    const { communicator: id } = await parent.clear(call, request)
+    if (id === undefined) return new NonMemberGroup(nameFor(ranks), ranks)
     const communicator = context.communicators.get(id)
     if (!communicator)
       throw new NcclError('The group was aborted as it was being made.', {
@@ -47,7 +47,7 @@ export function newGroup(
   list: unknown,
   options: unknown,
   site: CallSite,
-): Promise<Membership | Outsider> {
+): Promise<Membership | NonMemberGroup> {
   const { size, ranks: worldRanks } = parent.communicator
   const ranks = checkRankList(list, size)
   const { name } = checkOptions('newGroup()', options, ['name'])
@@ -66,33 +66,37 @@ export function split(
   parent: Membership,
   options: unknown,
   site: CallSite,
-): Promise<Membership | Outsider> {
+): Promise<Membership | NonMemberGroup> {
   const {
     color,
     key = parent.communicator.rank,
     name,
   } = checkOptions('split()', options, ['color', 'key', 'name'])
-  const wish = {
+  const request = {
     color: color === null ? null : checkWhole('color, unless it is null,', color, 0, INT32_MAX),
     key: checkWhole('key', key, -INT32_MAX, INT32_MAX),
   }
-  return join(parent, { signature: { kind: 'split' }, wish, name }, site)
+  return join(parent, { signature: { kind: 'split' }, request, name }, site)
 }
 
 export function mesh(
   parent: Membership,
   axes: unknown,
   site: CallSite,
-): Promise<[axis: string, group: Membership | Outsider][]> {
+): Promise<[axis: string, group: Membership | NonMemberGroup][]> {
   const { rank, size } = parent.communicator
   const { shape, places } = placeInMesh(axes, rank, size)
   return Promise.all(
     places.map(
-      async ({ axis, color }): Promise<[string, Membership | Outsider]> => [
+      async ({ axis, color }): Promise<[string, Membership | NonMemberGroup]> => [
         axis,
         await join(
           parent,
-          { signature: { kind: 'mesh', options: shape }, wish: { color, key: rank }, name: axis },
+          {
+            signature: { kind: 'mesh', options: shape },
+            request: { color, key: rank },
+            name: axis,
+          },
           site,
         ),
       ],

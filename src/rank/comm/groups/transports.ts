@@ -1,13 +1,13 @@
 import type { CallSite } from '../call-site.ts'
 import { planBarrier } from '../calls/collectives.ts'
-import type { Membership } from './membership.ts'
 import { operation } from '../calls/plan.ts'
+import type { Membership } from './membership.ts'
 
 /** NCCL connects a link on its first use, so this first sends a byte round the group, and to each member. */
 export function findTransports(membership: Membership, site: CallSite): Promise<string[]> {
   const { communicator, context } = membership
   const { size } = communicator
-  const scratch = membership.seat(context.activity.owner()).allocate('uint8', 2 * size)
+  const scratch = membership.member(context.activity.owner()).allocate('uint8', 2 * size)
   const barrier = planBarrier(scratch)
   const toEveryone = operation('allToAll', 'uint8', 1, {
     input: scratch.placeOf(),

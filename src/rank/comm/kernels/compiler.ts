@@ -1,8 +1,8 @@
 import { type Engine, toFailure } from '../../../shared/addon/types.ts'
+import { findCompilers } from '../../../shared/probes/nvrtc.ts'
 import { CudaError } from '../../../shared/protocol/errors.ts'
 import type { DeviceFacts } from '../../../shared/protocol/facts.ts'
 import { indent } from '../../../shared/text.ts'
-import { findCompilers } from '../../../shared/probes/nvrtc.ts'
 
 /** A cubin for this GPU, from the first NVRTC that loads. */
 export async function compileFor(

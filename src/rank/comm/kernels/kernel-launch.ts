@@ -1,8 +1,8 @@
 // A launch's shape and arguments, checked against what the driver knows of the kernel.
 
 import type { KernelFacts, KernelLaunch } from '../../../shared/addon/types.ts'
-import { DTYPES } from '../../../shared/protocol/calls.ts'
 import { checkOptions, checkWhole, isRecord } from '../../../shared/checks.ts'
+import { DTYPES } from '../../../shared/protocol/calls.ts'
 import { plural, show } from '../../../shared/text.ts'
 import { BufferView } from '../buffers/buffer.ts'
 import { checkDType, encodeScalar } from '../buffers/dtypes.ts'

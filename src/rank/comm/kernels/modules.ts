@@ -1,15 +1,15 @@
 import { readFileSync } from 'node:fs'
 import { toFailure } from '../../../shared/addon/types.ts'
 import { checkArray, checkOptions, checkText } from '../../../shared/checks.ts'
+import { findImageFlaw, plainKernelName } from '../../../shared/parsers/device-code.ts'
 import { errorFromFailure } from '../../../shared/protocol/errors.ts'
 import { messageOf, suggest } from '../../../shared/text.ts'
-import { findImageFlaw, plainKernelName } from '../../../shared/parsers/device-code.ts'
 import type { CallSite } from '../call-site.ts'
-import { compileFor } from './compiler.ts'
 import { type Context, enqueueLocal, requireGpu, rethrowTyped } from '../context.ts'
-import { planLaunch } from './kernel-launch.ts'
 import type { Owner } from '../owner.ts'
 import type { DeviceModule, Kernel } from '../types.ts'
+import { compileFor } from './compiler.ts'
+import { planLaunch } from './kernel-launch.ts'
 
 class LoadedModule implements DeviceModule {
   readonly #context: Context

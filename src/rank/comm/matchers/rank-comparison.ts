@@ -1,13 +1,13 @@
 import { createHash } from 'node:crypto'
 import { inspect, isDeepStrictEqual } from 'node:util'
 import type { DType } from '../../../shared/protocol/calls.ts'
-import { nameRanks, type NonEmpty, range, ranksOf } from '../../../shared/ranks.ts'
+import { type NonEmpty, nameRanks, range, ranksOf } from '../../../shared/ranks.ts'
 import { alignColumns, indent } from '../../../shared/text.ts'
 import { BufferView } from '../buffers/buffer.ts'
-import type { CallSite } from '../call-site.ts'
 import { bytesPerElement, decode } from '../buffers/dtypes.ts'
-import type { Membership } from '../groups/membership.ts'
+import type { CallSite } from '../call-site.ts'
 import { packObject, unpackObject } from '../calls/objects.ts'
+import type { Membership } from '../groups/membership.ts'
 import type { Scalar } from '../types.ts'
 import type { Comparison } from './value-comparison.ts'
 
@@ -42,16 +42,16 @@ function digestOf(bytes: ArrayBuffer, { dtype, length }: BufferView): Digest {
   return { dtype, length, hashes }
 }
 
-function findCamps(holdings: Holding[]): NonEmpty<Holding>[] {
-  const camps: NonEmpty<Holding>[] = []
+function findBuckets(holdings: Holding[]): NonEmpty<Holding>[] {
+  const buckets: NonEmpty<Holding>[] = []
   for (const holding of holdings) {
-    const camp = camps.find(([{ value, digest }]) =>
+    const bucket = buckets.find(([{ value, digest }]) =>
       isDeepStrictEqual([value, digest], [holding.value, holding.digest]),
     )
-    if (camp) camp.push(holding)
-    else camps.push([holding])
+    if (bucket) bucket.push(holding)
+    else buckets.push([holding])
   }
-  return camps
+  return buckets
 }
 
 function firstDifference<T>(lists: ArrayLike<T>[]): number {
@@ -60,14 +60,14 @@ function firstDifference<T>(lists: ArrayLike<T>[]): number {
   return index ?? 0
 }
 
-function describeCamps(camps: NonEmpty<Holding>[], piece: number): string {
+function describeBuckets(buckets: NonEmpty<Holding>[], piece: number): string {
   const differingByte = firstDifference(
-    camps.flatMap(([holding]) => (holding.piece ? [holding.piece] : [])),
+    buckets.flatMap(([holding]) => (holding.piece ? [holding.piece] : [])),
   )
-  const rows = camps.map((camp) => {
-    const [{ value, digest, piece: bytes = new Uint8Array() }] = camp
+  const rows = buckets.map((bucket) => {
+    const [{ value, digest, piece: bytes = new Uint8Array() }] = bucket
     if (!digest)
-      return [nameRanks(ranksOf(camp)), inspect(value, { depth: 6, breakLength: Infinity })]
+      return [nameRanks(ranksOf(bucket)), inspect(value, { depth: 6, breakLength: Infinity })]
     const start = Math.floor(differingByte / bytesPerElement(digest.dtype))
     const index = piece * PIECE_LENGTH + start
     const shown = Array.from<Scalar>(
@@ -75,7 +75,7 @@ function describeCamps(camps: NonEmpty<Holding>[], piece: number): string {
     )
     const rest = index + shown.length < digest.length ? ', …' : ''
     return [
-      nameRanks(ranksOf(camp)),
+      nameRanks(ranksOf(bucket)),
       `${digest.length} × ${digest.dtype}, from [${index}]: ${shown.join(', ')}${rest}`,
     ]
   })
@@ -107,12 +107,14 @@ export function compareAcrossRanks(
         digest,
       }),
     )
-    const camps = findCamps(holdings)
+    const buckets = findBuckets(holdings)
     const subject = `the ranks of group '${membership.name}'`
-    if (camps.length === 1)
+    if (buckets.length === 1)
       return { pass: true, message: `expected a difference, but ${subject} all hold the same` }
 
-    const piece = firstDifference(camps.flatMap(([{ digest }]) => (digest ? [digest.hashes] : [])))
+    const piece = firstDifference(
+      buckets.flatMap(([{ digest }]) => (digest ? [digest.hashes] : [])),
+    )
     if (holdings.some(({ digest }) => digest)) {
       const { payloads: pieces = [] } = await membership.clear(
         call,
@@ -123,7 +125,7 @@ export function compareAcrossRanks(
     }
     return {
       pass: false,
-      message: `${subject} hold ${camps.length} different values\n${describeCamps(camps, piece)}`,
+      message: `${subject} hold ${buckets.length} different values\n${describeBuckets(buckets, piece)}`,
     }
   })
 }

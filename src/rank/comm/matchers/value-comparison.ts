@@ -1,5 +1,5 @@
-import type { DType } from '../../../shared/protocol/calls.ts'
 import { checkOptions } from '../../../shared/checks.ts'
+import type { DType } from '../../../shared/protocol/calls.ts'
 import { alignColumns, indent, plural, show } from '../../../shared/text.ts'
 import { BufferView } from '../buffers/buffer.ts'
 import { checkValues, decode, encode, encodeEach, encodeScalar } from '../buffers/dtypes.ts'

@@ -1,11 +1,11 @@
 import fc from 'fast-check'
 import { expect, test } from 'vitest'
-import { Audit } from '../../../../src/parent/matching/unchecked-calls.ts'
 import { Referee } from '../../../../src/parent/matching/referee.ts'
+import { UncheckedCalls } from '../../../../src/parent/matching/unchecked-calls.ts'
 
 const range = (length) => Array.from({ length }, (_, index) => index)
 
-/** A sound program, written step by step for all ranks, and then damaged by swaps and omissions. */
+/** A correct program, written step by step for all ranks, and then damaged by swaps and omissions. */
 const scenarios = fc.integer({ min: 2, max: 5 }).chain((size) =>
   fc
     .record({
@@ -36,10 +36,10 @@ const scenarios = fc.integer({ min: 2, max: 5 }).chain((size) =>
           site: '',
         }
         const pairs = step.pairs.map((pair) => pair.map((end) => end % ranks.length))
-        for (const [seat, rank] of ranks.entries()) {
+        for (const [slot, rank] of ranks.entries()) {
           const transfers = pairs.flatMap(([from, to]) => [
-            ...(from === seat ? [{ direction: 'send', peer: to, count: 1, dtype: 'int8' }] : []),
-            ...(to === seat ? [{ direction: 'recv', peer: from, count: 1, dtype: 'int8' }] : []),
+            ...(from === slot ? [{ direction: 'send', peer: to, count: 1, dtype: 'int8' }] : []),
+            ...(to === slot ? [{ direction: 'recv', peer: from, count: 1, dtype: 'int8' }] : []),
           ])
           if (pairs.length === 0) programs[rank].push({ ...base, kind: 'barrier' })
           else if (transfers.length > 0) programs[rank].push({ ...base, kind: 'batch', transfers })
@@ -54,24 +54,24 @@ const scenarios = fc.integer({ min: 2, max: 5 }).chain((size) =>
     }),
 )
 
-/** The reference: tries every set of ranks, and lets one step whenever its heads need nobody else. */
+/** The reference: tries every set of ranks, and lets one step whenever its next calls need nobody else. */
 function runToStandstill(programs) {
   const positions = programs.map(() => 0)
-  const head = (rank) => programs[rank][positions[rank]]
+  const next = (rank) => programs[rank][positions[rank]]
   const count = (rank, direction, peer) =>
-    head(rank).transfers.filter(
-      (each) => each.direction === direction && head(rank).group.ranks[each.peer] === peer,
+    next(rank).transfers.filter(
+      (each) => each.direction === direction && next(rank).group.ranks[each.peer] === peer,
     ).length
   const canStep = (set) =>
     set.every(
       (rank) =>
-        head(rank) &&
-        head(rank).group.communicator === head(set[0]).group.communicator &&
-        head(rank).kind === head(set[0]).kind,
+        next(rank) &&
+        next(rank).group.communicator === next(set[0]).group.communicator &&
+        next(rank).kind === next(set[0]).kind,
     ) &&
     set.every((rank) =>
-      head(rank).group.ranks.every((peer) => {
-        if (head(rank).kind === 'barrier') return set.includes(peer)
+      next(rank).group.ranks.every((peer) => {
+        if (next(rank).kind === 'barrier') return set.includes(peer)
         if (!set.includes(peer)) return count(rank, 'send', peer) + count(rank, 'recv', peer) === 0
         return count(rank, 'send', peer) === count(peer, 'recv', rank)
       }),
@@ -87,22 +87,22 @@ function runToStandstill(programs) {
 const isComplete = (programs, positions) =>
   programs.every((program, rank) => positions[rank] === program.length)
 
-/** Whether some announced head could not clear whatever the ranks that are still running did next. */
+/** Whether some announced call could not run whatever the ranks that are still running did next. */
 function isDoomed(programs, positions, waiting, finished) {
   const free = new Set(
     range(programs.length).filter((rank) => !waiting.has(rank) && !finished.has(rank)),
   )
-  const head = (rank) => (waiting.has(rank) ? programs[rank][positions[rank]] : undefined)
+  const next = (rank) => (waiting.has(rank) ? programs[rank][positions[rank]] : undefined)
   const tally = (rank, direction, peer) =>
-    head(rank).transfers.filter(
-      (each) => each.direction === direction && head(rank).group.ranks[each.peer] === peer,
+    next(rank).transfers.filter(
+      (each) => each.direction === direction && next(rank).group.ranks[each.peer] === peer,
     ).length
   const partners = (rank) =>
-    head(rank).transfers?.map(({ peer }) => head(rank).group.ranks[peer]) ?? head(rank).group.ranks
+    next(rank).transfers?.map(({ peer }) => next(rank).group.ranks[peer]) ?? next(rank).group.ranks
   const fits = (rank, peer) =>
-    head(peer)?.group.communicator === head(rank).group.communicator &&
-    head(peer).kind === head(rank).kind &&
-    (head(rank).kind === 'barrier' ||
+    next(peer)?.group.communicator === next(rank).group.communicator &&
+    next(peer).kind === next(rank).kind &&
+    (next(rank).kind === 'barrier' ||
       (tally(rank, 'send', peer) === tally(peer, 'recv', rank) &&
         tally(rank, 'recv', peer) === tally(peer, 'send', rank)))
   for (let round = 0; round < programs.length; round++) {
@@ -138,8 +138,8 @@ test('the referee finds every deadlock at the first possible moment, and no fals
         const call = programs[rank][positions[rank]]
         ;(call ? waiting : finished).add(rank)
         const mustRefuse = isDoomed(programs, positions, waiting, finished)
-        const rulings = call ? referee.announce(rank, call) : referee.depart(rank, 'finished')
-        const refusal = rulings.find((ruling) => ruling.refusal)?.refusal
+        const decisions = call ? referee.announce(rank, call) : referee.depart(rank, 'finished')
+        const refusal = decisions.find((decision) => decision.refusal)?.refusal
         expect(refusal?.type).toBe(mustRefuse ? 'deadlock' : undefined)
         if (refusal) {
           // Each rank that it names is stuck, in the reference too, at the very call that it names.
@@ -148,9 +148,9 @@ test('the referee finds every deadlock at the first possible moment, and no fals
           outcomes.deadlock++
           return
         }
-        for (const head of rulings.flatMap(({ heads }) => heads)) {
-          waiting.delete(head.rank)
-          positions[head.rank]++
+        for (const next of decisions.flatMap(({ nextCalls }) => nextCalls)) {
+          waiting.delete(next.rank)
+          positions[next.rank]++
         }
       }
       expect([finished.size, isComplete(programs, reference)]).toEqual([programs.length, true])
@@ -164,10 +164,10 @@ test('the referee finds every deadlock at the first possible moment, and no fals
 test('an audit of recorded calls finds the same deadlocks afterwards', () => {
   fc.assert(
     fc.property(scenarios, ({ programs }) => {
-      const audit = new Audit()
+      const audit = new UncheckedCalls()
       for (const [rank, program] of programs.entries())
-        for (const deed of [...program, 'finished']) audit.record(rank, deed)
-      expect(audit.finding?.type).toBe(
+        for (const event of [...program, 'finished']) audit.record(rank, event)
+      expect(audit.conflict?.type).toBe(
         isComplete(programs, runToStandstill(programs)) ? undefined : 'deadlock',
       )
     }),
@@ -190,10 +190,10 @@ test('a failure is latched, spares unrelated groups, and leaves teardown free to
   ])
   referee.announce(2, on(2, [2, 3]))
   expect(referee.announce(3, on(2, [2, 3]))).toEqual([
-    { heads: [expect.anything(), expect.anything()] },
+    { nextCalls: [expect.anything(), expect.anything()] },
   ])
   referee.announce(0, on(1, [0, 1], 1))
   expect(referee.announce(1, on(1, [0, 1], 1))).toEqual([
-    { heads: [expect.anything(), expect.anything()] },
+    { nextCalls: [expect.anything(), expect.anything()] },
   ])
 })

@@ -1,9 +1,9 @@
 import fc from 'fast-check'
 import { expect, test } from 'vitest'
 import {
+  assignGpus,
   checkSharingIsSupported,
   observeSharing,
-  placeRanks,
   sharingVariables,
 } from '../../../../src/parent/placement/gpu-assignment.ts'
 import { range } from '../../../../src/shared/ranks.ts'
@@ -24,13 +24,13 @@ test('ranks spread evenly, share only when they must, and the sharing can be rea
       fc.integer({ min: 1, max: 16 }),
       fc.constantFrom('network', 'p2p'),
       (size, count, mode) => {
-        const placement = placeRanks(size, inventory(count), mode)
-        const loads = range(placement.count).map(
-          (gpu) => placement.ordinals.filter((ordinal) => ordinal === gpu).length,
+        const assignment = assignGpus(size, inventory(count), mode)
+        const loads = range(assignment.count).map(
+          (gpu) => assignment.ordinals.filter((ordinal) => ordinal === gpu).length,
         )
         expect(loads).toHaveLength(Math.min(size, count))
         expect(Math.max(...loads) - Math.min(...loads)).toBeLessThanOrEqual(1)
-        expect(observeSharing(factsOf(placement))).toBe(size > count ? mode : 'none')
+        expect(observeSharing(factsOf(assignment))).toBe(size > count ? mode : 'none')
       },
     ),
     { seed: 11, numRuns: 500 },
@@ -39,6 +39,6 @@ test('ranks spread evenly, share only when they must, and the sharing can be rea
 
 test("sharing: 'p2p' is refused on a release that lacks it", () => {
   expect(() =>
-    checkSharingIsSupported(factsOf(placeRanks(2, inventory(1), 'p2p'), '2.28.9')),
+    checkSharingIsSupported(factsOf(assignGpus(2, inventory(1), 'p2p'), '2.28.9')),
   ).toThrow('needs NCCL 2.30.3 or later, and /l is 2.28.9')
 })

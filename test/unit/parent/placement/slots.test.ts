@@ -2,20 +2,20 @@ import fc from 'fast-check'
 import { expect, test } from 'vitest'
 import { describeAbsence } from '../../../../src/parent/cluster/agent-names.ts'
 import { slurmCluster } from '../../../../src/parent/cluster/slurm.ts'
-import { placeOf } from '../../../../src/parent/placement/slots.ts'
+import { choosePlacement } from '../../../../src/parent/placement/placement.ts'
+import { gpuOfRank } from '../../../../src/parent/placement/slots.ts'
 import { range } from '../../../../src/shared/ranks.ts'
-import { chooseGround } from '../../../../src/parent/placement/placement.ts'
 
-function groundOn(machines, wanted, settings = {}) {
+function placementOn(machines, wanted, settings = {}) {
   const surveys = machines.map(([machine, count], index) => ({
-    site: { name: `node ${index}`, isRemote: true },
+    host: { name: `node ${index}`, isRemote: true },
     gpus: range(count).map((gpu) => ({ uuid: `${machine}-${gpu}` })),
     absence: 'no driver',
   }))
-  return chooseGround(
+  return choosePlacement(
     { backend: 'nccl', sharing: 'network', ...settings },
     wanted,
-    surveys.map(({ site }) => site),
+    surveys.map(({ host }) => host),
     surveys,
   )
 }
@@ -26,15 +26,15 @@ test("ranks spread evenly over nodes, in order, and each gets a GPU of its own n
       fc.array(fc.integer({ min: 1, max: 16 }), { minLength: 1, maxLength: 8 }),
       fc.integer({ min: 1, max: 64 }),
       (counts, size) => {
-        const { seats, machines } = groundOn(
+        const { slots, machines } = placementOn(
           counts.map((count, node) => [node, count]),
           size,
         )
         const loads = machines.map(({ ranks }) => ranks.length)
         expect(machines.flatMap(({ ranks }) => ranks)).toEqual(range(size))
         expect(Math.max(...loads) - Math.min(...loads)).toBeLessThanOrEqual(1)
-        for (const [rank, { node, localSize }] of seats.entries()) {
-          const { candidates, ordinal, sharing } = placeOf(machines, rank)
+        for (const [rank, { node, localSize }] of slots.entries()) {
+          const { candidates, ordinal, sharing } = gpuOfRank(machines, rank)
           expect(candidates[ordinal].uuid).toMatch(new RegExp(`^${node}-`))
           expect(sharing).toBe(localSize > counts[node] ? 'network' : 'none')
         }
@@ -46,16 +46,16 @@ test("ranks spread evenly over nodes, in order, and each gets a GPU of its own n
 
 test('agents that see the same GPUs are one machine, which would otherwise wait for its own lease', () => {
   expect(
-    groundOn(
+    placementOn(
       [
         ['a', 1],
         ['a', 1],
       ],
       2,
     ).machines,
-  ).toMatchObject([{ ranks: [0, 1], placement: { count: 1, sharing: 'network' } }])
+  ).toMatchObject([{ ranks: [0, 1], assignment: { count: 1, sharing: 'network' } }])
   expect(
-    groundOn(
+    placementOn(
       [
         ['a', 2],
         ['a', 2],
@@ -63,14 +63,14 @@ test('agents that see the same GPUs are one machine, which would otherwise wait 
       ],
       'gpus',
     )
-      .seats.map(({ site }) => site.name.at(-1))
+      .slots.map(({ host }) => host.name.at(-1))
       .join(''),
   ).toBe('00222')
 })
 
 test("a node without GPUs is named, and 'auto' does not fall back for it alone", () => {
   expect(
-    groundOn(
+    placementOn(
       [
         ['a', 1],
         ['b', 0],
@@ -80,7 +80,7 @@ test("a node without GPUs is named, and 'auto' does not fall back for it alone",
     ).obstacle,
   ).toMatch(/^NCCL cannot run on node 1: no driver.*Other nodes have GPUs/s)
   expect(
-    groundOn(
+    placementOn(
       [
         ['a', 0],
         ['b', 0],
@@ -90,7 +90,7 @@ test("a node without GPUs is named, and 'auto' does not fall back for it alone",
     ).backend,
   ).toBe('host')
   expect(
-    groundOn(
+    placementOn(
       [
         ['a', 2],
         ['b', 1],

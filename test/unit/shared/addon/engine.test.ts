@@ -1,10 +1,10 @@
 import fc from 'fast-check'
 import { expect, test } from 'vitest'
+import { bytesPerElement, decode, encode } from '../../../../src/rank/comm/buffers/dtypes.ts'
+import { operation } from '../../../../src/rank/comm/calls/plan.ts'
 import { binariesIn, packagedFolder } from '../../../../src/shared/addon/binaries.ts'
 import { loadAddon } from '../../../../src/shared/addon/load.ts'
 import { DTYPES } from '../../../../src/shared/protocol/calls.ts'
-import { bytesPerElement, decode, encode } from '../../../../src/rank/comm/buffers/dtypes.ts'
-import { operation } from '../../../../src/rank/comm/calls/plan.ts'
 
 const addon = loadAddon(binariesIn(packagedFolder()).addon)
 

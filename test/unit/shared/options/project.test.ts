@@ -1,6 +1,6 @@
 import { describe, expect, test } from 'vitest'
-import { ProjectSetup } from '../../../../src/shared/options/project.ts'
 import { ncclMatrix } from '../../../../dist/src/index.js'
+import { ProjectSetup } from '../../../../src/shared/options/project.ts'
 
 const LANES = {
   pr: { backend: 'auto', env: { A: 'lane' } },

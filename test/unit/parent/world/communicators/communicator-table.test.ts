@@ -1,10 +1,10 @@
 import { expect, test } from 'vitest'
-import { range } from '../../../../../src/shared/ranks.ts'
 import {
   CommunicatorTable,
   MOST_IDLE,
   MOST_OPEN,
 } from '../../../../../src/parent/world/communicators/communicator-table.ts'
+import { range } from '../../../../../src/shared/ranks.ts'
 
 test('a communicator is reused only when every member has given it back sound', () => {
   const table = new CommunicatorTable()
