@@ -77,19 +77,20 @@ export async function simulate(size: number, calls: number): Promise<Cost> {
     onVitestMessage: () => {},
     onLines: () => {},
     onHook: () => {},
+    onProgram: () => {},
     sharedDir: () => '',
   }
   const world = new World(plan, new WorldLease(), listener, 0)
   const runRound = async (): Promise<number> => {
     const start = process.cpuUsage()
     await world.release({ state: 'pass' }, 'the calls')
-    await world.gather()
+    const { trace } = await world.endRound((round) => round.judge())
     const { user, system } = process.cpuUsage(start)
-    if (world.judge().trace?.calls.some(({ total }) => total !== calls))
+    if (trace?.calls.some(({ total }) => total !== calls))
       throw new Error('Some rank did not make its calls.')
     return (user + system) / calls
   }
-  await world.gather()
+  await world.endRound(() => {})
   await runRound()
   const rounds = [await runRound(), await runRound(), await runRound()].sort(
     (left, right) => left - right,

@@ -1,7 +1,7 @@
 import { type Diff, diffReports, type VerdictChange } from '../parent/report/diff.ts'
 import { titleOf } from '../parent/report/digest.ts'
 import { readReport } from '../parent/report/read.ts'
-import { alignColumns, indent, plural, printable } from '../shared/text.ts'
+import { indent, indentedTable, plural, printable } from '../shared/text.ts'
 import { type Command, UsageError } from './command.ts'
 
 const TESTS_SHOWN = 50
@@ -17,13 +17,13 @@ function describe({ tests, changes }: Diff): string {
     ...tests.slice(0, TESTS_SHOWN).map(describeTest),
     ...(rest > 0 ? [`and ${rest} more, which --json lists`] : []),
   ]
-  const facts = alignColumns(changes.map(({ fact, good, bad }) => [fact, `${good} → ${bad}`]))
+  const facts = indentedTable(changes.map(({ fact, good, bad }) => [fact, `${good} → ${bad}`]))
   return [
     tests.length > 0
       ? `${plural(tests.length, 'verdict')} changed:\n${indent(verdicts.join('\n'))}`
       : 'No verdict changed.',
     changes.length > 0
-      ? `What else changed:\n${indent(facts.join('\n'))}`
+      ? `What else changed:\n${facts}`
       : 'Nothing else that the reports record has changed.',
   ].join('\n')
 }

@@ -1,4 +1,4 @@
-import { existsSync, readFileSync, statSync } from 'node:fs'
+import { existsSync, statSync } from 'node:fs'
 import { join } from 'node:path'
 import { FIELDS } from '../shared/options/fields.ts'
 import { readVariables, stackLayers } from '../shared/options/resolve.ts'
@@ -6,6 +6,7 @@ import { readWord, tidy } from '../shared/options/typed-text.ts'
 import type { Settings } from '../shared/options/types.ts'
 import { parseHeaderVersion, parseVersion } from '../shared/parsers/nccl-header.ts'
 import { indent } from '../shared/text.ts'
+import { readTextFile } from '../shared/text-file.ts'
 import { type Command, type Invocation, readFlag, textOf } from './command.ts'
 import { examine } from './doctor/examine.ts'
 import type { Finding } from './doctor/finding.ts'
@@ -42,10 +43,8 @@ function readBuiltWith(given: string): string {
       ? ['nccl.h', 'include/nccl.h'].map((name) => join(given, name))
       : [given]
   const header = inFolder.find((path) => existsSync(path))
-  // Without its NULs, a header saved as UTF-16 reads as any other.
-  const version = header
-    ? parseHeaderVersion(readFileSync(header, 'latin1').replaceAll('\0', ''))
-    : parseVersion(given)
+
+  const version = header ? parseHeaderVersion(readTextFile(header)) : parseVersion(given)
   if (version) return version
   throw new Error(
     `--built-with takes an NCCL release such as 2.30.7, or an nccl.h. ${header ? `${header} does not define NCCL_MAJOR, NCCL_MINOR and NCCL_PATCH` : `${given} is neither`}.`,

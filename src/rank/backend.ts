@@ -7,9 +7,11 @@ import { addManagementFacts } from '../shared/probes/nvml.ts'
 import { variablesInEffect } from '../shared/probes/variables.ts'
 import { GrowingFile } from '../shared/process/growing-file.ts'
 import type { LibraryFacts, RankFacts } from '../shared/protocol/facts.ts'
-import type { Done, LibraryRequest, RankConfig } from '../shared/protocol/messages.ts'
+import type { Done, LibraryRequest } from '../shared/protocol/messages/backend.ts'
+import type { RankConfig } from '../shared/protocol/messages/lifecycle.ts'
+import type { ParentLink } from '../shared/protocol/messages/methods.ts'
 import type { Activity } from './comm/activity.ts'
-import type { Context, ParentLink } from './comm/context.ts'
+import type { Context } from './comm/context.ts'
 import { Communicators } from './comm/groups/communicators.ts'
 
 export interface Basics {

@@ -1,6 +1,6 @@
 // A rank's entry point.
 
-import { CRASH_TRACE_FD, type RankConfig } from '../shared/protocol/messages.ts'
+import { CRASH_TRACE_FD, type RankConfig } from '../shared/protocol/messages/lifecycle.ts'
 import { publishRank } from './current.ts'
 import { Rank } from './rank.ts'
 import { RankServices } from './services.ts'

@@ -1,5 +1,5 @@
 import type { SentCall } from '../shared/protocol/calls.ts'
-import type { ParentLink } from './comm/context.ts'
+import type { ParentLink } from '../shared/protocol/messages/methods.ts'
 
 function isSame(left: SentCall, right: SentCall): boolean {
   return (

@@ -1,6 +1,6 @@
 import { AsyncResource } from 'node:async_hooks'
 import type { Variant } from '../shared/protocol/facts.ts'
-import type { FixtureGroup } from '../shared/protocol/messages.ts'
+import type { FixtureGroup } from '../shared/protocol/messages/backend.ts'
 import { range } from '../shared/ranks.ts'
 import { RankDevice } from './comm/buffers/device.ts'
 import { Group } from './comm/groups/group.ts'

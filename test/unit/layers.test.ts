@@ -3,25 +3,49 @@ import { dirname, join } from 'node:path'
 import { expect, test } from 'vitest'
 import { repository } from '../support/native.ts'
 
-const read = (path) => readFileSync(join(repository, path), 'utf8')
-
-test('no folder imports from a layer below its own in docs/architecture.md', () => {
-  const rows = [...read('docs/architecture.md').matchAll(/^\| (\d) +\| (.*?) \|/gm)]
-  const layers = rows.flatMap(([, layer, folders]) =>
-    folders.match(/[\w/]+\//g).map((folder) => ({ folder, layer: Number(layer) })),
-  )
-  const layerOf = (path) => layers.find(({ folder }) => path.startsWith(folder)).layer
-  const imports = layers
-    .flatMap(({ folder }) =>
-      readdirSync(join(repository, folder), { recursive: true }).map((name) => folder + name),
+/** Each source file's imports, of types too. */
+const importsOf = new Map(
+  ['src', 'fixtures']
+    .flatMap((top) =>
+      readdirSync(join(repository, top), { recursive: true }).map((name) => `${top}/${name}`),
     )
     .filter((file) => file.endsWith('.ts'))
-    .flatMap((file) =>
-      Array.from(read(file).matchAll(/from '(\..*)'/g), ([, target]) => [
-        file,
-        join(dirname(file), target),
-      ]),
-    )
-  expect(imports.length).toBeGreaterThan(100)
-  expect(imports.filter(([file, target]) => layerOf(target) > layerOf(file))).toEqual([])
+    .map((file) => [
+      file,
+      Array.from(
+        readFileSync(join(repository, file), 'utf8').matchAll(/(?:from |import\()'(\.[^']*)'/g),
+        ([, target]) => join(dirname(file), target),
+      ),
+    ]),
+)
+
+test.for([
+  ['src/shared/', ['src/shared/']],
+  ['src/parent/', ['src/shared/', 'src/parent/']],
+  ['src/rank/', ['src/shared/', 'src/rank/']],
+  ['src/cli/', ['src/shared/', 'src/parent/', 'src/cli/']],
+  ['src/index.ts', ['src/shared/', 'src/parent/']],
+  ['fixtures/', ['src/shared/', 'src/rank/', 'fixtures/']],
+])('%s imports only from %j', ([folder, allowed]) => {
+  const imports = [...importsOf]
+    .filter(([file]) => file.startsWith(folder))
+    .flatMap(([file, targets]) => targets.map((target) => [file, target]))
+  expect(imports.length).toBeGreaterThan(0)
+  expect(imports.filter(([, target]) => !allowed.some((each) => target.startsWith(each)))).toEqual(
+    [],
+  )
+})
+
+test('no file imports itself through others', () => {
+  const cleared = new Set()
+  const circles = []
+  const visit = (file, path) => {
+    if (path.includes(file)) circles.push([...path.slice(path.indexOf(file)), file].join(' > '))
+    else if (!cleared.has(file)) {
+      for (const target of importsOf.get(file)) visit(target, [...path, file])
+      cleared.add(file)
+    }
+  }
+  for (const file of importsOf.keys()) visit(file, [])
+  expect(circles).toEqual([])
 })

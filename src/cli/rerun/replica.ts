@@ -2,7 +2,7 @@ import { findChanges, ofMachine, ofRuns, showVariable } from '../../parent/repor
 import { isIncidental } from '../../parent/report/reproduce.ts'
 import type { Report, ReportedWorld } from '../../parent/report/types.ts'
 import type { Overrides } from '../../shared/options/overrides.ts'
-import { alignColumns, indent, printable } from '../../shared/text.ts'
+import { indentedTable, printable } from '../../shared/text.ts'
 import { admitLibrary, admitVariable, describeLibrary, type Permissions } from './admission.ts'
 import type { ThisMachine } from './this-machine.ts'
 
@@ -94,6 +94,6 @@ export async function replicate(
 export function describeDifferences({ differences }: Replica): string {
   if (differences.length === 0)
     return "This machine does not differ from the report's in anything that it records."
-  const table = alignColumns([['', 'there', 'here'], ...differences])
-  return printable(`This machine differs from the report's:\n${indent(table.join('\n'))}`)
+  const table = indentedTable([['', 'there', 'here'], ...differences])
+  return printable(`This machine differs from the report's:\n${table}`)
 }

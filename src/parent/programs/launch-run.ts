@@ -71,9 +71,10 @@ export class LaunchRun {
   }
 
   #askAll<T>(ask: RankRequest<T>['ask']): Promise<T[]> {
-    return this.#processes.order({
+    return this.#processes.askAll({
       ranks: this.#processes.ranks,
       label: 'launch()',
+      isPartOfCall: true,
       timeoutMs: REQUEST_TIMEOUT_MS,
       ask,
     })

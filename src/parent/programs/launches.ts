@@ -1,4 +1,4 @@
-import type { Clearance, OrRefusal } from '../../shared/protocol/messages.ts'
+import type { Clearance, OrRefusal } from '../../shared/protocol/messages/backend.ts'
 import type {
   LaunchOutcome,
   LaunchRequest,
@@ -12,22 +12,24 @@ import type { WorldPlan } from '../world/world-plan.ts'
 import { findForcedLibrary, planLaunch } from './launch-plan.ts'
 import { LaunchRun } from './launch-run.ts'
 
+export interface LaunchServices {
+  takeGpus(): Promise<void>
+  onEnded(record: ProgramRecord): void
+}
+
 /** A world's launches, one after another. */
 export class Launches {
-  /** Those that no test's verdict has taken yet. */
-  records: ProgramRecord[] = []
-
   readonly #processes: RankProcesses
   readonly #plan: WorldPlan
-  readonly #takeGpus: () => Promise<void>
+  readonly #services: LaunchServices
   #count = 0
   #run: LaunchRun | undefined
   #outcome: Promise<LaunchOutcome> | undefined
 
-  constructor(processes: RankProcesses, plan: WorldPlan, takeGpus: () => Promise<void>) {
+  constructor(processes: RankProcesses, plan: WorldPlan, services: LaunchServices) {
     this.#processes = processes
     this.#plan = plan
-    this.#takeGpus = takeGpus
+    this.#services = services
   }
 
   /** Every rank has called `launch`. Rejects if the ranks are lost. */
@@ -41,12 +43,12 @@ export class Launches {
     }
     try {
       const forced = await findForcedLibrary(this.#plan, request)
-      await this.#takeGpus()
+      await this.#services.takeGpus()
       const grants = await planLaunch(this.#plan, ++this.#count, request, forced?.path)
       this.#run = new LaunchRun(this.#processes, request, forced, !this.#plan.isDebugging)
       this.#outcome = this.#run.outcome.then((outcome) => {
         this.#run = undefined
-        this.records = [...this.records, outcome.record]
+        this.#services.onEnded(outcome.record)
         return outcome
       })
       this.#outcome.catch(() => {})

@@ -7,7 +7,7 @@ import type {
   ProgramReport,
   RunningProgram,
 } from '../../shared/protocol/programs.ts'
-import type { CauseKind } from '../../shared/protocol/verdicts.ts'
+import type { CauseKind } from '../../shared/protocol/states.ts'
 import { groupBy, nameRanks, ranksOf } from '../../shared/ranks.ts'
 import { firstLine, indent, plural } from '../../shared/text.ts'
 import { type CallDifference, describeLastCalls, findCallDifference } from './calls.ts'

@@ -74,7 +74,7 @@ function commonCapabilities(infos: CommunicatorInfo[]): Capabilities {
 export function reportPrograms(
   verdict: Verdict | undefined,
 ): Pick<ReportedTest, 'cases' | 'programs'> {
-  const records = verdict?.trace?.programs ?? []
+  const records = verdict?.programs ?? []
   return {
     cases: records.flatMap(({ cases }) => cases),
     programs: records.map(
@@ -91,11 +91,11 @@ export function reportPrograms(
   }
 }
 
-function programGroups({ trace }: Verdict): ReportedGroup[] {
+function programGroups({ programs = [] }: Verdict): ReportedGroup[] {
   const capabilities = Object.fromEntries(
     CAPABILITY_NAMES.map((name) => [name, 'unknown']),
   ) as Capabilities
-  return (trace?.programs ?? []).flatMap(({ groups }) =>
+  return programs.flatMap(({ groups }) =>
     groups.map(({ name, ranks, backend: { type, wraps } }) => ({
       name,
       ranks: [...ranks],

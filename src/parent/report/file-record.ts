@@ -65,8 +65,7 @@ export class FileRecord {
     }
   }
 
-  addOutput(id: string, rank: number, labelled: string): void {
-    const text = labelled.replace(/^\[rank \d+\] /gm, '')
+  addOutput(id: string, rank: number, text: string): void {
     const byRank = this.#output.get(id) ?? []
     // A slice would keep the whole of a large block alive.
     byRank[rank] = Buffer.from(`${byRank[rank] ?? ''}${text}`.slice(-OUTPUT_KEPT)).toString()

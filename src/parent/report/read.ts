@@ -4,15 +4,8 @@ import { Ajv } from 'ajv'
 import { isRecord } from '../../shared/checks.ts'
 import { packageRoot } from '../../shared/package.ts'
 import { messageOf } from '../../shared/text.ts'
+import { readTextFile } from '../../shared/text-file.ts'
 import { type Report, SCHEMA_VERSION } from './types.ts'
-
-/** Editors and shells on Windows add a byte-order mark, or save as UTF-16. */
-function decodeText(bytes: Buffer): string {
-  const mark = bytes.toString('hex', 0, 2)
-  return new TextDecoder(
-    mark === 'fffe' ? 'utf-16le' : mark === 'feff' ? 'utf-16be' : 'utf-8',
-  ).decode(bytes)
-}
 
 function parseJson(text: string, path: string): unknown {
   try {
@@ -38,7 +31,7 @@ export function readReport(given: string): Report {
   let text: string
   try {
     if (statSync(given).isDirectory()) path = join(given, 'report.json')
-    text = decodeText(readFileSync(path))
+    text = readTextFile(path)
   } catch (error) {
     throw new Error(`${path} cannot be read: ${messageOf(error)}`, { cause: error })
   }

@@ -10,7 +10,8 @@ import type {
   SharingInEffect,
 } from '../../shared/protocol/facts.ts'
 import type { ProgramCase, ProgramRecord } from '../../shared/protocol/programs.ts'
-import type { CallRecord, Cause, RankState } from '../../shared/protocol/verdicts.ts'
+import type { RankState } from '../../shared/protocol/states.ts'
+import type { CallRecord, Cause } from '../../shared/protocol/verdicts.ts'
 
 export const SCHEMA_VERSION = 1
 

@@ -1,4 +1,5 @@
-import type { Attempt } from '../../shared/protocol/messages.ts'
+import type { Attempt } from '../../shared/protocol/messages/lifecycle.ts'
+import type { ProgramRecord } from '../../shared/protocol/programs.ts'
 import type { TaskResult, TaskShape, Verdict } from '../../shared/protocol/verdicts.ts'
 import { groupBy } from '../../shared/ranks.ts'
 import { Attempts } from '../verdicts/attempts.ts'
@@ -26,6 +27,8 @@ export class FileResults {
   /** The suites that the present ranks are inside, and last the test that they are running. */
   #path: Entry[] = []
   #isInBeforeAll = false
+  /** Launches that belong to the running test, or to the next if a beforeAll hook made them. */
+  #programs: ProgramRecord[] = []
 
   constructor(file: TaskShape, observer: FileObserver) {
     this.#observer = observer
@@ -69,6 +72,10 @@ export class FileResults {
     return task ? `${task.type} ${JSON.stringify(task.name)}` : 'a task that was not collected'
   }
 
+  addProgram(record: ProgramRecord): void {
+    this.#programs.push(record)
+  }
+
   /** Says whether the ranks are to go in. `entry` is their verdict on whether it should run. */
   enterSuite(id: string, entry: Verdict): boolean {
     const suite = this.#entry(id)
@@ -96,6 +103,7 @@ export class FileResults {
 
   exitSuite(verdict: Verdict): void {
     const suite = this.#path.pop() ?? this.#file
+    this.#programs = []
     if (verdict.state === 'fail') suite.failures.push(verdict)
     for (const child of suite.children) this.#skip(child, undefined)
     // The file stays open until its ranks have exited cleanly.
@@ -111,7 +119,8 @@ export class FileResults {
     }
     this.#begin(test)
     if (entry.state === 'fail') {
-      this.#finish(test, { state: 'fail', errors: entry.errors, attempts: [], verdicts: [entry] })
+      const verdicts = [{ ...entry, programs: [...this.#programs] }]
+      this.#finish(test, { state: 'fail', errors: entry.errors, attempts: [], verdicts })
       return undefined
     }
     test.attempts ??= new Attempts(test.task)
@@ -123,7 +132,7 @@ export class FileResults {
   endAttempt(verdict: Verdict, startTime: number): Attempt | undefined {
     const test = this.#path.at(-1)
     if (!test?.attempts) throw new Error('An attempt ended while no test was running.')
-    test.attempts.record(verdict, startTime)
+    test.attempts.record({ ...verdict, programs: this.#programs.splice(0) }, startTime)
     if (test.attempts.next) {
       this.#observer.retried(test.task, { ...this.#resultOfAttempts(test.attempts), state: 'run' })
     } else {
@@ -149,6 +158,7 @@ export class FileResults {
     else if (verdict && this.#isInBeforeAll) this.suiteReady(verdict)
     else if (verdict?.state === 'fail') this.#innermost.failures.push(verdict)
     this.#path = []
+    this.#programs = []
     this.#isInBeforeAll = false
   }
 

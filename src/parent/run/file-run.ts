@@ -1,19 +1,19 @@
 import { tmpdir } from 'node:os'
 import type { Stream } from '../../shared/process/process-tree.ts'
 import { TemporaryFolder } from '../../shared/process/temporary-folder.ts'
-import type { HookName } from '../../shared/protocol/messages.ts'
+import type { HookName } from '../../shared/protocol/messages/lifecycle.ts'
+import type { ProgramRecord } from '../../shared/protocol/programs.ts'
 import type { Fault, TaskShape, Verdict } from '../../shared/protocol/verdicts.ts'
 import { firstLine, messageOf } from '../../shared/text.ts'
 import { amend, mergeOutcomes } from '../verdicts/verdict.ts'
+import type { WorldListener } from '../world/handlers.ts'
 import { RanksLostError, setupFault } from '../world/ranks-lost.ts'
-import type { World, WorldListener } from '../world/world.ts'
+import type { World } from '../world/world.ts'
 import { FileResults } from './file-results.ts'
 import { Lockstep } from './lockstep.ts'
 import type { FileObserver } from './observer.ts'
 import { OutputBudget, type RunAllowance } from './output-budget.ts'
-
-/** Restarts in a row, with no test attempt ending soundly in between, before a file is given up. */
-export const MOST_RESTARTS = 20
+import { MOST_RESTARTS, RestartPolicy } from './restart-policy.ts'
 
 export interface FileJob {
   /** The file as a task, before anything in it is known. */
@@ -26,8 +26,8 @@ export interface FileJob {
   /** Resolves to ranks that have been spawned, or kept from an earlier file, and are idle. */
   startRanks(listener: WorldListener, restarts: number): Promise<World>
   begin(world: World): Promise<void>
-  /** The ranks have finished the file, and may be kept or stopped. Resolves to a failure, if any. */
-  dismiss(world: World): Promise<Verdict | undefined>
+  /** The ranks have finished the file, and may be kept or stopped. */
+  finish(world: World, onFailure: (verdict: Verdict) => void): Promise<void>
 }
 
 /** The file goes no further. `note` says why, on the tests that did not run. */
@@ -43,6 +43,7 @@ export class FileRun implements WorldListener {
   readonly #results: FileResults
   readonly #lockstep: Lockstep
   readonly #budget: OutputBudget
+  readonly #policy = new RestartPolicy()
   /** It outlasts a restart of the ranks. */
   readonly #sharedDir = new TemporaryFolder('vitest-nccl-shared-')
   #world: World | undefined
@@ -50,8 +51,6 @@ export class FileRun implements WorldListener {
   #nextWorld: Promise<World> | undefined
   #hook: { task: TaskShape; name: HookName } | undefined
   #restarts = 0
-  #restartsInARow = 0
-  #hasDiedStarting = false
 
   constructor(job: FileJob) {
     this.#job = job
@@ -81,7 +80,7 @@ export class FileRun implements WorldListener {
     const world = this.#world
     const isInTest = this.#results.current.type === 'test'
     this.#lockstep.isCancelled = true
-    if (world?.isStarting) world.markLost(new RanksLostError([], { isFinal: true }))
+    if (world?.isStarting) world.processes.markLost(new RanksLostError([], { isFinal: true }))
     else if (isInTest) world?.cancelCalls()
     return isInTest
   }
@@ -98,6 +97,10 @@ export class FileRun implements WorldListener {
     if (this.#hook) this.#job.observer.hook(this.#hook.task, this.#hook.name, 'end')
     this.#hook = name && { task: this.#results.current, name }
     if (this.#hook) this.#job.observer.hook(this.#hook.task, this.#hook.name, 'start')
+  }
+
+  onProgram(record: ProgramRecord): void {
+    this.#results.addProgram(record)
   }
 
   sharedDir(): string {
@@ -118,23 +121,23 @@ export class FileRun implements WorldListener {
       try {
         await this.#job.begin(world)
         await this.#lockstep.drive(world)
-        const failure = await this.#job.dismiss(world)
-        if (failure) this.#results.failFile(failure)
+        await this.#job.finish(world, (failure) => this.#results.failFile(failure))
         return undefined
       } catch (error) {
         if (!(error instanceof RanksLostError)) throw error
-        world.markLost(error)
-        this.#restartsInARow =
-          this.#lockstep.completedAttempts > completedAttempts ? 0 : this.#restartsInARow + 1
+        world.processes.markLost(error)
         this.#startNextWorld(world)
-        const stop = await this.#recordFailure(world)
+        const stop = await this.#recordFailure(
+          world,
+          this.#lockstep.completedAttempts > completedAttempts,
+        )
         if (stop) return stop.note
       }
     }
     return undefined
   }
 
-  #startNextWorld({ plan, lostError, isStarting, hasLostNode }: World): void {
+  #startNextWorld({ plan, processes: { lostError }, isStarting, hasLostNode }: World): void {
     const { isCancelled, isPastCollection } = this.#lockstep
     if (isCancelled || !isPastCollection || !this.#results.hasOtherTests) return
     if (plan.isDebugging || lostError?.isFinal || isStarting || hasLostNode) return
@@ -142,37 +145,46 @@ export class FileRun implements WorldListener {
     this.#nextWorld.catch(() => {})
   }
 
-  /** Charges the loss to what was running. Resolves to nothing if fresh ranks should go on. */
-  async #recordFailure(world: World): Promise<Stop | undefined> {
+  /** Fails what the lost ranks were running. Resolves to nothing if fresh ranks should go on. */
+  async #recordFailure(world: World, hasCompletedAttempt: boolean): Promise<Stop | undefined> {
     const { isCancelled, isPastCollection, tasks } = this.#lockstep
     const faults = await world.killAll()
     this.onHook(undefined)
-    const judged = world.judge(faults, { isCancelled })
+    const judged = world.round.judge(faults, { isCancelled })
     const hasDied = faults.some(({ kind }) => kind === 'crash' || kind === 'exit')
-    const isFinal = world.lostError?.isFinal === true
+    const isFinal = world.processes.lostError?.isFinal === true
     const verdict = hasDied || isFinal ? judged : amend(judged, 'The ranks were killed.')
-
-    // A death while starting may be chance, so it gets one more try. Anything else would recur.
-    const wasStarting = world.isStarting || !isPastCollection
-    const isSecondDeath = wasStarting && hasDied && this.#hasDiedStarting && !world.hasLostNode
-    this.#hasDiedStarting = wasStarting && hasDied
-    const isCharged = (judged.isFault || isCancelled) && !isSecondDeath
-    this.#results.interrupt(isCharged ? verdict : undefined, world.roundStartTime)
+    const reason = this.#policy.decide({
+      hasDied,
+      isFinal,
+      hasCompletedAttempt,
+      hasLostNode: world.hasLostNode,
+      wasStarting: world.isStarting || !isPastCollection,
+    })
+    const isRecorded = (judged.isFault || isCancelled) && reason !== 'died twice'
+    this.#results.interrupt(isRecorded ? verdict : undefined, world.round.startTime)
     await this.#job.observer.flushed()
-
     if (this.#lockstep.isCancelled) return {}
-    if (world.hasLostNode) return { note: 'not run: a node was lost' }
-    if (isSecondDeath) {
-      const again = `fresh ranks died while starting too. ${firstLine(verdict.errors[0]?.message ?? '')}`
-      if (!tasks) this.#results.amendFileFailure(`Then ${again}`)
-      return { note: `not run: ${again}` }
+    const isDone = tasks !== undefined && !this.#results.hasWork
+    switch (reason) {
+      case 'node lost':
+        return { note: 'not run: a node was lost' }
+      case 'died twice': {
+        const again = `fresh ranks died while starting too. ${firstLine(verdict.errors[0]?.message ?? '')}`
+        if (!tasks) this.#results.amendFileFailure(`Then ${again}`)
+        return { note: `not run: ${again}` }
+      }
+      case 'cannot start':
+        return { note: 'not run: the world could not start' }
+      case 'too many restarts': {
+        if (isDone) return {}
+        const message = `The ranks were lost ${MOST_RESTARTS} times in a row, so the rest of the file was not run.`
+        this.#failFile({ kind: 'setup', ranks: [], error: { name: 'RestartLimitError', message } })
+        return { note: 'not run: too many restarts' }
+      }
+      case undefined:
+        return isDone ? {} : undefined
     }
-    if (isFinal || (wasStarting && !hasDied)) return { note: 'not run: the world could not start' }
-    if (tasks && !this.#results.hasWork) return {}
-    if (this.#restartsInARow < MOST_RESTARTS) return undefined
-    const message = `The ranks were lost ${MOST_RESTARTS} times in a row, so the rest of the file was not run.`
-    this.#failFile({ kind: 'setup', ranks: [], error: { name: 'RestartLimitError', message } })
-    return { note: 'not run: too many restarts' }
   }
 
   #failFile(fault: Fault): void {

@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises'
-import type { Arrival, SyncReply } from '../../shared/protocol/messages.ts'
+import type { Arrival, SyncReply } from '../../shared/protocol/messages/lifecycle.ts'
 import type { Fault, TaskShape, Verdict } from '../../shared/protocol/verdicts.ts'
 import { type NonEmpty, nameRanks } from '../../shared/ranks.ts'
 import { compareCollections, compareWithFirstCollection } from '../verdicts/collections.ts'
@@ -7,6 +7,7 @@ import { mergeSnapshots } from '../verdicts/snapshots.ts'
 import { amend } from '../verdicts/verdict.ts'
 import { findDivergence } from '../world/barrier.ts'
 import { RanksLostError } from '../world/ranks-lost.ts'
+import type { Round } from '../world/round.ts'
 import type { World } from '../world/world.ts'
 import type { FileResults } from './file-results.ts'
 import type { FileObserver } from './observer.ts'
@@ -14,6 +15,7 @@ import type { FileObserver } from './observer.ts'
 const BETWEEN_TASKS = 'the runner, between tests and hooks'
 const NOT_RUN: Verdict = {
   state: 'skip',
+  failures: [],
   errors: [],
   isFault: false,
   ranks: [],
@@ -25,7 +27,7 @@ const AGREED: Verdict = { ...NOT_RUN, state: 'pass' }
 /** Takes one file's ranks from sync point to sync point, and records each verdict. */
 export class Lockstep {
   isCancelled = false
-  /** How many test attempts have ended with the ranks still fit. */
+  /** How many test attempts have ended with ranks that could go on. */
   completedAttempts = 0
   /** What the first ranks collected. */
   tasks: TaskShape[] | undefined
@@ -35,7 +37,7 @@ export class Lockstep {
   readonly #results: FileResults
   readonly #observer: FileObserver
   readonly #select: (tasks: TaskShape[]) => TaskShape[]
-  #isCollectionSound = true
+  #isCollectionValid = true
 
   constructor(
     results: FileResults,
@@ -50,89 +52,92 @@ export class Lockstep {
   /** Returns when the ranks have finished the file. Rejects with a `RanksLostError` if they cannot. */
   async drive(world: World): Promise<void> {
     for (;;) {
-      const arrivals = await world.gather()
-      const divergence = findDivergence(arrivals, (id) => this.#results.nameOf(id))
-      if (divergence) throw new RanksLostError([divergence])
-      if (arrivals[0].point === 'finished') return this.#chargeFile(world.judge())
-
-      const answer = await this.#answer(world, arrivals)
-      if (arrivals.some(({ outcome }) => outcome.restartReason)) {
-        world.closeRound()
-        throw new RanksLostError()
-      }
+      const { arrivals, reply } = await world.endRound((round, all) => ({
+        arrivals: all,
+        reply: this.#record(round, all),
+      }))
+      const [arrival] = arrivals
+      if (arrival.point === 'finished') return
+      const answer =
+        arrival.point === 'testExit' ? await this.#followAttempt(reply, world, arrivals) : reply
+      if (arrivals.some(({ outcome }) => outcome.restartReason)) throw new RanksLostError()
       await world.release(answer, BETWEEN_TASKS, { needsGroups: this.#results.isInsideFile })
     }
   }
 
-  async #answer(world: World, arrivals: NonEmpty<Arrival>): Promise<SyncReply> {
+  /** Writes the round's verdict into the file's results, and says what the ranks do next. */
+  #record(round: Round, arrivals: NonEmpty<Arrival>): SyncReply {
+    const divergence = findDivergence(arrivals, (id) => this.#results.nameOf(id))
+    if (divergence) throw new RanksLostError([divergence])
     const [arrival] = arrivals
     const results = this.#results
     switch (arrival.point) {
       case 'collected':
         this.#collect(
-          world,
+          round,
           arrivals.map((each) => ('tasks' in each ? each.tasks : [])),
         )
         return { state: 'pass' }
       case 'suiteEnter':
-        return { state: results.enterSuite(arrival.id, this.#judgeEntry(world)) ? 'pass' : 'skip' }
+        return { state: results.enterSuite(arrival.id, this.#judgeEntry(round)) ? 'pass' : 'skip' }
       case 'suiteReady': {
-        const verdict = this.#judge(world, arrivals)
+        const verdict = this.#judge(round, arrivals)
         results.suiteReady(verdict)
         return { state: verdict.state }
       }
       case 'suiteExit':
-        results.exitSuite(this.#judge(world, arrivals))
-        world.forgetPrograms()
+        results.exitSuite(this.#judge(round, arrivals))
         return { state: 'pass' }
       case 'testEnter':
-        return this.#answerTest(arrival.id, results.enterTest(arrival.id, this.#judgeEntry(world)))
+        return this.#answerTest(arrival.id, results.enterTest(arrival.id, this.#judgeEntry(round)))
       case 'testExit':
-        return this.#enterNext(
-          this.#answerTest(arrival.id, await this.#endAttempt(world, arrivals)),
-          world,
-          arrivals,
+        if (!arrivals.some(({ outcome }) => outcome.restartReason)) this.completedAttempts++
+        return this.#answerTest(
+          arrival.id,
+          results.endAttempt(this.#judge(round, arrivals), round.startTime),
         )
       case 'snapshots': {
         const { writes, faults } = mergeSnapshots(
           arrivals.map((each) => ('snapshots' in each ? each.snapshots : [])),
         )
-        this.#chargeFile(this.#judge(world, arrivals, faults))
+        this.#failFileIfFailed(this.#judge(round, arrivals, faults))
         return { state: 'pass', snapshots: writes }
       }
-      case 'started':
       case 'finished':
+        this.#failFileIfFailed(round.judge())
+        return { state: 'pass' }
+      case 'started':
       case 'stopped':
         throw new Error(`The ranks ${arrival.point} in the middle of a file.`)
     }
   }
 
-  #collect(world: World, byRank: TaskShape[][]): void {
+  #collect(round: Round, byRank: TaskShape[][]): void {
     const [first = []] = byRank
-    const imported = world.judge()
+    const imported = round.judge()
     const fault =
       imported.state === 'fail'
         ? undefined
         : (compareCollections(byRank) ??
           (this.tasks && compareWithFirstCollection(this.tasks, first)))
-    const verdict = fault ? world.judge([fault]) : imported
+    const verdict = fault ? round.judge([fault]) : imported
     if (!this.tasks) this.#results.adopt(this.#select(first))
     this.tasks ??= first
     this.isPastCollection = true
-    this.#isCollectionSound = verdict.state !== 'fail'
-    this.#chargeFile(verdict)
+    this.#isCollectionValid = verdict.state !== 'fail'
+    this.#failFileIfFailed(verdict)
   }
 
-  #chargeFile(verdict: Verdict): void {
+  #failFileIfFailed(verdict: Verdict): void {
     if (verdict.state === 'fail') this.#results.failFile(verdict)
   }
 
-  #judgeEntry(world: World): Verdict {
-    return this.isCancelled || !this.#isCollectionSound ? NOT_RUN : world.judge()
+  #judgeEntry(round: Round): Verdict {
+    return this.isCancelled || !this.#isCollectionValid ? NOT_RUN : round.judge()
   }
 
-  #judge(world: World, arrivals: Arrival[], faults: Fault[] = []): Verdict {
-    const verdict = world.judge(faults, { isCancelled: this.isCancelled })
+  #judge(round: Round, arrivals: Arrival[], faults: Fault[] = []): Verdict {
+    const verdict = round.judge(faults, { isCancelled: this.isCancelled })
     const restartReason = arrivals.flatMap(({ outcome }, rank) =>
       outcome.restartReason ? { rank, reason: outcome.restartReason } : [],
     )
@@ -144,20 +149,21 @@ export class Lockstep {
     )
   }
 
-  async #endAttempt(world: World, arrivals: Arrival[]): Promise<SyncReply['attempt']> {
+  /** What lies between one attempt and the next: `bail`, a cancellation, or a retry's delay. */
+  async #followAttempt(
+    reply: SyncReply,
+    world: World,
+    arrivals: NonEmpty<Arrival>,
+  ): Promise<SyncReply> {
+    const { attempt, state } = reply
     const { retry } = this.#results.current
-    const verdict = this.#judge(world, arrivals)
-    const next = this.#results.endAttempt(verdict, world.roundStartTime)
-    world.forgetPrograms()
-    world.closeRound()
-    if (!arrivals.some(({ outcome }) => outcome.restartReason)) this.completedAttempts++
-    if (!next)
-      await (this.#results.stateOf(arrivals[0]?.id ?? '') === 'fail'
-        ? this.#observer.flushed()
-        : undefined)
-    else if (this.isCancelled) this.#results.abandonTest()
-    else if (next.retry > 0 && retry.delay > 0) await sleep(retry.delay)
-    return this.#results.current.type === 'test' ? next : undefined
+    if (!attempt) {
+      if (state === 'fail') await this.#observer.flushed()
+    } else if (this.isCancelled) {
+      this.#results.abandonTest()
+      return this.#answerTest(arrivals[0].id ?? '', undefined)
+    } else if (attempt.retry > 0 && retry.delay > 0) await sleep(retry.delay)
+    return this.#enterNext(reply, world, arrivals)
   }
 
   /** Saves a sync, after a plain pass alone: anything else may end the run, or need communicators reopened first. */
@@ -167,7 +173,11 @@ export class Lockstep {
     )
     const [id] = requests
     const isPlain =
-      answer.state === 'pass' && !answer.attempt && !this.isCancelled && world.hasNothingToRecycle
+      answer.state === 'pass' &&
+      !answer.attempt &&
+      !this.isCancelled &&
+      !world.processes.lostError &&
+      world.groups.hasNothingToRecycle
     if (!id || !isPlain || requests.some((request) => request !== id)) return answer
     const { state, attempt } = this.#answerTest(id, this.#results.enterTest(id, AGREED))
     return { ...answer, entered: { id, state, attempt } }

@@ -1,6 +1,6 @@
 import type { Stream } from '../../shared/process/process-tree.ts'
 import type { WorldFacts } from '../../shared/protocol/facts.ts'
-import type { HookName } from '../../shared/protocol/messages.ts'
+import type { HookName } from '../../shared/protocol/messages/lifecycle.ts'
 import type { TaskResult, TaskShape } from '../../shared/protocol/verdicts.ts'
 
 /** Hears of one file's run. Each task starts and finishes once, however often the ranks restart. */

@@ -11,7 +11,26 @@ export class RunAllowance {
   bytes = BYTES_PER_RUN
 }
 
-/** Labels each line with its rank, and cuts a flood off with a note. */
+/** `text` is whole lines. */
+export function labelLines(text: string, rank: number): string {
+  const label = `[rank ${rank}] `
+  return `${label}${text.slice(0, -1).replaceAll('\n', `\n${label}`)}\n`
+}
+
+/** The lines at the start of `text` that fit in `room` once they are labelled. */
+function linesThatFit(text: string, rank: number, room: number): { kept: string; size: number } {
+  const labelSize = labelLines('\n', rank).length - 1
+  let [end, size] = [0, 0]
+  while (end < text.length) {
+    const next = text.indexOf('\n', end) + 1 || text.length
+    if (size + labelSize + next - end > room) break
+    size += labelSize + next - end
+    end = next
+  }
+  return { kept: text.slice(0, end), size }
+}
+
+/** Cuts a flood of output off, with a note. */
 export class OutputBudget {
   readonly #run: RunAllowance
   readonly #spent = new Map<string, number>()
@@ -26,22 +45,21 @@ export class OutputBudget {
     const spent = this.#spent.get(key) ?? 0
     if (spent === Infinity) return undefined
 
-    const label = `[rank ${rank}] `
-    const labelled = `${label}${text.slice(0, -1).replaceAll('\n', `\n${label}`)}\n`
     const room = Math.min(BYTES_PER_RANK_AND_TEST - spent, this.#run.bytes)
-    if (labelled.length <= room) {
-      this.#spent.set(key, spent + labelled.length)
-      this.#run.bytes -= labelled.length + BYTES_PER_BATCH
-      return labelled
+    const { kept, size } = linesThatFit(text, rank, room)
+    if (kept.length === text.length) {
+      this.#spent.set(key, spent + size)
+      this.#run.bytes -= size + BYTES_PER_BATCH
+      return text
     }
 
     const isRunSpent = room === this.#run.bytes
-    const kept = labelled.slice(0, room > 0 ? labelled.lastIndexOf('\n', room - 1) + 1 : 0)
+
     const bound = isRunSpent
       ? `${BYTES_PER_RUN / MIB} MiB for a whole run`
       : `${BYTES_PER_RANK_AND_TEST / MIB} MiB for each rank and test`
     this.#spent.set(key, Infinity)
-    this.#run.bytes -= kept.length
-    return `${kept}${label}(Further output is cut: the limit is ${bound}.)\n`
+    this.#run.bytes -= size
+    return `${kept}(Further output is cut: the limit is ${bound}.)\n`
   }
 }

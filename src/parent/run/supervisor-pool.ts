@@ -54,8 +54,8 @@ export class SupervisorPool {
     const stopping = this.#idle.splice(0)
     for (const supervisor of stopping) this.#all.delete(supervisor)
     this.#wake()
-    for (const verdict of await Promise.all(stopping.map((supervisor) => supervisor.stop())))
-      if (verdict) this.#onFailure(verdict)
+    const failures = await Promise.all(stopping.map((supervisor) => supervisor.stop()))
+    for (const verdict of failures.flat()) this.#onFailure(verdict)
   }
 
   async #makeWay(): Promise<void> {

@@ -1,8 +1,9 @@
 import type { WorldSize } from '../../shared/options/types.ts'
 import type { Verdict } from '../../shared/protocol/verdicts.ts'
 import { WorldLease } from '../placement/world-lease.ts'
+import type { WorldListener } from '../world/handlers.ts'
 import { RanksLostError } from '../world/ranks-lost.ts'
-import { World, type WorldListener } from '../world/world.ts'
+import { World } from '../world/world.ts'
 import { planWorld, type WorldPlan, type WorldRequest } from '../world/world-plan.ts'
 import { type FileJob, FileRun } from './file-run.ts'
 
@@ -56,19 +57,21 @@ export class Supervisor {
 
   async runFile(job: FileRequest): Promise<void> {
     // Ranks that died or froze while they rested did so in no test.
-    if (this.isStale && !(await this.#current?.world.isResponsive())) await this.#killAll()
+    if (this.isStale && !(await this.#current?.world.processes.isResponsive()))
+      await this.#killAll()
     this.#run = new FileRun({
       ...job,
       startRanks: (listener, restarts) => this.#startRanks(job, listener, restarts),
       begin: (world) => this.#begin(world, job.script.run),
       // Kept ranks would hold their GPUs for the whole run.
-      dismiss: async (world) =>
-        job.keepRanks && !(await this.isInTheWay()) ? undefined : this.#shutDown(world),
+      finish: async (world, onFailure) => {
+        if (!job.keepRanks || (await this.isInTheWay())) await this.#shutDown(world, onFailure)
+      },
     })
     if (this.isKilled) this.#run.cancel()
     await this.#run.run()
     this.#run = undefined
-    if (this.#current?.world.lostError) this.#forgetRanks()
+    if (this.#current?.world.processes.lostError) this.#forgetRanks()
   }
 
   isInTheWay(): Promise<boolean> {
@@ -86,17 +89,19 @@ export class Supervisor {
   }
 
   /** Stops any ranks that were kept. Resolves to what went wrong in doing so. */
-  async stop(): Promise<Verdict | undefined> {
+  async stop(): Promise<Verdict[]> {
     const world = this.#current?.world
-    if (!world) return undefined
+    const failures: Verdict[] = []
+    if (!world) return failures
     try {
-      return await this.#shutDown(world)
+      await this.#shutDown(world, (verdict) => failures.push(verdict))
     } catch (error) {
       if (!(error instanceof RanksLostError)) throw error
-      return world.judge(await world.killAll())
+      failures.push(world.round.judge(await world.killAll()))
     } finally {
       this.#forgetRanks()
     }
+    return failures
   }
 
   async kill(): Promise<void> {
@@ -116,7 +121,7 @@ export class Supervisor {
       if (wasStale) kept.world.forgetModules()
       return kept.world
     }
-    const failure = kept && (await this.stop())
+    const [failure] = kept ? await this.stop() : []
     if (failure)
       throw new Error(
         `The ranks of the previous file failed as they stopped: ${failure.errors[0]?.message}`,
@@ -126,15 +131,14 @@ export class Supervisor {
     const world = new World(plan, this.#lease, listener, restarts)
     this.#onPlanned(capacityOf(plan))
     this.#current = { world, kind, stopMessage: job.script.stop, hasStarted: false }
-    if (this.isKilled) world.markLost(new RanksLostError([], { isFinal: true }))
+    if (this.isKilled) world.processes.markLost(new RanksLostError([], { isFinal: true }))
     world.tellVitest((rank) => job.script.start(rank, plan.environments[rank]?.env ?? {}))
     return world
   }
 
   async #begin(world: World, runMessage: unknown): Promise<void> {
     if (this.#current?.hasStarted === false) {
-      await world.gather()
-      const { errors, cause } = world.judge()
+      const { errors, cause } = await world.endRound((round) => round.judge())
       if (cause) throw new Error(errors.map(({ message }) => message).join('\n'))
       this.#current.hasStarted = true
     }
@@ -142,14 +146,13 @@ export class Supervisor {
     world.tellVitest(() => runMessage)
   }
 
-  async #shutDown(world: World): Promise<Verdict | undefined> {
+  async #shutDown(world: World, onFailure: (verdict: Verdict) => void): Promise<void> {
     await world.release({ state: 'pass' }, 'its shutdown', { needsGroups: false })
     world.tellVitest(() => this.#current?.stopMessage)
-    await world.gather()
-    const verdict = world.judge()
+    const verdict = await world.endRound((round) => round.judge())
+    if (verdict.state === 'fail') onFailure(verdict)
     await world.askToExit()
     await world.killAll()
-    return verdict.state === 'fail' ? verdict : undefined
   }
 
   async #killAll(): Promise<void> {

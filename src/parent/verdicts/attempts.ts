@@ -1,4 +1,4 @@
-import type { Attempt } from '../../shared/protocol/messages.ts'
+import type { Attempt } from '../../shared/protocol/messages/lifecycle.ts'
 import type {
   ErrorData,
   JudgedAttempt,
@@ -6,16 +6,18 @@ import type {
   Verdict,
 } from '../../shared/protocol/verdicts.ts'
 import { ranksOf } from '../../shared/ranks.ts'
-import { labelError, withoutLabel } from './error-merge.ts'
+import { withFailures } from './verdict.ts'
 
 /** `test.fails` turns the merged verdict over, unless the parent had to step in. */
 function invert(verdict: Verdict): Verdict {
   const isMisuse = verdict.errors.some((error) => '__vitest_test_syntax_error__' in error)
   if (verdict.state === 'skip' || verdict.isFault || isMisuse) return verdict
-  if (verdict.state === 'fail') return { ...verdict, state: 'pass', errors: [], cause: undefined }
+  if (verdict.state === 'fail')
+    return { ...verdict, state: 'pass', ...withFailures([]), cause: undefined }
   const ranks = ranksOf(verdict.ranks)
-  const error = labelError({ name: 'Error', message: 'Expect test to fail' }, ranks)
-  return { ...verdict, state: 'fail', errors: [error], cause: { kind: 'assertion', ranks } }
+  const cause = { kind: 'assertion', ranks } as const
+  const error = { name: 'Error', message: 'Expect test to fail' }
+  return { ...verdict, state: 'fail', ...withFailures([{ ...cause, error }]), cause }
 }
 
 /** Applies a test's `retry`, `repeats` and `fails` to its merged verdicts. It outlives restarts. */
@@ -58,7 +60,7 @@ export class Attempts {
 
   #mayRetry(retry: number, verdict: Verdict): boolean {
     const { count, condition } = this.#test.retry
-    const message = withoutLabel(verdict.errors.at(-1)?.message ?? '')
+    const message = verdict.failures.at(-1)?.error.message ?? ''
     return retry < count && (!condition || message.search(condition) >= 0)
   }
 }

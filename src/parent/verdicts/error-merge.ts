@@ -1,12 +1,7 @@
 import { deadlockCulprits, describeDeadlock } from '../../shared/protocol/call-text.ts'
 import type { Deadlock } from '../../shared/protocol/calls.ts'
-import {
-  CAUSE_KINDS,
-  type CauseKind,
-  type ErrorData,
-  type Fault,
-  type RawError,
-} from '../../shared/protocol/verdicts.ts'
+import { CAUSE_KINDS, type CauseKind } from '../../shared/protocol/states.ts'
+import type { ErrorData, Fault, RawError } from '../../shared/protocol/verdicts.ts'
 import { groupBy, type NonEmpty, nameRanks, ranksOf } from '../../shared/ranks.ts'
 import { show } from '../../shared/text.ts'
 
@@ -47,10 +42,6 @@ function framesOf({ stack = '', message }: ErrorData): string {
 /** The error with another message. Some reporters print only the stack, so that changes too. */
 export function reword(error: ErrorData, message: string, source: ErrorData = error): ErrorData {
   return { ...error, message, stack: `${error.name}: ${message}${framesOf(source)}` }
-}
-
-export function withoutLabel(message: string): string {
-  return message.replace(/^\[ranks? [\d,-]+\] /, '')
 }
 
 export function labelError(error: ErrorData, ranks: number[]): ErrorData {

@@ -1,4 +1,4 @@
-import type { SharedSnapshot } from '../../shared/protocol/messages.ts'
+import type { SharedSnapshot } from '../../shared/protocol/messages/vitest.ts'
 import type { Fault } from '../../shared/protocol/verdicts.ts'
 import { groupBy, minorityRanks, nameRanks, ranksOf } from '../../shared/ranks.ts'
 import { indentedTable, show } from '../../shared/text.ts'

@@ -1,8 +1,8 @@
+import type { RankState } from '../../shared/protocol/states.ts'
 import type {
   ErrorData,
   Fault,
   Outcome,
-  RankState,
   RankVerdict,
   Verdict,
 } from '../../shared/protocol/verdicts.ts'
@@ -103,7 +103,7 @@ export function mergeOutcomes({ worldSize, outcomes, ...round }: RoundOutcomes):
   const heaps = byRank.flatMap(({ heap }) => heap ?? [])
   return {
     state: first ? 'fail' : isSkipped ? 'skip' : 'pass',
-    errors: failures.map((failure) => labelError(failure.error, failure.ranks)),
+    ...withFailures(failures),
     note: !first && isSkipped ? skipNote(outcomes, worldSize) : undefined,
     cause: first && {
       kind: first.kind,
@@ -120,10 +120,15 @@ export function mergeOutcomes({ worldSize, outcomes, ...round }: RoundOutcomes):
   }
 }
 
+/** The two fields of a verdict that hold its errors, which must agree. */
+export function withFailures(failures: Fault[]): Pick<Verdict, 'failures' | 'errors'> {
+  return { failures, errors: failures.map(({ error, ranks }) => labelError(error, ranks)) }
+}
+
 /** Adds a line to the leading error. */
 export function amend(verdict: Verdict, line: string): Verdict {
-  const [first, ...rest] = verdict.errors
-  return first
-    ? { ...verdict, errors: [reword(first, `${first.message}\n${line}`), ...rest] }
-    : verdict
+  const [first, ...rest] = verdict.failures
+  if (!first) return verdict
+  const error = reword(first.error, `${first.error.message}\n${line}`)
+  return { ...verdict, ...withFailures([{ ...first, error }, ...rest]) }
 }

@@ -3,10 +3,11 @@ import type { RunnerTask, RunnerTaskResultPack, RunnerTestFile } from 'vitest'
 import type { TestProject } from 'vitest/node'
 import type { Stream } from '../../shared/process/process-tree.ts'
 import type { WorldFacts } from '../../shared/protocol/facts.ts'
-import type { HookName } from '../../shared/protocol/messages.ts'
+import type { HookName } from '../../shared/protocol/messages/lifecycle.ts'
 import type { TaskResult, TaskShape } from '../../shared/protocol/verdicts.ts'
 import type { FileRecord } from '../report/file-record.ts'
 import type { FileObserver } from '../run/observer.ts'
+import { labelLines } from '../run/output-budget.ts'
 import type { Relay } from './relay.ts'
 import { toVitestMeta, toVitestResult } from './task-results.ts'
 
@@ -129,8 +130,9 @@ export class FileReporter implements FileObserver {
     )
   }
 
-  output({ id }: TaskShape, rank: number, type: Stream, content: string, origin?: string): void {
-    this.#record?.addOutput(id, rank, content)
+  output({ id }: TaskShape, rank: number, type: Stream, text: string, origin?: string): void {
+    this.#record?.addOutput(id, rank, text)
+    const content = labelLines(text, rank)
     this.#send('onUserConsoleLog', {
       type,
       content,

@@ -27,12 +27,15 @@ export function snapshotPathFor(path: string, rank: number, worldSize: number): 
   return path.replace(/(\.[^./]*)?$/, `.rank-${rank}-of-${worldSize}$1`)
 }
 
+/** The rank of an unhandled error. A symbol, since Vitest prints an error's other properties. */
+export const THROWN_ON = Symbol('rank')
+
 function labelUnhandled(thrown: unknown, rank: number): unknown {
   const raw =
     typeof thrown === 'object' && thrown !== null
       ? (thrown as Record<string, unknown>)
       : { message: String(thrown) }
-  return labelError(normalizeError(raw), [rank])
+  return { ...labelError(normalizeError(raw), [rank]), [THROWN_ON]: rank }
 }
 
 function labelArguments(

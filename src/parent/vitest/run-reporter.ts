@@ -5,13 +5,15 @@ import { reportError } from '../report/entries.ts'
 import { appendJobSummary } from '../report/job-summary.ts'
 import { summarize } from '../report/terminal.ts'
 import { normalizeError } from '../verdicts/error-merge.ts'
+import { THROWN_ON } from './relay.ts'
 import { RunState } from './run-state.ts'
 import type { NcclMeta } from './task-results.ts'
 
 function recordUnhandled(thrown: RawError, vitest: Vitest): void {
   const error = normalizeError(thrown)
   const path = error.VITEST_TEST_PATH
-  const ranks = /^\[rank (\d+)\]/.exec(error.message)?.slice(1).map(Number) ?? []
+  const rank: unknown = Reflect.get(thrown, THROWN_ON)
+  const ranks = typeof rank === 'number' ? [rank] : []
   RunState.of(vitest).addUnhandled(
     typeof path === 'string' ? relative(vitest.config.root, path) : '',
     { cause: { kind: 'error', ranks }, errors: [reportError(error)] },

@@ -1,6 +1,6 @@
 import { errorFromFailure } from '../../shared/protocol/errors.ts'
 import type { LibraryFacts, RankFacts, WorldFacts } from '../../shared/protocol/facts.ts'
-import type { Done } from '../../shared/protocol/messages.ts'
+import type { Done } from '../../shared/protocol/messages/backend.ts'
 import type { Fault } from '../../shared/protocol/verdicts.ts'
 import { groupBy, minorityRanks, nameRanks, ranksOf } from '../../shared/ranks.ts'
 import { indentedTable, messageOf } from '../../shared/text.ts'
@@ -37,7 +37,7 @@ function compareLibraries(libraries: LibraryFacts[], warnings: string[]): Fault[
   return byVersion.length === 1 ? [] : [setupFault(message, minorityRanks(byVersion))]
 }
 
-function assignGpus(processes: RankProcesses, machines: Machine[], granted: string[][]): void {
+function tellGpus(processes: RankProcesses, machines: Machine[], granted: string[][]): void {
   for (const [index, { ranks, assignment }] of machines.entries()) {
     const gpus = granted[index] ?? []
     for (const [position, rank] of ranks.entries())
@@ -60,7 +60,7 @@ async function checkVariables(
 }
 
 /** Waits for the lease, and tells each rank which GPU is its own. Resolves to those leased. */
-export async function takeGpus(
+async function takeGpus(
   processes: RankProcesses,
   { machines, purpose, obstacle }: WorldPlan,
   lease: WorldLease,
@@ -73,8 +73,25 @@ export async function takeGpus(
   const granted = await processes.guard(
     lease.acquire(machines, purpose).catch((error: unknown) => refuse(messageOf(error))),
   )
-  assignGpus(processes, machines, granted)
+  tellGpus(processes, machines, granted)
   return granted.flat()
+}
+
+/** Takes the GPUs for programs, which open them themselves, and writes them into `facts`. */
+export async function takeGpusForPrograms(
+  processes: RankProcesses,
+  plan: WorldPlan,
+  lease: WorldLease,
+  facts: WorldFacts,
+): Promise<void> {
+  const [leased, described] = await Promise.all([
+    takeGpus(processes, plan, lease),
+    plan.describeGpus(),
+  ])
+  facts.gpus = described.filter(({ uuid = '' }) => leased.includes(uuid))
+  if (facts.ranks.length > 0) return
+  const sharings = plan.machines.map(({ assignment }) => assignment.sharing)
+  facts.sharing = sharings.find((each) => each !== 'none') ?? 'none'
 }
 
 /** Has the ranks make their contexts while they import. A failure is left for the real start. */
@@ -86,7 +103,7 @@ export async function prepareGpus(
   const granted =
     machines.length > 0 && (await lease.acquire(machines, purpose).catch(() => undefined))
   if (!granted) return
-  assignGpus(processes, machines, granted)
+  tellGpus(processes, machines, granted)
   for (const rank of processes.ranks) processes.link(rank).tell('prepareGpu')
 }
 
@@ -103,7 +120,7 @@ export async function startBackend(
     if (processes.lostError) throw processes.lostError
   }
   const askAll = async <T>(ask: RankRequest<Done<T>>['ask']): Promise<T[]> => {
-    const results = await processes.order({
+    const results = await processes.askAll({
       ranks: processes.ranks,
       label: 'the start of the backend',
       ask,

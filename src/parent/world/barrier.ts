@@ -1,4 +1,4 @@
-import type { Arrival, SyncReply } from '../../shared/protocol/messages.ts'
+import type { Arrival, SyncReply } from '../../shared/protocol/messages/lifecycle.ts'
 import type { Fault } from '../../shared/protocol/verdicts.ts'
 import { groupBy, minorityRanks, type NonEmpty, nameRanks, ranksOf } from '../../shared/ranks.ts'
 import { indentedTable } from '../../shared/text.ts'

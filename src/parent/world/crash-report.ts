@@ -1,14 +1,16 @@
 import { parseCrashTrace } from '../../shared/parsers/crash-trace.ts'
-import { type Ending, type RankProcess, signalName } from '../../shared/process/process-tree.ts'
+import { type RankProcess, signalName } from '../../shared/process/process-tree.ts'
 import { describeCall } from '../../shared/protocol/call-text.ts'
+import type { Ending } from '../../shared/protocol/programs.ts'
 import type { CallRecord, Fault } from '../../shared/protocol/verdicts.ts'
 import { groupBy, ranksOf } from '../../shared/ranks.ts'
 import { indent } from '../../shared/text.ts'
 import type { Host } from '../placement/host.ts'
+import type { WorldParts } from './round.ts'
 
 const CALLS_SHOWN = 5
 
-export interface Death {
+interface Death {
   rank: number
   ending: Ending
   process: RankProcess
@@ -82,7 +84,7 @@ function describeLostNode(deaths: Death[]): Fault[] {
 }
 
 /** One fault for each way in which ranks died, with the details of the first such rank. */
-export async function explainDeaths(deaths: Death[]): Promise<Fault[]> {
+async function explainDeaths(deaths: Death[]): Promise<Fault[]> {
   const isLost = ({ ending }: Death): boolean => ending.how === 'lost'
   const own = groupBy(
     deaths.filter((death) => !isLost(death)),
@@ -95,4 +97,26 @@ export async function explainDeaths(deaths: Death[]): Promise<Fault[]> {
     return { kind, ranks: ranksOf(group), error: { name: 'RankDiedError', message } }
   })
   return [...describeLostNode(deaths.filter(isLost)), ...(await Promise.all(own))]
+}
+
+/** Kills what is left of the ranks. Resolves, when all are gone, to the faults that explain why. */
+export async function killAndExplain(
+  { plan, processes, watchdog }: WorldParts,
+  callsOf: (rank: number) => CallRecord[],
+): Promise<Fault[]> {
+  watchdog.stop()
+  const unkillable = await processes.killAll()
+  const deaths = [...processes.deaths].flatMap(([rank, ending]) => {
+    const [process, host] = [processes.processOf(rank), plan.slots[rank]?.host]
+    const step = (processes.requests.get(rank) ?? watchdog.stepOf(rank))?.label
+    return process && host ? { rank, host, ending, process, step, calls: callsOf(rank) } : []
+  })
+  const faults = [...(await explainDeaths(deaths)), ...(processes.lostError?.faults ?? [])]
+  if (unkillable.length === 0) return faults
+  const message =
+    'SIGKILL did not end the process. It is stuck in the kernel, which usually means a driver fault: see dmesg.'
+  return [
+    ...faults,
+    { kind: 'timeout', ranks: unkillable, error: { name: 'TimeoutError', message } },
+  ]
 }

@@ -1,6 +1,6 @@
 import { join } from 'node:path'
 import { FORWARD_EVERY_MS, NcclLogTap } from '../../shared/process/nccl-log-tap.ts'
-import type { LibraryRequest } from '../../shared/protocol/messages.ts'
+import type { LibraryRequest } from '../../shared/protocol/messages/backend.ts'
 
 /** Each rank's NCCL log. It is followed from the parent, so a crash loses no line. */
 export class RankLogs {

@@ -1,21 +1,24 @@
 import pTimeout from 'p-timeout'
-import type { Ending, Stream } from '../../shared/process/process-tree.ts'
+import type { RankProcess, Stream } from '../../shared/process/process-tree.ts'
 import { Link } from '../../shared/protocol/link.ts'
-import type { ParentMethods, RankMethods } from '../../shared/protocol/messages.ts'
+import type { ParentMethods, RankMethods } from '../../shared/protocol/messages/methods.ts'
+import type { Ending } from '../../shared/protocol/programs.ts'
 import { range } from '../../shared/ranks.ts'
-import { Gang } from './gang.ts'
 import { RanksLostError } from './ranks-lost.ts'
 import type { WorldPlan } from './world-plan.ts'
 
 /** How long a rank has to show that its event loop still turns. */
 export const PING_TIMEOUT_MS = 1000
 
+/** A process that SIGKILL has not ended by then is stuck in the kernel. */
+const KILL_TIMEOUT_MS = 20_000
+
 export type RankLink = Link<ParentMethods, RankMethods>
 
 export interface RankProcessEvents {
   handlersFor(rank: number): ParentMethods
   onLines(rank: number, stream: Stream, text: string): void
-  /** These ranks have not carried out an order in time. */
+  /** These ranks have not answered a request in time. */
   onOverdue(ranks: number[], label: string, timeoutMs: number): void
 }
 
@@ -23,23 +26,27 @@ export interface RankRequest<T> {
   ranks: readonly number[]
   /** Follows "in", as in "in the start of the backend". */
   label: string
+  /** It is part of a call that the user's code made, such as `newGroup()`. */
+  isPartOfCall?: boolean
   timeoutMs?: number
   ask(link: RankLink, rank: number): Promise<T>
 }
 
-/** A gang that the parent can talk to, until it is lost. Every wait on it ends when it is. */
+/**
+ * A world's processes, and the parent's calls to them. They start together and are killed
+ * together. Once they are lost, every wait on them rejects.
+ */
 export class RankProcesses {
   readonly ranks: number[]
-  readonly gang: Gang
   /** How each rank ended that did so by itself and unasked. */
   readonly deaths = new Map<number, Ending>()
-  /** What each rank has been ordered to do, and has not yet done. */
-  readonly requests = new Map<number, string>()
-
+  /** What each rank has been asked to do, and has not yet done. */
+  readonly requests = new Map<number, Pick<RankRequest<unknown>, 'label' | 'isPartOfCall'>>()
   readonly #plan: WorldPlan
   readonly #events: RankProcessEvents
   readonly #links: RankLink[]
-  readonly #waits = new Set<(lostError: RanksLostError) => void>()
+  readonly #processes: RankProcess[]
+  readonly #waits = new Set<(error: RanksLostError) => void>()
   #lostError: RanksLostError | undefined
   #isLeaving = false
 
@@ -48,25 +55,24 @@ export class RankProcesses {
     this.#events = events
     this.ranks = range(plan.processes.length)
     this.#links = this.ranks.map((rank) => {
-      // Ranks that are about to be killed must not react to their own loss.
+      // Ranks that are about to be killed must not react to a peer's death.
       const post = (message: unknown): void => {
-        if (!this.lostError) this.gang.processes[rank]?.send(message)
+        if (!this.lostError) this.#processes[rank]?.send(message)
       }
       return new Link(post, events.handlersFor(rank))
     })
-    this.gang = new Gang(plan.processes, {
-      onMessage: (rank, message) => this.link(rank).receive(message),
-      onLines: (rank, stream, text) => events.onLines(rank, stream, text),
-      onEnded: (rank, ending) => {
-        if (
-          ending.how === 'killed' ||
-          (this.#isLeaving && ending.how === 'exit' && ending.status === 0)
-        )
-          return
-        this.deaths.set(rank, ending)
-        this.markLost(new RanksLostError([], { isFinal: ending.how === 'unrunnable' }))
-      },
+    this.#processes = plan.processes.map(({ host, spec }, rank) => {
+      const spawned = host.spawn(spec, {
+        onMessage: (message) => this.link(rank).receive(message),
+        onLines: (stream, text) => events.onLines(rank, stream, text),
+      })
+      void spawned.ended.then((ending) => this.#onEnded(rank, ending))
+      return spawned
     })
+  }
+
+  processOf(rank: number): RankProcess | undefined {
+    return this.#processes[rank]
   }
 
   get lostError(): RanksLostError | undefined {
@@ -79,15 +85,38 @@ export class RankProcesses {
     return link
   }
 
-  /** Kills the ranks at once. Only the first loss counts. */
-  markLost(lostError: RanksLostError): void {
-    this.#lostError ??= lostError
+  /** Kills the ranks at once. Only the first error counts. */
+  markLost(error: RanksLostError): void {
+    this.#lostError ??= error
     for (const reject of this.#waits) reject(this.#lostError)
     this.#waits.clear()
-    for (const tree of this.gang.processes) tree.kill()
+    for (const each of this.#processes) each.kill()
   }
 
-  /** Rejects with the loss, if that comes first. */
+  /** Resolves when all are gone, to the ranks that SIGKILL could not end. */
+  async killAll(): Promise<number[]> {
+    this.markLost(new RanksLostError())
+    const patienceMs = Math.max(...this.#plan.processes.map(({ host }) => host.patienceMs))
+    const unkillable = this.#processes.map((each, rank) =>
+      pTimeout(
+        each.ended.then((): number[] => []),
+        {
+          milliseconds: KILL_TIMEOUT_MS + patienceMs,
+          fallback: () => {
+            each.abandon()
+            return [rank]
+          },
+        },
+      ),
+    )
+    return (await Promise.all(unkillable)).flat()
+  }
+
+  async drainOutput(): Promise<void> {
+    await this.guard(Promise.all(this.#processes.map((each) => each.drainOutput())))
+  }
+
+  /** Rejects if the ranks are lost before `work` settles. */
   guard<T>(work: Promise<T>): Promise<T> {
     return new Promise((resolve, reject) => {
       if (this.lostError) reject(this.lostError)
@@ -96,7 +125,7 @@ export class RankProcesses {
     })
   }
 
-  /** A rank that held a GPU is dying for a while before anyone is told. */
+  /** Asks them, since a rank that held a GPU takes a while to die and is reported only then. */
   isResponsive(): Promise<boolean> {
     const answers = this.guard(Promise.all(this.#links.map((link) => link.ask('ping'))))
     return pTimeout(answers, { milliseconds: PING_TIMEOUT_MS }).then(
@@ -106,21 +135,22 @@ export class RankProcesses {
   }
 
   /** Asks several ranks at once, under a deadline. */
-  async order<T>({
+  async askAll<T>({
     ranks,
     label,
+    isPartOfCall,
     timeoutMs = this.#plan.startTimeoutMs,
-    ...order
+    ...request
   }: RankRequest<T>): Promise<T[]> {
     const pending = new Set(ranks)
     const timer = this.#plan.isDebugging
       ? undefined
       : setTimeout(() => this.#events.onOverdue([...pending], label, timeoutMs), timeoutMs)
     const carryOut = async (rank: number): Promise<T> => {
-      this.requests.set(rank, label)
-      const result = await order.ask(this.link(rank), rank)
+      this.requests.set(rank, { label, isPartOfCall })
+      const result = await request.ask(this.link(rank), rank)
       pending.delete(rank)
-      if (!this.lostError && this.requests.get(rank) === label) this.requests.delete(rank)
+      if (!this.lostError && this.requests.get(rank)?.label === label) this.requests.delete(rank)
       return result
     }
     try {
@@ -133,13 +163,20 @@ export class RankProcesses {
   /** Lets the ranks exit by themselves, so that profilers and wrappers can write their results. */
   async askToExit(): Promise<void> {
     this.#isLeaving = true
-    await this.order({
+    await this.askAll({
       ranks: this.ranks,
       label: 'its exit',
       ask: async (link, rank) => {
         link.tell('exit')
-        await this.gang.processes[rank]?.ended
+        await this.#processes[rank]?.ended
       },
     })
+  }
+
+  #onEnded(rank: number, ending: Ending): void {
+    const hasLeftAsAsked = this.#isLeaving && ending.how === 'exit' && ending.status === 0
+    if (ending.how === 'killed' || hasLeftAsAsked) return
+    this.deaths.set(rank, ending)
+    this.markLost(new RanksLostError([], { isFinal: ending.how === 'unrunnable' }))
   }
 }

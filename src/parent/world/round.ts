@@ -8,22 +8,29 @@ import {
   type Wait,
 } from '../../shared/protocol/calls.ts'
 import { errorFromRefusal } from '../../shared/protocol/errors.ts'
-import type { Clearance, OrRefusal } from '../../shared/protocol/messages.ts'
-import type { Fault, Outcome } from '../../shared/protocol/verdicts.ts'
+import type { WorldFacts } from '../../shared/protocol/facts.ts'
+import type { Clearance, OrRefusal } from '../../shared/protocol/messages/backend.ts'
+import type { LaunchRequest } from '../../shared/protocol/programs.ts'
+import type { Fault, Outcome, Verdict } from '../../shared/protocol/verdicts.ts'
 import { type Decision, Referee } from '../matching/referee.ts'
 import { UncheckedCalls } from '../matching/unchecked-calls.ts'
+import type { Launches } from '../programs/launches.ts'
+import { mergeOutcomes } from '../verdicts/verdict.ts'
 import { CallLog } from './call-log.ts'
+import type { Groups } from './communicators/groups.ts'
+import type { RankProcesses } from './rank-processes.ts'
+import { Timeouts } from './timeouts/timeouts.ts'
+import type { Watchdog } from './timeouts/watchdog.ts'
+import type { WorldPlan } from './world-plan.ts'
 
-export interface RoundServices {
-  /** The reply to each of these calls, which match and are in group order. */
-  grant(
-    nextCalls: NextCall[],
-    payloads: unknown[],
-  ): Promise<OrRefusal<Clearance>[]> | OrRefusal<Clearance>[]
-  /** Stops the calls that are inside the backend on this communicator. */
-  abort(communicator: number, refusal: Refusal): void
-  /** Keeps the communicator from any later test. */
-  retire(communicator: number, refusal: Refusal): void
+/** The parts of a world that outlast its rounds. */
+export interface WorldParts {
+  plan: WorldPlan
+  facts: WorldFacts
+  processes: RankProcesses
+  watchdog: Watchdog
+  groups: Groups
+  launches: Launches
 }
 
 interface PendingRequest {
@@ -38,18 +45,56 @@ export class Round {
   /** In the order in which the ranks first reported. */
   readonly outcomes = new Map<number, Outcome>()
 
-  readonly #services: RoundServices
+  readonly timeouts: Timeouts
+  readonly #world: WorldParts
   readonly #referee = new Referee()
   readonly #unchecked: UncheckedCalls | undefined
   readonly #requests = new Map<number, PendingRequest>()
   #hasFailure = false
-  #diagnoses = 0
+
   #hasToldRanksOfConflict = false
 
-  constructor(worldSize: number, checkCalls: boolean, services: RoundServices) {
-    this.log = new CallLog(worldSize)
-    this.#services = services
-    this.#unchecked = checkCalls ? undefined : new UncheckedCalls()
+  constructor(world: WorldParts) {
+    this.log = new CallLog(world.plan.size)
+    this.#world = world
+    this.#unchecked = world.plan.checkCalls ? undefined : new UncheckedCalls()
+    this.timeouts = new Timeouts({
+      plan: world.plan,
+      processes: world.processes,
+      watchdog: world.watchdog,
+      groups: world.groups,
+      log: this.log,
+      waits: () => this.waits(),
+      conflict: () => this.#conflict,
+      fail: (...failure) => this.fail(...failure),
+    })
+  }
+
+  /** The verdict on what the ranks have done in this round. `faults` are what the caller found. */
+  judge(faults: readonly Fault[] = [], { isCancelled = false } = {}): Verdict {
+    const { processes, groups, facts } = this.#world
+    const { outcomes } = this
+    for (const rank of isCancelled ? processes.ranks : []) {
+      if ((outcomes.get(rank)?.state ?? 'blocked') === 'blocked')
+        outcomes.set(rank, { state: 'skip', errors: [] })
+    }
+    const conflict = this.#conflict
+    const verdict = mergeOutcomes({
+      worldSize: processes.ranks.length,
+      outcomes,
+      faults: [...(conflict ? [conflict] : []), ...faults, ...this.timeouts.faults],
+    })
+    const { calls, groups: used } = this.log.contents
+    return {
+      ...verdict,
+      // Ranks that were killed never said how long they took.
+      durationMs: processes.lostError ? Date.now() - this.startTime : verdict.durationMs,
+      trace: {
+        world: facts,
+        calls,
+        groups: used.map((group) => ({ ...group, infos: groups.infos.of(group.communicator) })),
+      },
+    }
   }
 
   clear(rank: number, call: Call, payload: unknown): Promise<OrRefusal<Clearance>> {
@@ -82,16 +127,15 @@ export class Round {
     this.#apply(this.#referee.depart(rank, reason))
   }
 
-  closeGroup(communicator: number, refusal: Refusal): void {
+  /** Aborts a communicator for the ranks that use it. `isUrgent`: also the calls now in the backend. */
+  async abort(communicator: number, refusal: Refusal, isUrgent: boolean): Promise<void> {
+    const { groups } = this.#world
+    groups.retire(communicator, refusal)
+    // Otherwise a slower peer could lose a call that this rank has already completed.
+    const done = isUrgent ? groups.abort(communicator, refusal) : undefined
     this.#unchecked?.closeGroup(communicator, refusal)
     this.#apply(this.#referee.closeGroup(communicator, refusal))
-  }
-
-  /** Aborts nothing until `diagnosis` is over, since an abort erases what NCCL's RAS knows. */
-  async holdAborts(diagnosis: Promise<void>): Promise<void> {
-    this.#diagnoses++
-    await diagnosis
-    this.#diagnoses--
+    await done
   }
 
   waits(): Wait[] {
@@ -99,7 +143,7 @@ export class Round {
   }
 
   /** A mismatch or deadlock among unchecked calls, unless the ranks have already thrown it. */
-  get conflict(): Fault | undefined {
+  get #conflict(): Fault | undefined {
     const refusal = this.#unchecked?.conflict
     if (!refusal || this.#hasToldRanksOfConflict) return undefined
     const { name, message } = errorFromRefusal(refusal)
@@ -117,7 +161,7 @@ export class Round {
         this.#hasToldRanksOfConflict = true
       const answers = refusal
         ? nextCalls.map(() => ({ refusal }))
-        : this.#services.grant(
+        : this.#grant(
             nextCalls,
             requests.map((request) => request?.payload),
           )
@@ -131,18 +175,27 @@ export class Round {
     this.#abortUnmatched()
   }
 
+  /** The reply to each of these calls, which match and are in group order. */
+  #grant(nextCalls: NextCall[], payloads: unknown[]): ReturnType<Groups['grant']> {
+    const { launches, groups } = this.#world
+    return nextCalls[0]?.call.kind === 'launch'
+      ? launches.grant(payloads as LaunchRequest[])
+      : groups.grant(nextCalls, payloads)
+  }
+
   /** Unchecked calls wait inside the backend, where only an abort can reach them. */
   #abortUnmatched(): void {
-    if (this.#diagnoses > 0) return
+    if (this.timeouts.isDiagnosing) return
+    const { groups } = this.#world
     for (const [communicator, refusal] of this.#unchecked?.unmatched ?? []) {
       const isConflict = refusal.type === 'mismatch' || refusal.type === 'deadlock'
-      if (!isConflict) this.#services.abort(communicator, refusal)
+      if (!isConflict) void groups.abort(communicator, refusal)
       else if (this.#hasFailure)
-        this.#services.abort(communicator, {
+        void groups.abort(communicator, {
           type: 'peerFailed',
-          culprits: this.conflict?.ranks ?? [],
+          culprits: this.#conflict?.ranks ?? [],
         })
-      else this.#services.retire(communicator, refusal)
+      else groups.retire(communicator, refusal)
     }
   }
 

@@ -3,9 +3,10 @@ import { defaultStartTimeout } from '../../shared/options/resolve.ts'
 import type { Settings, WorldSize } from '../../shared/options/types.ts'
 import { compiledFile } from '../../shared/package.ts'
 import type { ProcessSpec } from '../../shared/process/process-tree.ts'
-import type { DeviceFacts, Variant } from '../../shared/protocol/facts.ts'
-import type { RankConfig } from '../../shared/protocol/messages.ts'
+import type { DeviceFacts, Variant, WorldFacts } from '../../shared/protocol/facts.ts'
+import type { RankConfig } from '../../shared/protocol/messages/lifecycle.ts'
 import {
+  givenVariables,
   type RankEnvironment,
   rankEnvironments,
   userEnvironment,
@@ -174,5 +175,27 @@ export async function planWorld(request: WorldRequest, wanted: WorldSize): Promi
       host,
       spec: describeProcess(request, host, rank, slots.length, environments[rank]?.env ?? {}),
     })),
+  }
+}
+
+/** What is known of a world before any of its ranks has started a backend. */
+export function plannedFacts(plan: WorldPlan, restarts: number): WorldFacts {
+  const { size, backend, fallbackReason, environments, userVariables, slots } = plan
+  return {
+    size,
+    backend,
+    fallbackReason,
+    restarts,
+    sharing: 'none',
+    variables: givenVariables(
+      environments.map(({ user }) => user),
+      userVariables,
+    ),
+    nodes: slots.flatMap(({ host, localRank }) =>
+      host.isRemote && localRank === 0 ? host.hostname : [],
+    ),
+    gpus: [],
+    ranks: [],
+    warnings: [],
   }
 }

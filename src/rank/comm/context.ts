@@ -1,13 +1,10 @@
 import { type Engine, toFailure } from '../../shared/addon/types.ts'
 import { errorFromFailure } from '../../shared/protocol/errors.ts'
 import type { RankFacts, SharingInEffect } from '../../shared/protocol/facts.ts'
-import type { Link } from '../../shared/protocol/link.ts'
-import type { ParentMethods, RankMethods } from '../../shared/protocol/messages.ts'
+import type { ParentLink } from '../../shared/protocol/messages/methods.ts'
 import type { Activity } from './activity.ts'
 import type { CallSite } from './call-site.ts'
 import type { Communicators } from './groups/communicators.ts'
-
-export type ParentLink = Pick<Link<RankMethods, ParentMethods>, 'ask' | 'tell'>
 
 /** What a rank's groups, device and buffers have in common, once its backend has started. */
 export interface Context {

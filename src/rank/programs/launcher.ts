@@ -1,6 +1,7 @@
 import { NO_COMMUNICATOR, type SentCall } from '../../shared/protocol/calls.ts'
 import { errorFromRefusal, ProgramError } from '../../shared/protocol/errors.ts'
-import type { RankConfig } from '../../shared/protocol/messages.ts'
+import type { RankConfig } from '../../shared/protocol/messages/lifecycle.ts'
+import type { ParentLink } from '../../shared/protocol/messages/methods.ts'
 import type {
   LaunchGrant,
   LoggedCalls,
@@ -10,7 +11,6 @@ import type {
 import { messageOf, show } from '../../shared/text.ts'
 import type { Activity } from '../comm/activity.ts'
 import type { CallSite } from '../comm/call-site.ts'
-import type { ParentLink } from '../comm/context.ts'
 import type { ProgramProcess } from './program-process.ts'
 import { checkRequest, type LaunchSettings } from './request.ts'
 import { resultOf } from './result.ts'

@@ -6,7 +6,7 @@ import { descendantsOf } from '../../shared/probes/processes.ts'
 import { queryRas } from '../../shared/probes/ras.ts'
 import { FORWARD_EVERY_MS, NcclLogTap } from '../../shared/process/nccl-log-tap.ts'
 import { ProcessTree, type Stream } from '../../shared/process/process-tree.ts'
-import type { RankConfig } from '../../shared/protocol/messages.ts'
+import type { RankConfig } from '../../shared/protocol/messages/lifecycle.ts'
 import type {
   Ending,
   LaunchGrant,

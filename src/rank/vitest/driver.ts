@@ -1,5 +1,5 @@
 import type { RunnerTask } from 'vitest'
-import type { Arrival, Step, SyncReply } from '../../shared/protocol/messages.ts'
+import type { Arrival, Step, SyncReply } from '../../shared/protocol/messages/lifecycle.ts'
 import type { Outcome, RawError } from '../../shared/protocol/verdicts.ts'
 import type { Rank } from '../rank.ts'
 import type { ProcessError } from './rank-round.ts'

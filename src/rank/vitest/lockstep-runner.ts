@@ -5,7 +5,7 @@ import type {
   RunnerTestSuite,
   TestContext,
 } from 'vitest'
-import type { HookName, Step, SyncReply } from '../../shared/protocol/messages.ts'
+import type { HookName, Step, SyncReply } from '../../shared/protocol/messages/lifecycle.ts'
 import type { RawError } from '../../shared/protocol/verdicts.ts'
 import type { Rank } from '../rank.ts'
 import { type RunnerServices, sync } from './driver.ts'
@@ -230,7 +230,7 @@ export function defineLockstepRunner(
 }
 
 // The body brings its own timeout, unless it was given `timeout: 0`.
-const TEST_BODY: Step = { label: 'the test', limit: 'none' }
+const TEST_BODY: Step = { label: 'the test', limit: 'none', isTestBody: true }
 const CLEANUP: Step = { label: 'a cleanup callback', limit: 'none' }
 
 function countAssertions({ expect }: VitestModules, { context }: RunnerTestCase): number {

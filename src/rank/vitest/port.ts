@@ -1,4 +1,4 @@
-import type { Arrival } from '../../shared/protocol/messages.ts'
+import type { Arrival } from '../../shared/protocol/messages/lifecycle.ts'
 import type { RawError } from '../../shared/protocol/verdicts.ts'
 import type { Rank } from '../rank.ts'
 import { sync } from './driver.ts'

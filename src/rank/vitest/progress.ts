@@ -1,5 +1,5 @@
-import type { HookName, Step } from '../../shared/protocol/messages.ts'
-import type { ParentLink } from '../comm/context.ts'
+import type { HookName, Step } from '../../shared/protocol/messages/lifecycle.ts'
+import type { ParentLink } from '../../shared/protocol/messages/methods.ts'
 import type { Clock } from './clock.ts'
 
 export function hookStep(hook: HookName): Step {

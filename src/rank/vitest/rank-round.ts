@@ -1,7 +1,7 @@
 import pTimeout from 'p-timeout'
 import { BODY, type Phase } from '../../shared/protocol/calls.ts'
 import { PeerFailedError, RequirementError } from '../../shared/protocol/errors.ts'
-import type { Step } from '../../shared/protocol/messages.ts'
+import type { Step } from '../../shared/protocol/messages/lifecycle.ts'
 import type { Outcome, RawError } from '../../shared/protocol/verdicts.ts'
 import type { ActiveRound } from '../comm/activity.ts'
 import { pointAt } from '../comm/call-site.ts'
@@ -67,12 +67,11 @@ export class RankRound implements ActiveRound {
 
   onExpiry({ timeoutMs, promises }: Limit): void {
     const { parent, progress } = this.#rank
-    const { label, hook } = progress.step
+
     this.#abandoned.push(...promises)
     parent.tell('expired', {
-      label,
       timeoutMs,
-      isHook: hook !== undefined || label !== 'the test',
+      isHook: !progress.step.isTestBody,
       phase: this.phase,
       ...this.#rank.backendActivity,
     })

@@ -1,4 +1,4 @@
-import type { SharedSnapshot } from '../../shared/protocol/messages.ts'
+import type { SharedSnapshot } from '../../shared/protocol/messages/vitest.ts'
 
 interface Inline {
   file: string

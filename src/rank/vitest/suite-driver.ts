@@ -1,6 +1,7 @@
 import type { RunnerTestSuite } from 'vitest'
 import { TEARDOWN } from '../../shared/protocol/calls.ts'
-import type { SharedSnapshot, SyncReply } from '../../shared/protocol/messages.ts'
+import type { SyncReply } from '../../shared/protocol/messages/lifecycle.ts'
+import type { SharedSnapshot } from '../../shared/protocol/messages/vitest.ts'
 import { Owner } from '../comm/owner.ts'
 import { entryOutcome, type RunnerServices, sync, teardownStep } from './driver.ts'
 import { type LiveResult, RankRound } from './rank-round.ts'

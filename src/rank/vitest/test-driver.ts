@@ -1,6 +1,6 @@
 import type { RunnerTestCase } from 'vitest'
 import { TEARDOWN } from '../../shared/protocol/calls.ts'
-import type { Attempt, SyncReply } from '../../shared/protocol/messages.ts'
+import type { Attempt, SyncReply } from '../../shared/protocol/messages/lifecycle.ts'
 import type { Outcome } from '../../shared/protocol/verdicts.ts'
 import { Owner } from '../comm/owner.ts'
 import { entryOutcome, type RunnerServices, sync, teardownStep } from './driver.ts'

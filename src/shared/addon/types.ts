@@ -1,7 +1,7 @@
 import type { BackendFailure } from '../protocol/calls.ts'
 import type { BackendType, DeviceFacts } from '../protocol/facts.ts'
 
-/** In the order of `Kind` and `Reduction` in native/core/operation.h. */
+/** In the order of `Kind` in native/core/operation.h. */
 export const OPERATION_KINDS = [
   'allReduce',
   'reduce',
@@ -14,7 +14,6 @@ export const OPERATION_KINDS = [
   'send',
   'recv',
 ] as const
-export const REDUCTIONS = ['sum', 'prod', 'max', 'min', 'avg', 'preMulSum'] as const
 
 /** A byte in an allocation. */
 export interface Place {

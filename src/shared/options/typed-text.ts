@@ -1,5 +1,7 @@
 // Reads values as people type them, in a variable or a comment.
 
+import { split } from 'shlex'
+
 /** Without stray spaces, a byte-order mark, or quotes around the whole. */
 export function tidy(text: string): string {
   const trimmed = text.trim()
@@ -21,19 +23,9 @@ export function readBoolean(text: string): boolean | string {
 
 /** Splits on spaces, honouring quotes and backslashes. Nothing is expanded. */
 export function splitWords(name: string, text: string): string[] {
-  const word = /\s*((?:[^\s'"\\]|\\.|'[^']*'|"(?:[^"\\]|\\.)*")+)\s*/sy
-  const source = text.trim()
-  const words: string[] = []
-  while (word.lastIndex < source.length) {
-    const match = word.exec(source)
-    if (!match) throw new TypeError(`${name} has a quote that is not closed: ${source}`)
-    words.push(
-      (match[1] ?? '').replace(
-        /\\(.)|'([^']*)'|"((?:[^"\\]|\\.)*)"/gs,
-        (_, escaped?: string, single?: string, double?: string) =>
-          escaped ?? single ?? double?.replace(/\\(["\\])/g, '$1') ?? '',
-      ),
-    )
+  try {
+    return split(text.trim())
+  } catch (error) {
+    throw new TypeError(`${name} has a quote that is not closed: ${text.trim()}`, { cause: error })
   }
-  return words
 }

@@ -1,10 +1,9 @@
-import { DTYPES } from '../protocol/calls.ts'
+import { DTYPES, REDUCTIONS } from '../protocol/calls.ts'
 import type { LoggedCalls } from '../protocol/programs.ts'
 
 const LAST_CALLS_KEPT = 4
 /** For each communicator. Earlier ones are only counted. */
 const COLLECTIVES_KEPT = 10_000
-const REDUCTIONS = ['sum', 'prod', 'max', 'min', 'avg']
 
 const CALL =
   /NCCL INFO (\w+): opCount \w+ .* count (\d+) datatype (\d+) op (\d+) root (\d+) comm (\S+)/

@@ -1,7 +1,9 @@
 /** The release that an nccl.h belongs to. */
 export function parseHeaderVersion(header: string): string | undefined {
+  // A C preprocessor ignores NULs too.
+  const source = header.replaceAll('\0', '')
   const parts = ['MAJOR', 'MINOR', 'PATCH'].map(
-    (part) => new RegExp(`#\\s*define\\s+NCCL_${part}\\s+(\\d+)`).exec(header)?.[1],
+    (part) => new RegExp(`#\\s*define\\s+NCCL_${part}\\s+(\\d+)`).exec(source)?.[1],
   )
   return parts.every(Boolean) ? parts.join('.') : undefined
 }

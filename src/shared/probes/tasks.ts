@@ -9,10 +9,9 @@ import {
   type CommunicatorFacts,
   type Engine,
   OPERATION_KINDS,
-  REDUCTIONS,
   toFailure,
 } from '../addon/types.ts'
-import { DTYPES } from '../protocol/calls.ts'
+import { DTYPES, REDUCTIONS } from '../protocol/calls.ts'
 import { errorFromFailure } from '../protocol/errors.ts'
 import type { BackendType, DeviceFacts, LibraryFacts } from '../protocol/facts.ts'
 import { loadLibrary } from './library.ts'

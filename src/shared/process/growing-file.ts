@@ -1,12 +1,16 @@
 import { closeSync, openSync, readSync } from 'node:fs'
+import { LineAssembler } from './lines.ts'
 
 const chunk = Buffer.allocUnsafe(1 << 16)
 
 /** A log that someone else is writing, read in whole lines. It need not exist yet. */
 export class GrowingFile {
   readonly #path: string
+  readonly #assembler = new LineAssembler((text) => {
+    this.#lines += text
+  })
   #descriptor: number | undefined
-  #partial = ''
+  #lines = ''
 
   constructor(path: string) {
     this.#path = path
@@ -19,14 +23,13 @@ export class GrowingFile {
     } catch {
       return ''
     }
-    let text = this.#partial
-    for (let length = 1; length > 0 && text.length < limit; ) {
+    for (let length = 1; length > 0 && this.#lines.length < limit; ) {
       length = readSync(this.#descriptor, chunk)
-      text += chunk.toString('utf8', 0, length)
+      this.#assembler.write(chunk.subarray(0, length))
     }
-    const end = text.lastIndexOf('\n') + 1
-    this.#partial = text.slice(end)
-    return text.slice(0, end)
+    const lines = this.#lines
+    this.#lines = ''
+    return lines
   }
 
   close(): void {

@@ -2,8 +2,13 @@ import { type ChildProcess, spawn } from 'node:child_process'
 import type { Socket } from 'node:net'
 import { constants } from 'node:os'
 import { encodeFrame, FrameReader } from '../protocol/frames.ts'
-import { CRASH_TRACE_FD, FROM_PARENT_FD, LIFELINE_FD, TO_PARENT_FD } from '../protocol/messages.ts'
-import { Ending } from '../protocol/programs.ts'
+import {
+  CRASH_TRACE_FD,
+  FROM_PARENT_FD,
+  LIFELINE_FD,
+  TO_PARENT_FD,
+} from '../protocol/messages/lifecycle.ts'
+import type { Ending } from '../protocol/programs.ts'
 import { messageOf } from '../text.ts'
 import { LineAssembler, Tail } from './lines.ts'
 
@@ -25,8 +30,6 @@ export interface ProcessEvents {
   onMessage(message: unknown): void
   onLines(stream: Stream, text: string): void
 }
-
-export type { Ending }
 
 export function signalName(number: number): string {
   return (

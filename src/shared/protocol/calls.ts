@@ -16,6 +16,9 @@ export const DTYPES = [
 
 export type DType = (typeof DTYPES)[number]
 
+/** In the order of NCCL's own numbers, and of `Reduction` in native/core/operation.h. */
+export const REDUCTIONS = ['sum', 'prod', 'max', 'min', 'avg', 'preMulSum'] as const
+
 export type CallKind =
   | 'allReduce'
   | 'reduce'
@@ -94,7 +97,7 @@ export interface Call extends Signature {
 export type SentLabel = Omit<GroupLabel, 'ranks'>
 export type SentCall = Omit<Call, 'group'> & { group: SentLabel }
 
-/** The call at the front of a rank's queue. */
+/** The call that a rank is waiting to make. It makes one at a time. */
 export interface NextCall {
   rank: number
   call: Call

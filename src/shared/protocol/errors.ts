@@ -10,7 +10,7 @@ import type {
   Wait,
 } from './calls.ts'
 import type { LaunchFailure, ProgramGroup, ProgramRecord } from './programs.ts'
-import type { CauseKind } from './verdicts.ts'
+import type { CauseKind } from './states.ts'
 
 /** An error travels to the parent with all its fields. */
 const OUTPUT_IN_ERRORS = 1 << 16

@@ -1,6 +1,6 @@
 // Users' programs under `launch`.
 
-import type { CauseKind, RankState } from './verdicts.ts'
+import type { CauseKind, RankState } from './states.ts'
 
 export type Ending =
   | { how: 'exit'; status: number }

@@ -1,6 +1,7 @@
 import type { Call, GroupLabel } from './calls.ts'
 import type { CommunicatorInfo, WorldFacts } from './facts.ts'
 import type { ProgramRecord } from './programs.ts'
+import type { CauseKind, RankState } from './states.ts'
 
 /** An error as Vitest serialises it. Tests can throw anything, so no field is trusted. */
 export type RawError = Record<string, unknown>
@@ -11,9 +12,6 @@ export interface ErrorData extends RawError {
   stack?: string
   diff?: string
 }
-
-/** `blocked`: the rank was only waiting for the culprit, or was stopped along with it. */
-export type RankState = 'pass' | 'fail' | 'skip' | 'blocked'
 
 /** What one rank says of one round. */
 export interface Outcome {
@@ -28,27 +26,12 @@ export interface Outcome {
   restartReason?: string
 }
 
-export const CAUSE_KINDS = [
-  'assertion',
-  'error',
-  'mismatch',
-  'deadlock',
-  'timeout',
-  'crash',
-  'exit',
-  'backend',
-  'requirement',
-  'setup',
-] as const
-
-export type CauseKind = (typeof CAUSE_KINDS)[number]
-
 export interface Cause {
   kind: CauseKind
   ranks: number[]
 }
 
-/** A failure that the parent found, and that no rank can report for itself. */
+/** An error, with its kind and the ranks to blame for it. */
 export interface Fault extends Cause {
   error: ErrorData
 }
@@ -76,13 +59,13 @@ export interface Trace {
   calls: { total: number; latest: CallRecord[] }[]
   /** With what each member had seen of the communicator by the end of the test. */
   groups: (GroupLabel & { infos: CommunicatorInfo[] })[]
-  /** Its own launches, and those of the beforeAll hooks that ran just before it. */
-  programs: ProgramRecord[]
 }
 
 export interface Verdict {
   state: 'pass' | 'fail' | 'skip'
-  /** Labelled with their ranks, culprit first. */
+  /** Each distinct error with the ranks to blame for it, culprit first. */
+  failures: Fault[]
+  /** The same, with the ranks written into each message. */
   errors: ErrorData[]
   note?: string
   cause?: Cause
@@ -93,6 +76,8 @@ export interface Verdict {
   meta: Record<string, unknown>
   heap?: number
   trace?: Trace
+  /** A test's own launches, and those of the beforeAll hooks that ran just before it. */
+  programs?: ProgramRecord[]
 }
 
 export interface RetryPolicy {

@@ -12,10 +12,11 @@ import type {
   FixtureGroup,
   OrRefusal,
   SplitRequest,
-} from '../../../shared/protocol/messages.ts'
+} from '../../../shared/protocol/messages/backend.ts'
 import { groupBy, ranksOf } from '../../../shared/ranks.ts'
 import type { RankProcesses, RankRequest } from '../rank-processes.ts'
 import { RanksLostError, setupFault } from '../ranks-lost.ts'
+import { CommunicatorInfos } from './communicator-infos.ts'
 import { CommunicatorTable, type Entry, MOST_OPEN } from './communicator-table.ts'
 
 interface RankFailure {
@@ -25,6 +26,7 @@ interface RankFailure {
 
 /** Opens, reuses and closes communicators, always on all their members at once. */
 export class Groups {
+  readonly infos = new CommunicatorInfos()
   readonly #processes: RankProcesses
   readonly #table = new CommunicatorTable()
   readonly #fixtureGroups = new Map<
@@ -99,7 +101,7 @@ export class Groups {
     if (entry) {
       this.#table.remove(id)
       const done = this.#processes
-        .order({
+        .askAll({
           ranks: entry.ranks,
           label: 'the abort of a communicator',
           timeoutMs,
@@ -121,7 +123,7 @@ export class Groups {
     this.#aborted.clear()
     for (const { id, ranks, retirement } of this.#table.sweep()) {
       const refusal = typeof retirement === 'object' ? retirement : undefined
-      await this.#processes.order({
+      await this.#processes.askAll({
         ranks,
         label: 'the teardown of a communicator',
         ask: (link) => link.ask('close', [id], refusal),
@@ -139,7 +141,7 @@ export class Groups {
     const entry = idle ? this.#table.take(idle) : this.#table.add(group.ranks, 'connect')
     const failed = await (idle
       ? undefined
-      : this.#connect(entry, `the start of group '${group.name}'`))
+      : this.#connect(entry, { label: `the start of group '${group.name}'` }))
     if (failed) {
       const message = `Group '${group.name}' could not start. ${errorFromFailure(failed.failure).message}`
       this.#processes.markLost(
@@ -162,7 +164,7 @@ export class Groups {
       nextCalls,
       [entry],
       [],
-      idle ? undefined : await this.#connect(entry, 'newGroup()'),
+      idle ? undefined : await this.#connect(entry, { label: 'newGroup()', isPartOfCall: true }),
     )
   }
 
@@ -197,6 +199,7 @@ export class Groups {
     const failed = await this.#untilFirstFailure({
       ranks: ranksOf(members),
       label: 'split()',
+      isPartOfCall: true,
       ask: (link, rank) => {
         const entry = entries.find(({ ranks }) => ranks.includes(rank))
         const request = members.find((member) => member.rank === rank)?.request ?? {
@@ -242,31 +245,34 @@ export class Groups {
     return { type: 'limit', message }
   }
 
-  async #connect({ id, ranks }: Entry, label: string): Promise<RankFailure | undefined> {
+  async #connect(
+    { id, ranks }: Entry,
+    purpose: Pick<RankRequest<Done>, 'label' | 'isPartOfCall'>,
+  ): Promise<RankFailure | undefined> {
     // The id names a listening socket, which must be in a process that lives as long as the group.
     const [leader = 0] = ranks
-    const [made] = await this.#processes.order({
+    const [made] = await this.#processes.askAll({
       ranks: [leader],
-      label,
+      ...purpose,
       ask: (link) => link.ask('makeUniqueId'),
     })
     if (!made || 'failure' in made) return made && { rank: leader, failure: made.failure }
     if (!this.#table.get(id)) return undefined
     return this.#untilFirstFailure({
       ranks,
-      label,
+      ...purpose,
       ask: (link) => link.ask('connect', id, ranks, made.value),
     })
   }
 
   /** When one rank fails to join, the others would wait for it for ever. */
-  #untilFirstFailure(order: RankRequest<Done>): Promise<RankFailure | undefined> {
+  #untilFirstFailure(request: RankRequest<Done>): Promise<RankFailure | undefined> {
     return new Promise((resolve, reject) => {
       const ask: RankRequest<void>['ask'] = async (link, rank) => {
-        const done = await order.ask(link, rank)
+        const done = await request.ask(link, rank)
         if ('failure' in done) resolve({ rank, failure: done.failure })
       }
-      this.#processes.order({ ...order, ask }).then(() => resolve(undefined), reject)
+      this.#processes.askAll({ ...request, ask }).then(() => resolve(undefined), reject)
     })
   }
 }

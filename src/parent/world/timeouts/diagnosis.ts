@@ -1,44 +1,55 @@
 import pTimeout from 'p-timeout'
 import { summarizeRas } from '../../../shared/parsers/ras.ts'
-import type { BackendActivity } from '../../../shared/protocol/messages.ts'
+import type { Wait } from '../../../shared/protocol/calls.ts'
+import type { BackendActivity } from '../../../shared/protocol/messages/backend.ts'
 import type { Fault } from '../../../shared/protocol/verdicts.ts'
 import { indent } from '../../../shared/text.ts'
 import { assignBlame, describePositions, type Position } from '../../verdicts/blame.ts'
+import type { CallLog } from '../call-log.ts'
 import { PING_TIMEOUT_MS, type RankProcesses } from '../rank-processes.ts'
-import type { Round } from '../round.ts'
 import type { WorldPlan } from '../world-plan.ts'
 import type { Watchdog } from './watchdog.ts'
 
-export interface RoundState {
+/** What a diagnosis needs to know of its round. Functions, since it changes meanwhile. */
+export interface RoundView {
   plan: WorldPlan
   processes: RankProcesses
-  round: Round
   watchdog: Watchdog
+  log: CallLog
+  waits(): Wait[]
+  /** A mismatch or deadlock among unchecked calls. */
+  conflict(): Fault | undefined
 }
+
+/** Which time has run out. `label` names a step outside tests, and follows "in". */
+export type Deadline = { timeoutMs: number } & (
+  | { of: 'Test' | 'Hook' }
+  | { of: 'step'; label: string }
+)
 
 /** Finds out, at the moment when time runs out, what every rank is doing and who is to blame. */
 export class TimeoutDiagnosis {
-  readonly headline: string
+  readonly deadline: Deadline
   isOpen = true
 
-  readonly #state: RoundState
+  readonly #round: RoundView
   readonly #positions: Position[]
   readonly #activities = new Map<number, BackendActivity>()
   readonly #late: number[] = []
   #ras: string[] | undefined
 
-  constructor(state: RoundState, headline: string) {
-    const { processes, round, watchdog } = state
+  constructor(round: RoundView, deadline: Deadline) {
+    const { processes, log, watchdog } = round
     const waits = round.waits()
-    this.headline = headline
-    this.#state = state
+    this.deadline = deadline
+    this.#round = round
     this.#positions = processes.ranks.map((rank) => {
-      const last = round.log.of(rank).at(-1)
-      const order = processes.requests.get(rank)
-      const isInRequest = order !== undefined && !order.endsWith('()')
+      const last = log.of(rank).at(-1)
+      const request = processes.requests.get(rank)
+      const isInRequest = request !== undefined && !request.isPartOfCall
       return {
         rank,
-        step: order ?? watchdog.stepOf(rank)?.label,
+        step: (request ?? watchdog.stepOf(rank))?.label,
         wait: waits.find((wait) => wait.rank === rank),
         isInBackend: false,
         isSilent: false,
@@ -63,7 +74,7 @@ export class TimeoutDiagnosis {
   }
 
   async #pingAll(): Promise<void> {
-    const { processes } = this.#state
+    const { processes } = this.#round
     await Promise.all(
       this.#positions.map(async (position) => {
         const answer = processes.guard(processes.link(position.rank).ask('ping'))
@@ -75,7 +86,7 @@ export class TimeoutDiagnosis {
   }
 
   async #askRas(): Promise<void> {
-    const { processes, plan } = this.#state
+    const { processes, plan } = this.#round
     const stuck = this.#positions.find(({ isInBackend }) => isInBackend)
     const port = stuck && plan.environments[stuck.rank]?.rasPort
     const host = stuck && plan.slots[stuck.rank]?.host
@@ -87,7 +98,7 @@ export class TimeoutDiagnosis {
   }
 
   get culprits(): number[] {
-    return this.#state.round.conflict?.ranks ?? assignBlame(this.#positions, this.#late)
+    return this.#round.conflict()?.ranks ?? assignBlame(this.#positions, this.#late)
   }
 
   get busyCommunicators(): number[] {
@@ -102,10 +113,18 @@ export class TimeoutDiagnosis {
   }
 
   get fault(): Fault {
-    const backend = this.#state.plan.backend === 'nccl' ? 'NCCL' : 'the host backend'
+    const backend = this.#round.plan.backend === 'nccl' ? 'NCCL' : 'the host backend'
     const ras = this.#ras ? `\nNCCL's RAS says:\n${indent(this.#ras.join('\n'))}` : ''
-    const message = `${this.headline}\n${describePositions(this.#positions, backend)}${ras}`
+    const message = `${this.#headline}\n${describePositions(this.#positions, backend)}${ras}`
     return { kind: 'timeout', ranks: this.culprits, error: { name: 'TimeoutError', message } }
+  }
+
+  get #headline(): string {
+    const { deadline } = this
+    const { timeoutMs } = deadline
+    if (deadline.of !== 'step') return `${deadline.of} timed out in ${timeoutMs}ms.`
+    const isRaisable = timeoutMs === this.#round.plan.startTimeoutMs
+    return `Timed out after ${timeoutMs}ms in ${deadline.label}.${isRaisable ? ' If it is only slow, raise startTimeout.' : ''}`
   }
 
   /** Keeps a rank's first answer, which is the nearest to the moment of the timeout. */

@@ -1,35 +1,37 @@
-import type { Expiry, Step } from '../../../shared/protocol/messages.ts'
+import { isDeepStrictEqual } from 'node:util'
+import type { Phase } from '../../../shared/protocol/calls.ts'
+import type { Expiry, Step } from '../../../shared/protocol/messages/lifecycle.ts'
 import type { Fault } from '../../../shared/protocol/verdicts.ts'
 import type { Groups } from '../communicators/groups.ts'
 import { RanksLostError } from '../ranks-lost.ts'
-import { type RoundState, TimeoutDiagnosis } from './diagnosis.ts'
+import { type Deadline, type RoundView, TimeoutDiagnosis } from './diagnosis.ts'
 
 /** After a timeout an abort gets this long, and then the ranks are killed. */
 const ABORT_TIMEOUT_MS = 5000
 
-interface OpenDiagnosis {
-  diagnosis: TimeoutDiagnosis
-  finished: Promise<void>
-}
-
-function timedOut(isHook: boolean, timeoutMs: number): string {
-  return `${isHook ? 'Hook' : 'Test'} timed out in ${timeoutMs}ms.`
+/** What a timeout can do to its round. */
+export interface RoundControls extends RoundView {
+  groups: Groups
+  fail(rank: number, phase: Phase, culprits: number[]): void
 }
 
 /** Handles a round's timeouts: diagnoses each, then rejects calls, aborts them or kills the ranks. */
 export class Timeouts {
-  readonly #state: RoundState
-  readonly #groups: Groups
-  readonly #diagnoses: OpenDiagnosis[] = []
+  readonly #round: RoundControls
+  readonly #diagnoses: { diagnosis: TimeoutDiagnosis; finished: Promise<void> }[] = []
   readonly #pending: Promise<void>[] = []
 
-  constructor(state: RoundState, groups: Groups) {
-    this.#state = state
-    this.#groups = groups
+  constructor(round: RoundControls) {
+    this.#round = round
   }
 
   get faults(): Fault[] {
     return this.#diagnoses.map(({ diagnosis }) => diagnosis.fault)
+  }
+
+  /** Nothing may be aborted meanwhile, since an abort erases what NCCL's RAS knows. */
+  get isDiagnosing(): boolean {
+    return this.#diagnoses.some(({ diagnosis }) => diagnosis.isOpen)
   }
 
   /** The verdict must wait for these. */
@@ -39,57 +41,46 @@ export class Timeouts {
 
   /** A rank's own timer has fired, so it is alive and can be released. */
   onExpiry(rank: number, expiry: Expiry): void {
-    const { processes, round } = this.#state
-    this.#follow(timedOut(expiry.isHook, expiry.timeoutMs), [rank], expiry, (diagnosis) => {
-      if (diagnosis.hasStuckCulprit) return processes.markLost(new RanksLostError())
-      const { culprits, busyCommunicators } = diagnosis
-      for (const communicator of busyCommunicators) {
-        void this.#groups.abort(communicator, { type: 'peerFailed', culprits }, ABORT_TIMEOUT_MS)
-      }
+    const round = this.#round
+    const deadline = { of: expiry.isHook ? 'Hook' : 'Test', timeoutMs: expiry.timeoutMs } as const
+    this.#diagnose(deadline, [rank], expiry, ({ hasStuckCulprit, culprits, busyCommunicators }) => {
+      if (hasStuckCulprit) return this.#killRanks()
+      for (const communicator of busyCommunicators)
+        void round.groups.abort(communicator, { type: 'peerFailed', culprits }, ABORT_TIMEOUT_MS)
       for (const late of [rank, ...culprits]) round.fail(late, expiry.phase, culprits)
     })
   }
 
   /** The parent's deadline has passed, and the rank has not reported a timeout itself. */
   onOverdueStep(rank: number, step: Step, timeoutMs: number): void {
-    const { processes, watchdog } = this.#state
-    const isOutsideTests = step.limit === 'start'
-    const headline = isOutsideTests
-      ? this.#startTimedOut(step.label, timeoutMs)
-      : timedOut(step.hook !== undefined, timeoutMs)
-    this.#follow(headline, [rank], undefined, () => {
-      if (isOutsideTests || watchdog.stepOf(rank) === step) processes.markLost(new RanksLostError())
+    if (step.limit === 'start') return this.onOverdueRequest([rank], step.label, timeoutMs)
+    this.#diagnose({ of: step.hook ? 'Hook' : 'Test', timeoutMs }, [rank], undefined, () => {
+      if (this.#round.watchdog.stepOf(rank) === step) this.#killRanks()
     })
   }
 
   onOverdueRequest(ranks: number[], label: string, timeoutMs: number): void {
-    this.#follow(this.#startTimedOut(label, timeoutMs), ranks, undefined, () =>
-      this.#state.processes.markLost(new RanksLostError()),
-    )
+    this.#diagnose({ of: 'step', label, timeoutMs }, ranks, undefined, () => this.#killRanks())
   }
 
-  #startTimedOut(label: string, timeoutMs: number): string {
-    const cure =
-      timeoutMs === this.#state.plan.startTimeoutMs
-        ? ' If it is only slow, raise startTimeout.'
-        : ''
-    return `Timed out after ${timeoutMs}ms in ${label}.${cure}`
+  #killRanks(): void {
+    this.#round.processes.markLost(new RanksLostError())
   }
 
-  #follow(
-    headline: string,
+  #diagnose(
+    deadline: Deadline,
     late: number[],
     expiry: Expiry | undefined,
     act: (diagnosis: TimeoutDiagnosis) => void,
   ): void {
-    if (this.#state.processes.lostError) return
+    if (this.#round.processes.lostError) return
     // Deadlines that pass together have one cause, and get one diagnosis.
     const earlier = this.#diagnoses.find(
-      ({ diagnosis }) => diagnosis.isOpen || diagnosis.headline === headline,
+      ({ diagnosis }) => diagnosis.isOpen || isDeepStrictEqual(diagnosis.deadline, deadline),
     )
-    const diagnosis = earlier?.diagnosis ?? new TimeoutDiagnosis(this.#state, headline)
+    const diagnosis = earlier?.diagnosis ?? new TimeoutDiagnosis(this.#round, deadline)
     for (const rank of late) diagnosis.addLate(rank, expiry)
-    const finished = earlier?.finished ?? this.#state.round.holdAborts(diagnosis.run())
+    const finished = earlier?.finished ?? diagnosis.run()
     if (!earlier) this.#diagnoses.push({ diagnosis, finished })
     // A diagnosis rejects only if the ranks are lost, which leaves nothing to act on.
     this.#pending.push(

@@ -1,4 +1,4 @@
-import type { Step } from '../../../shared/protocol/messages.ts'
+import type { Step } from '../../../shared/protocol/messages/lifecycle.ts'
 import type { WorldPlan } from '../world-plan.ts'
 
 /** A rank that can still run its timers reports its own timeout. This is its time to do so. */

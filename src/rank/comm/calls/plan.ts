@@ -1,11 +1,6 @@
 // A call's arguments, checked and turned into what the referee compares and what the engine runs.
 
-import {
-  OPERATION_KINDS,
-  type Operation,
-  type Place,
-  REDUCTIONS,
-} from '../../../shared/addon/types.ts'
+import { OPERATION_KINDS, type Operation, type Place } from '../../../shared/addon/types.ts'
 import {
   checkArray,
   checkChoice,
@@ -14,7 +9,7 @@ import {
   checkWhole,
   isRecord,
 } from '../../../shared/checks.ts'
-import { DTYPES, type DType, type Signature } from '../../../shared/protocol/calls.ts'
+import { DTYPES, type DType, REDUCTIONS, type Signature } from '../../../shared/protocol/calls.ts'
 import { BufferView } from '../buffers/buffer.ts'
 import { bytesPerElement, encodeScalar } from '../buffers/dtypes.ts'
 

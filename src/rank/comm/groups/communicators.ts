@@ -9,8 +9,8 @@ import { describeCommunicator, type LogReader } from '../../../shared/probes/com
 import type { BackendFailure, Refusal } from '../../../shared/protocol/calls.ts'
 import { errorFromFailure, errorFromRefusal } from '../../../shared/protocol/errors.ts'
 import type { CommunicatorInfo } from '../../../shared/protocol/facts.ts'
-import type { SplitRequest } from '../../../shared/protocol/messages.ts'
-import type { ParentLink } from '../context.ts'
+import type { SplitRequest } from '../../../shared/protocol/messages/backend.ts'
+import type { ParentLink } from '../../../shared/protocol/messages/methods.ts'
 
 export interface OpenCommunicator extends CommunicatorInfo {
   rank: number

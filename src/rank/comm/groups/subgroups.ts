@@ -3,7 +3,7 @@
 import { checkOptions, checkText, checkWhole } from '../../../shared/checks.ts'
 import type { Signature } from '../../../shared/protocol/calls.ts'
 import { NcclError } from '../../../shared/protocol/errors.ts'
-import type { SplitRequest } from '../../../shared/protocol/messages.ts'
+import type { SplitRequest } from '../../../shared/protocol/messages/backend.ts'
 import type { CallSite } from '../call-site.ts'
 import { checkRankList, placeInMesh } from './layout.ts'
 import { Membership } from './membership.ts'

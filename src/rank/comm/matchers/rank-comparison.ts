@@ -2,7 +2,7 @@ import { createHash } from 'node:crypto'
 import { inspect, isDeepStrictEqual } from 'node:util'
 import type { DType } from '../../../shared/protocol/calls.ts'
 import { type NonEmpty, nameRanks, range, ranksOf } from '../../../shared/ranks.ts'
-import { alignColumns, indent } from '../../../shared/text.ts'
+import { indentedTable } from '../../../shared/text.ts'
 import { BufferView } from '../buffers/buffer.ts'
 import { bytesPerElement, decode } from '../buffers/dtypes.ts'
 import type { CallSite } from '../call-site.ts'
@@ -79,7 +79,7 @@ function describeBuckets(buckets: NonEmpty<Holding>[], piece: number): string {
       `${digest.length} × ${digest.dtype}, from [${index}]: ${shown.join(', ')}${rest}`,
     ]
   })
-  return indent(alignColumns(rows).join('\n'))
+  return indentedTable(rows)
 }
 
 /** Whether every member holds an equal value, or a buffer with the same bits. */

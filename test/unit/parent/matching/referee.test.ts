@@ -161,13 +161,13 @@ test('the referee finds every deadlock at the first possible moment, and no fals
   expect(Math.min(outcomes.deadlock, outcomes.complete)).toBeGreaterThan(1000)
 })
 
-test('an audit of recorded calls finds the same deadlocks afterwards', () => {
+test('a replay of unchecked calls finds the same deadlocks afterwards', () => {
   fc.assert(
     fc.property(scenarios, ({ programs }) => {
-      const audit = new UncheckedCalls()
+      const unchecked = new UncheckedCalls()
       for (const [rank, program] of programs.entries())
-        for (const event of [...program, 'finished']) audit.record(rank, event)
-      expect(audit.conflict?.type).toBe(
+        for (const event of [...program, 'finished']) unchecked.record(rank, event)
+      expect(unchecked.conflict?.type).toBe(
         isComplete(programs, runToStandstill(programs)) ? undefined : 'deadlock',
       )
     }),

@@ -102,11 +102,11 @@ test("a node without GPUs is named, and 'auto' does not fall back for it alone",
 })
 
 test('a missing node is named by its name, else by its number, else counted', () => {
-  const arrived = [{ host: 'Alpha.example', index: 0 }]
+  const arrived = [{ hostname: 'Alpha.example', index: 0 }]
   expect([
     describeAbsence({ count: 2, names: ['alpha', 'beta'] }, arrived),
     describeAbsence({ count: 3 }, arrived),
-    describeAbsence({ count: 3 }, [{ host: 'a' }]),
+    describeAbsence({ count: 3 }, [{ hostname: 'a' }]),
   ]).toEqual([
     'node beta never arrived. Arrived: Alpha.example (node 0).',
     'node 1, node 2 never arrived. Arrived: Alpha.example (node 0).',
