@@ -11,7 +11,20 @@ function describeTest(change: VerdictChange): string {
   return `${change.good} → ${change.bad}  ${title}${change.error ? `\n    ${change.error}` : ''}`
 }
 
-function describe({ tests, changes }: Diff): string {
+function describeCauses(causes: Diff['causes']): string[] {
+  const failures = causes.reduce((total, { count }) => total + count, 0)
+  const lines = causes
+    .slice(0, TESTS_SHOWN)
+    .map(({ count, kind, headline }) => `${count} × ${kind}: ${headline}`)
+  // A lone failure's error is already in the list of verdicts.
+  return failures > 1
+    ? [
+        `${failures} new failures, with ${plural(causes.length, 'cause')}:\n${indent(lines.join('\n'))}`,
+      ]
+    : []
+}
+
+function describe({ tests, causes, changes }: Diff): string {
   const rest = tests.length - TESTS_SHOWN
   const verdicts = [
     ...tests.slice(0, TESTS_SHOWN).map(describeTest),
@@ -22,6 +35,7 @@ function describe({ tests, changes }: Diff): string {
     tests.length > 0
       ? `${plural(tests.length, 'verdict')} changed:\n${indent(verdicts.join('\n'))}`
       : 'No verdict changed.',
+    ...describeCauses(causes),
     changes.length > 0
       ? `What else changed:\n${facts}`
       : 'Nothing else that the reports record has changed.',
@@ -32,10 +46,11 @@ export const diff: Command = {
   summary: 'Show the verdicts that changed between two reports, and what else did',
   help: `Usage: vitest-nccl diff good.json bad.json [--json]
 
-Lists the tests whose verdict changed, then the changes in library, driver, GPU, transports,
-capabilities, backend types, variables and commit. The exit status is 0 whatever it finds.
+Lists the tests whose verdict changed, the causes of the new failures, and the changes in library,
+driver, GPU, transports, capabilities, backend types, variables and commit.
+The exit status is 0 whatever it finds.
 
-  --json  Print { tests, changes }`,
+  --json  Print { tests, causes, changes }`,
   options: { json: { type: 'boolean' } },
   takesFiles: true,
   async run({ positionals: [good, bad, ...extra], values }) {

@@ -63,6 +63,7 @@ export class Rank {
       vitest,
       forgetModules,
       ping: () => this.backendActivity,
+      parentWasSuspended: (durationMs) => this.clock.setBack(durationMs),
       loadLibrary: (request) => asDone(async () => this.#backend.loadLibrary(request)),
       learnGpus: (gpus, own) => this.#backend.learnGpus(gpus, own),
       prepareGpu: () => this.#backend.prepareGpu(),

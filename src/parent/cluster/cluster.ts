@@ -10,6 +10,7 @@ import { TemporaryFolder } from '../../shared/process/temporary-folder.ts'
 import { Link } from '../../shared/protocol/link.ts'
 import type { Ending } from '../../shared/protocol/programs.ts'
 import { indent, messageOf, plural } from '../../shared/text.ts'
+import { totalSuspendedMs } from '../awake-time.ts'
 import type { Host } from '../placement/host.ts'
 import { chooseAddress } from './addresses.ts'
 import { compareAgents, describeAbsence, nameAgents } from './agent-names.ts'
@@ -50,6 +51,7 @@ export class Cluster {
   readonly #gate = new Gate((socket) => this.#admit(socket))
   readonly #agents: { host: RemoteHost; dismiss: () => void }[] = []
   readonly #launchedWith = { ...process.env }
+  readonly #suspendedAtStartMs = totalSuspendedMs()
   #settings: ClusterSettings | undefined
   #launcher: ProcessTree | undefined
   #onChange: () => void = () => {}
@@ -188,6 +190,11 @@ export class Cluster {
 
   #onLost(host: RemoteHost | undefined, reason: string): void {
     if (!host) return
+    const suspendedMs = Math.round(totalSuspendedMs() - this.#suspendedAtStartMs)
+    if (suspendedMs >= (this.#settings?.linkTimeoutMs ?? Infinity))
+      return this.#fail(
+        `Vitest itself was suspended for ${suspendedMs}ms, which is longer than linkTimeout, so the nodes took it for lost and killed their ranks.`,
+      )
     const guess = reason.includes('silent')
       ? 'The node or the network to it is down, or it is frozen.'
       : 'Its agent was killed, or the scheduler ended the job.'

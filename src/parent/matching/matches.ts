@@ -62,10 +62,10 @@ export function findMatches(nextCalls: Iterable<NextCall>): Match[] {
 }
 
 /**
- * Matches that each wait, directly or not, for all the others. A match needs every rank that it
+ * Each set of matches that all wait, directly or not, for each other. A match needs every rank that it
  * awaits, and a rank that waits in a call can do nothing else, so none of them can ever run.
  */
-export function findCycle(matches: Match[]): Match[] | undefined {
+export function findCycles(matches: Match[]): Match[][] {
   const matchOf = new Map(matches.flatMap((match) => match.waits.map(({ rank }) => [rank, match])))
   const reachableFrom = (start: Match): Set<Match> => {
     const next = (match: Match): Match[] => match.awaited.flatMap((rank) => matchOf.get(rank) ?? [])
@@ -73,9 +73,12 @@ export function findCycle(matches: Match[]): Match[] | undefined {
     for (const match of reached) for (const further of next(match)) reached.add(further)
     return reached
   }
+  const cycles: Match[][] = []
   for (const match of matches) {
+    if (cycles.some((cycle) => cycle.includes(match))) continue
     const reached = reachableFrom(match)
-    if (reached.has(match)) return [...reached].filter((other) => reachableFrom(other).has(match))
+    if (reached.has(match))
+      cycles.push([...reached].filter((other) => reachableFrom(other).has(match)))
   }
-  return undefined
+  return cycles
 }

@@ -29,6 +29,20 @@ export class UncheckedCalls {
     this.#replay(this.#note(this.#referee.closeGroup(communicator, refusal)))
   }
 
+  /** In the replay, it is waiting in a call or has ended. The rank itself may be further on. */
+  hasStopped(rank: number): boolean {
+    return this.#referee.hasStopped(rank)
+  }
+
+  get hasRefusals(): boolean {
+    return this.#referee.hasRefusals
+  }
+
+  /** Notes the calls that can never match, and replays what their ranks did next. */
+  refuse(): void {
+    this.#replay(this.#note(this.#referee.refuse()))
+  }
+
   waits(): Wait[] {
     return this.#referee.waits()
   }
@@ -41,10 +55,13 @@ export class UncheckedCalls {
   }
 
   #submit(rank: number, event: RankEvent): Decision[] {
-    if (typeof event === 'string') return this.#referee.depart(rank, event)
-    if ('failedIn' in event) return this.#referee.fail(rank, event.failedIn, event.culprits)
-    this.#waiting.add(rank)
-    return this.#referee.announce(rank, event)
+    if (typeof event === 'string') this.#referee.depart(rank, event)
+    else if ('failedIn' in event) this.#referee.fail(rank, event.failedIn, event.culprits)
+    else {
+      this.#waiting.add(rank)
+      return this.#referee.announce(rank, event)
+    }
+    return []
   }
 
   /** Returns the ranks whose next event can now be replayed. */

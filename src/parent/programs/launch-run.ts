@@ -5,6 +5,7 @@ import type {
   ProgramReport,
   RunningProgram,
 } from '../../shared/protocol/programs.ts'
+import { AwakeTimer } from '../awake-time.ts'
 import type { RankProcesses, RankRequest } from '../world/rank-processes.ts'
 import { hasFailed, judgeLaunch } from './verdict.ts'
 
@@ -20,7 +21,7 @@ export class LaunchRun {
   readonly #request: LaunchRequest
   readonly #hasDeadlines: boolean
   readonly #reports = new Map<number, ProgramReport | undefined>()
-  readonly #timers: NodeJS.Timeout[] = []
+  readonly #timers: AwakeTimer[] = []
   #onAllEnded: () => void = () => {}
   #stillRunning: Promise<RunningProgram[]> | undefined
   #hasTimedOut = false
@@ -39,7 +40,7 @@ export class LaunchRun {
     })
     this.outcome = processes
       .guard(allEnded)
-      .finally(() => this.#timers.forEach(clearTimeout))
+      .finally(() => this.#timers.forEach((timer) => timer.clear()))
       .then(() => this.#judge(forced))
     this.#after(request.timeoutMs, () => this.cancel())
   }
@@ -57,7 +58,7 @@ export class LaunchRun {
   }
 
   #after(delayMs: number, act: () => void): void {
-    if (this.#hasDeadlines) this.#timers.push(setTimeout(act, delayMs))
+    if (this.#hasDeadlines) this.#timers.push(new AwakeTimer(delayMs, act))
   }
 
   #stop(): void {

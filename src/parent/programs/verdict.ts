@@ -1,3 +1,4 @@
+import { basename } from 'node:path'
 import type {
   LaunchFailure,
   LaunchOutcome,
@@ -7,7 +8,7 @@ import type {
   ProgramReport,
   RunningProgram,
 } from '../../shared/protocol/programs.ts'
-import type { CauseKind } from '../../shared/protocol/states.ts'
+import type { CauseKind, Origin } from '../../shared/protocol/states.ts'
 import { groupBy, nameRanks, ranksOf } from '../../shared/ranks.ts'
 import { firstLine, indent, plural } from '../../shared/text.ts'
 import { type CallDifference, describeLastCalls, findCallDifference } from './calls.ts'
@@ -36,6 +37,7 @@ interface LaunchProblem {
   headline: string
   details?: string[]
   isFatal?: boolean
+  origin?: Origin
 }
 
 export function hasFailed({ ending, wasStopped }: ProgramReport): boolean {
@@ -57,11 +59,22 @@ function finalOutput({ traceback, lastOutput, ending }: ProgramReport): string[]
   return ending.how === 'exit' ? traceback : [...traceback, ...lastOutput.slice(end + 1)]
 }
 
+/** An exception's class and innermost line. Without one, the line of the launch tells causes apart. */
+function originOfDeath({ traceback, ending }: ProgramReport): Origin {
+  const frame = traceback.map((line) => /^\s*File "(.*)", line (\d+)/.exec(line)).findLast(Boolean)
+  const signal = ending.how === 'signal' ? ending.signal : undefined
+  if (!frame) return { detail: signal }
+  return {
+    place: `${basename(frame[1] ?? '')}:${frame[2]}`,
+    detail: /^[\w.]+/.exec(traceback.at(-1) ?? '')?.[0],
+  }
+}
+
 function findDeaths(failed: ProgramReport[]): LaunchProblem[] {
   const headlineOf = (report: ProgramReport): string =>
     `${describeEnding(report)}${report.traceback.length > 0 ? `${report.ending.how === 'exit' ? ':' : ', after'} ${report.traceback.at(-1)}` : ''}`
   return groupBy(failed, headlineOf).map((bucket) => {
-    const [first] = bucket
+    const first = bucket.reduce((lowest, each) => (each.rank < lowest.rank ? each : lowest))
     const { how } = first.ending
     return {
       kind: how === 'unrunnable' ? 'setup' : how === 'exit' ? 'exit' : 'crash',
@@ -69,6 +82,7 @@ function findDeaths(failed: ProgramReport[]): LaunchProblem[] {
       headline: headlineOf(first),
       details: finalOutput(first).length > 0 ? [indent(finalOutput(first).join('\n'))] : [],
       isFatal: how === 'unrunnable',
+      origin: originOfDeath(first),
     }
   })
 }
@@ -224,6 +238,7 @@ function explain(facts: LaunchFacts, cases: ProgramCase[]): LaunchFailure | unde
   ]
   return {
     kind: first.kind,
+    origin: first.origin ?? {},
     culprits,
     message: lines.filter(Boolean).join('\n'),
     isFatal: problems.some(({ isFatal }) => isFatal),

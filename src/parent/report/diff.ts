@@ -1,6 +1,7 @@
 import { groupBy } from '../../shared/ranks.ts'
 import { firstLine } from '../../shared/text.ts'
 import { titleOfCase } from '../programs/merge.ts'
+import { type CauseGroup, groupByCause } from './causes.ts'
 import { type Change, findChanges, ofRuns, ofTest, ofWorld, worldOf } from './circumstances.ts'
 import { identify } from './digest.ts'
 import { reasonOfCase } from './programs.ts'
@@ -16,6 +17,8 @@ export interface VerdictChange extends Pick<Failure, 'project' | 'file' | 'name'
 
 export interface Diff {
   tests: VerdictChange[]
+  /** Of the failures that the good run lacks, as the bad run's own summary groups them. */
+  causes: (Omit<CauseGroup, 'failures'> & { count: number })[]
   changes: Change[]
 }
 
@@ -122,6 +125,19 @@ function foldGroups(changes: Change[]): Change[] {
   })
 }
 
+function newCauses(good: Report, bad: Report, pairs: Pair<ReportedTest>[]): Diff['causes'] {
+  const failures = [
+    ...pairUp(good.errors, bad.errors).flatMap(([before, after]) => (before ? [] : (after ?? []))),
+    ...pairs.flatMap(([before, after]) =>
+      after?.state === 'fail' && before?.state !== 'fail' ? after : [],
+    ),
+  ]
+  return groupByCause(failures).map(({ failures: { length: count }, ...cause }) => ({
+    ...cause,
+    count,
+  }))
+}
+
 export function diffReports(good: Report, bad: Report): Diff {
   const pairs = pairUp(good.tests, bad.tests)
   const changes = [
@@ -131,5 +147,9 @@ export function diffReports(good: Report, bad: Report): Diff {
     ),
     ...findChanges(ofRuns(good.runs), ofRuns(bad.runs)),
   ]
-  return { tests: changedVerdicts(good, bad, pairs), changes: foldGroups(changes) }
+  return {
+    tests: changedVerdicts(good, bad, pairs),
+    causes: newCauses(good, bad, pairs),
+    changes: foldGroups(changes),
+  }
 }

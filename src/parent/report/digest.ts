@@ -1,16 +1,10 @@
 // What both the terminal and the page say of a report.
 
-import { groupBy, type NonEmpty } from '../../shared/ranks.ts'
-import { firstLine, plural } from '../../shared/text.ts'
+import { groupBy } from '../../shared/ranks.ts'
+import { plural } from '../../shared/text.ts'
 import type { Failure, Report, ReportedGroup, ReportedWorld } from './types.ts'
 
 const NODES_NAMED = 8
-
-export interface CauseGroup {
-  kind: string
-  headline: string
-  failures: NonEmpty<Failure>
-}
 
 export function titleOf({
   project,
@@ -27,22 +21,6 @@ export function identify({
   name,
 }: Pick<Failure, 'project' | 'file' | 'name'>): string {
   return JSON.stringify([project, file, name])
-}
-
-/** The failures with the same leading error as one, the largest group first. */
-export function groupByCause({ tests, errors }: Report): CauseGroup[] {
-  const headlineOf = ({ errors: [first] }: Failure): string =>
-    first ? `${first.name}: ${firstLine(first.message)}` : 'Failed'
-  return groupBy(
-    [...errors, ...tests.filter(({ state }) => state === 'fail')],
-    (failure) => `${failure.cause?.kind} ${headlineOf(failure)}`,
-  )
-    .map((failures) => ({
-      kind: failures[0].cause?.kind ?? 'error',
-      headline: headlineOf(failures[0]),
-      failures,
-    }))
-    .sort((left, right) => right.failures.length - left.failures.length)
 }
 
 export function describeBackendType({ type, wraps = [] }: ReportedGroup['backend']): string {

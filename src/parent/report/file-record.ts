@@ -2,6 +2,7 @@ import { appendFileSync } from 'node:fs'
 import { join } from 'node:path'
 import type { WorldFacts } from '../../shared/protocol/facts.ts'
 import type { TaskResult, TaskShape } from '../../shared/protocol/verdicts.ts'
+import { causeKeyOf } from './causes.ts'
 import { reportError, reportGroups, reportPrograms, reportRanks, roundMs } from './entries.ts'
 import { reproduceCommand } from './reproduce.ts'
 import type { Failure, NotRun, ReportedTest, ReportedWorld, WorldSetup } from './types.ts'
@@ -175,8 +176,12 @@ export class FileRecord {
 
   #describe(
     task: TaskShape,
-    { state, errors, verdicts: [verdict] }: TaskResult,
+    { state, errors, attempts, verdicts: [verdict] }: TaskResult,
   ): Unplaced<Failure> {
+    // After retries, the errors begin with those of the first attempt that failed.
+    const [lead] = [...attempts.map((each) => each.verdict), verdict].flatMap(
+      (each) => each?.failures ?? [],
+    )
     const place = this.#place(task.id)
     const isFailure = state === 'fail'
     const world = verdict?.trace?.world ?? (isFailure ? this.worlds.at(-1) : undefined)
@@ -184,6 +189,8 @@ export class FileRecord {
       ...place,
       world,
       cause: (isFailure && verdict?.cause) || null,
+      ...(isFailure &&
+        lead && { causeKey: causeKeyOf(lead.kind, reportError(lead.error), lead.origin) }),
       errors: errors.map(reportError),
       reproduce: isFailure ? this.#reproduce(world, place.name, task.type === 'test') : null,
     }

@@ -1,13 +1,7 @@
 import { appendFileSync } from 'node:fs'
 import { messageOf, printable } from '../../shared/text.ts'
-import {
-  type CauseGroup,
-  countTests,
-  describeNotRun,
-  describeWorlds,
-  groupByCause,
-  titleOf,
-} from './digest.ts'
+import { type CauseGroup, failuresIn, groupByCause } from './causes.ts'
+import { countTests, describeNotRun, describeWorlds, titleOf } from './digest.ts'
 import { drawGrids, type Grid, markCell } from './grid.ts'
 import { html, type Markup } from './html/markup.ts'
 import { describePrograms } from './programs.ts'
@@ -48,7 +42,7 @@ export function renderJobSummary(report: Report): string {
     ...describeNotRun(report),
     ...report.warnings,
   ]
-  const causes = groupByCause(report)
+  const causes = groupByCause(failuresIn(report))
   const hidden = causes.length - CAUSES_SHOWN
   const block = html`<h3>NCCL tests${report.lane !== null && `, lane ${report.lane},`} ${report.status}: ${countTests(report)}</h3><ul>${notes.slice(0, NOTES_SHOWN).map((note) => html`<li>${cut(note)}</li>`)}</ul>${drawGrids(report).map(renderGrid)}${causes.slice(0, CAUSES_SHOWN).map(renderCause)}${hidden > 0 && html`<p>The report has ${hidden} more.</p>`}`
   return `\n${block.text.replaceAll('\n', '&#10;')}\n\n`

@@ -1,13 +1,7 @@
 import { groupBy } from '../../shared/ranks.ts'
 import { indent, indentedTable, plural, printable } from '../../shared/text.ts'
-import {
-  type CauseGroup,
-  describeNotRun,
-  describeWorlds,
-  groupByCause,
-  STATUS_NOTES,
-  titleOf,
-} from './digest.ts'
+import { type CauseGroup, failuresIn, groupByCause } from './causes.ts'
+import { describeNotRun, describeWorlds, STATUS_NOTES, titleOf } from './digest.ts'
 import { drawGrids, type Grid, markCell } from './grid.ts'
 import { describeCases, describePrograms } from './programs.ts'
 import type { Report } from './types.ts'
@@ -36,7 +30,7 @@ function describeGrid({ title, columns, rows }: Grid): string {
 
 /** The backend and its versions, then warnings, then the failures grouped by cause. */
 export function summarize(report: Report, extraLines: string[] = []): string {
-  const causes = groupByCause(report)
+  const causes = groupByCause(failuresIn(report))
   const failures = causes.reduce((total, group) => total + group.failures.length, 0)
   const hidden = causes.length - CAUSES_SHOWN
   const unmet = report.tests.filter(

@@ -101,6 +101,8 @@ export interface Failure {
   /** The id of a world. */
   world: number | null
   cause: Cause | null
+  /** Equal for failures with one cause. Its form may change between releases. */
+  causeKey?: string
   /** Merged over the ranks, culprit first. */
   errors: ReportedError[]
   reproduce: string | null

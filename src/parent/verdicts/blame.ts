@@ -1,5 +1,6 @@
 import { describeCall } from '../../shared/protocol/call-text.ts'
 import type { Call, Wait } from '../../shared/protocol/calls.ts'
+import type { Origin } from '../../shared/protocol/states.ts'
 import { ascending, groupBy, nameRanks, ranksOf } from '../../shared/ranks.ts'
 import { indentedTable } from '../../shared/text.ts'
 
@@ -31,6 +32,16 @@ export function assignBlame(positions: readonly Position[], late: readonly numbe
     for (const other of holdingUp) visited.add(other)
   }
   return ascending(culprits.length > 0 ? culprits : late)
+}
+
+/** The kernel or the call in which ranks were stuck, or else the culprit's last call. */
+export function originOfTimeout(positions: readonly Position[], culprits: number[]): Origin {
+  const places = positions.flatMap(
+    ({ kernel, wait, isInBackend, lastCall }) =>
+      kernel ?? wait?.call.site ?? (isInBackend ? lastCall?.call.site : undefined) ?? [],
+  )
+  const lastSite = positions[culprits[0] ?? -1]?.lastCall?.call.site
+  return { place: [...new Set(places)].sort().join() || lastSite }
 }
 
 function describePosition(

@@ -1,13 +1,16 @@
 import { deadlockCulprits, describeDeadlock } from '../../shared/protocol/call-text.ts'
 import type { Deadlock } from '../../shared/protocol/calls.ts'
-import { CAUSE_KINDS, type CauseKind } from '../../shared/protocol/states.ts'
+import { CAUSE_KINDS, type CauseKind, type Origin } from '../../shared/protocol/states.ts'
 import type { ErrorData, Fault, RawError } from '../../shared/protocol/verdicts.ts'
-import { groupBy, type NonEmpty, nameRanks, ranksOf } from '../../shared/ranks.ts'
+import { ascending, groupBy, type NonEmpty, nameRanks, ranksOf } from '../../shared/ranks.ts'
 import { show } from '../../shared/text.ts'
+import { failingLine } from './failing-line.ts'
 
 export interface RankError {
   rank: number
   error: ErrorData
+  /** Among its rank's errors. A rank that failed only in its teardown counts from 1. */
+  position: number
 }
 
 const KINDS_BY_NAME = new Map<string, CauseKind>([
@@ -57,9 +60,17 @@ function namesCulprits({ name, code, culprits }: ErrorData): boolean {
   return isKnown && Array.isArray(culprits)
 }
 
+/** With `<rank>` wherever the message names the rank that threw it. */
+function withoutOwnRank({ rank, error }: RankError): string {
+  return error.message.replace(
+    new RegExp(`(?<=\\branks?[ =:]+\\[?)${rank}(?!\\d|[,.-] ?\\d)`, 'gi'),
+    '<rank>',
+  )
+}
+
 function sameness({ error }: RankError): string {
   if (!namesCulprits(error))
-    return JSON.stringify([error.name, error.message, error.diff, framesOf(error)])
+    return JSON.stringify([error.name, error.message, error.diff, failingLine(error)])
   // Ranks that reach a deadlock at different times each see part of it.
   return error.name === 'DeadlockError' ? `deadlock ${String(error.culprits)}` : error.message
 }
@@ -73,6 +84,7 @@ function joinDeadlocks(errors: ErrorData[]): Deadlock {
   return {
     waits: firstPerRank(parts.flatMap(({ waits }) => waits)),
     absent: firstPerRank(parts.flatMap(({ absent }) => absent)),
+    cycles: parts[0]?.cycles,
   }
 }
 
@@ -92,7 +104,12 @@ function mergeGroup(group: NonEmpty<RankError>): Fault {
   const bare = { name: error.name, message: error.message, code: error.code }
   const kind = CAUSE_KINDS.find((each) => each === error.kind) ?? 'mismatch'
   if (error.name !== 'DeadlockError')
-    return { kind, ranks, error: reword(bare, error.message, source) }
+    return {
+      kind,
+      ranks,
+      error: reword(bare, error.message, source),
+      origin: (error.origin as Origin | undefined) ?? { detail: error.field as string | undefined },
+    }
   const deadlock = joinDeadlocks(group.map((member) => member.error))
   return {
     kind: 'deadlock',
@@ -101,7 +118,45 @@ function mergeGroup(group: NonEmpty<RankError>): Fault {
   }
 }
 
-/** One entry for each distinct error, with the ranks to blame for it. */
+/** Errors that are the same but for each naming its own rank, such as those about `solo`, become one. */
+function unifyRankNames(errors: RankError[]): RankError[] {
+  const general = new Map(
+    errors.map((each) => [each, { ...each, error: reword(each.error, withoutOwnRank(each)) }]),
+  )
+  const isUnified = new Set(
+    groupBy(errors, (each) => sameness(general.get(each) ?? each))
+      .filter((group) => !namesCulprits(group[0].error) && groupBy(group, sameness).length > 1)
+      .flat(),
+  )
+  return errors.map((each) => (isUnified.has(each) ? (general.get(each) ?? each) : each))
+}
+
+/** The odd ranks lead, since the others most likely only suffer from them. */
+export function minorityFirst(faults: Fault[]): Fault[] {
+  return faults.toSorted(
+    (left, right) =>
+      left.ranks.length - right.ranks.length || (left.ranks[0] ?? 0) - (right.ranks[0] ?? 0),
+  )
+}
+
+/** One entry for each distinct error, with the ranks to blame. Each rank's errors keep their order. */
 export function mergeErrors(errors: RankError[]): Fault[] {
-  return groupBy(errors, sameness).map(mergeGroup)
+  const merged = groupBy(unifyRankNames(errors), sameness).map((group) => ({
+    fault: mergeGroup(group),
+    position: Math.max(...groupBy(group, ({ rank }) => rank).map(([first]) => first.position)),
+  }))
+  return groupBy(
+    merged.sort((left, right) => left.position - right.position),
+    ({ position }) => position,
+  ).flatMap((peers) => minorityFirst(peers.map(({ fault }) => fault)))
+}
+
+/** Faults with the same message become one. */
+export function mergeFaults(faults: Fault[]): Fault[] {
+  return minorityFirst(
+    groupBy(faults, ({ error }) => error.message).map((group) => ({
+      ...group[0],
+      ranks: ascending(group.flatMap(({ ranks }) => ranks)),
+    })),
+  )
 }

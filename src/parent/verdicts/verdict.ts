@@ -11,8 +11,10 @@ import { labelError, mergeErrors, normalizeError, type RankError, reword } from 
 
 export interface RoundOutcomes {
   worldSize: number
-  /** In the order in which the ranks were first heard to fail, then the rest. Dead ranks lack one. */
+  /** Dead ranks may lack one. */
   outcomes: ReadonlyMap<number, Outcome>
+  /** The ranks whose first error came before their teardown. */
+  failedInBody?: ReadonlySet<number>
   faults: readonly Fault[]
 }
 
@@ -42,7 +44,9 @@ function explain(
     (hasDied &&
       entry.error.name === 'NcclError' &&
       !faults.some(({ ranks }) => ranks.includes(entry.rank)))
-  const timeout = errors.find(isTimeout)?.error
+  const timeouts = errors.filter(isTimeout)
+  const late = faults.flatMap(({ kind, ranks }) => (kind === 'timeout' ? ranks : []))
+  const timeout = (timeouts.find(({ rank }) => late.includes(rank)) ?? timeouts[0])?.error
   return {
     errors: errors.filter((entry) => !isSideEffect(entry)),
     faults: faults.map((fault) =>
@@ -70,9 +74,14 @@ function skipNote(outcomes: ReadonlyMap<number, Outcome>, worldSize: number): st
  * One verdict from what every rank said and what the parent saw. It goes by states, not by
  * errors, and passes only when every rank has said that it passed.
  */
-export function mergeOutcomes({ worldSize, outcomes, ...round }: RoundOutcomes): Verdict {
+export function mergeOutcomes({ worldSize, failedInBody, ...round }: RoundOutcomes): Verdict {
+  const outcomes = new Map([...round.outcomes].sort(([left], [right]) => left - right))
   const reported = [...outcomes].flatMap(([rank, outcome]) =>
-    ownErrors(outcome).map((error) => ({ rank, error })),
+    ownErrors(outcome).map((error, index) => ({
+      rank,
+      error,
+      position: index + (failedInBody?.has(rank) ? 0 : 1),
+    })),
   )
   const { errors, faults } = explain(reported, round.faults)
   const failures = [...mergeErrors(errors), ...faults]
@@ -99,7 +108,7 @@ export function mergeOutcomes({ worldSize, outcomes, ...round }: RoundOutcomes):
 
   const [first] = failures
   const isSkipped = ranks.some(({ state }) => state === 'skip')
-  const byRank = [...outcomes].sort(([left], [right]) => right - left).map(([, outcome]) => outcome)
+  const byRank = [...outcomes.values()].reverse()
   const heaps = byRank.flatMap(({ heap }) => heap ?? [])
   return {
     state: first ? 'fail' : isSkipped ? 'skip' : 'pass',

@@ -1,11 +1,14 @@
-import { parseCrashTrace } from '../../shared/parsers/crash-trace.ts'
+import { basename } from 'node:path'
+import { type CrashTrace, parseCrashTrace } from '../../shared/parsers/crash-trace.ts'
 import { type RankProcess, signalName } from '../../shared/process/process-tree.ts'
 import { describeCall } from '../../shared/protocol/call-text.ts'
 import type { Ending } from '../../shared/protocol/programs.ts'
+import type { Origin } from '../../shared/protocol/states.ts'
 import type { CallRecord, Fault } from '../../shared/protocol/verdicts.ts'
 import { groupBy, ranksOf } from '../../shared/ranks.ts'
 import { indent } from '../../shared/text.ts'
 import type { Host } from '../placement/host.ts'
+import { minorityFirst } from '../verdicts/error-merge.ts'
 import type { WorldParts } from './round.ts'
 
 const CALLS_SHOWN = 5
@@ -36,11 +39,29 @@ function headlineOf({ ending, step, host }: Death): string {
   }
 }
 
-async function describeStack({ ending, process, host }: Death): Promise<[string, string[]]> {
+function traceOf({ ending, process }: Death): CrashTrace | undefined {
   const trace = parseCrashTrace(process.crashTrace)
   // Under a wrapper, the status is the wrapper's, and only the trace knows of the signal.
-  if (!trace || (ending.how === 'signal' && ending.signal !== signalName(trace.signal)))
-    return ['', []]
+  const isSurvived = trace && ending.how === 'signal' && ending.signal !== signalName(trace.signal)
+  return isSurvived ? undefined : trace
+}
+
+/** The signal, and the frame that crashed. The C and C++ runtimes only pass an abort on. */
+function originOf(death: Death): Origin {
+  const { ending } = death
+  const frame = traceOf(death)?.frames.find(
+    ({ file }) => !/\blib(c|stdc\+\+|gcc_s|pthread)[.-]/.test(file),
+  )
+  return {
+    detail: ending.how === 'signal' ? ending.signal : ending.how,
+    place: frame?.file ? `${basename(frame.file)}+0x${frame.offset}` : '',
+  }
+}
+
+async function describeStack(death: Death): Promise<[string, string[]]> {
+  const { host } = death
+  const trace = traceOf(death)
+  if (!trace) return ['', []]
   const address = trace.address ? ` at address ${trace.address}` : ''
   return [
     `Native stack (${signalName(trace.signal)}${address})`,
@@ -88,15 +109,20 @@ async function explainDeaths(deaths: Death[]): Promise<Fault[]> {
   const isLost = ({ ending }: Death): boolean => ending.how === 'lost'
   const own = groupBy(
     deaths.filter((death) => !isLost(death)),
-    ({ ending }) => JSON.stringify(ending),
+    (death) => JSON.stringify([death.ending, originOf(death)]),
   ).map(async (group): Promise<Fault> => {
     const [first] = group
     const kind =
       first.ending.how === 'unrunnable' ? 'setup' : first.ending.how === 'exit' ? 'exit' : 'crash'
     const message = await describeDeath(first, group.length > 1 ? ` of rank ${first.rank}` : '')
-    return { kind, ranks: ranksOf(group), error: { name: 'RankDiedError', message } }
+    return {
+      kind,
+      ranks: ranksOf(group),
+      error: { name: 'RankDiedError', message },
+      origin: originOf(first),
+    }
   })
-  return [...describeLostNode(deaths.filter(isLost)), ...(await Promise.all(own))]
+  return [...describeLostNode(deaths.filter(isLost)), ...minorityFirst(await Promise.all(own))]
 }
 
 /** Kills what is left of the ranks. Resolves, when all are gone, to the faults that explain why. */
@@ -106,10 +132,13 @@ export async function killAndExplain(
 ): Promise<Fault[]> {
   watchdog.stop()
   const unkillable = await processes.killAll()
-  const deaths = [...processes.deaths].flatMap(([rank, ending]) => {
+  const deaths = processes.ranks.flatMap((rank) => {
+    const ending = processes.deaths.get(rank)
     const [process, host] = [processes.processOf(rank), plan.slots[rank]?.host]
     const step = (processes.requests.get(rank) ?? watchdog.stepOf(rank))?.label
-    return process && host ? { rank, host, ending, process, step, calls: callsOf(rank) } : []
+    return ending && process && host
+      ? { rank, host, ending, process, step, calls: callsOf(rank) }
+      : []
   })
   const faults = [...(await explainDeaths(deaths)), ...(processes.lostError?.faults ?? [])]
   if (unkillable.length === 0) return faults

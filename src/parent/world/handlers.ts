@@ -40,6 +40,7 @@ export function handlersFor(rank: number, world: Recipients): ParentMethods {
     step: (step) => {
       world.watchdog.watch(rank, step)
       if (rank === 0) world.listener.onHook(step.hook)
+      world.round.onProgress()
     },
     sync: (arrival) => {
       world.watchdog.watch(rank, undefined)
@@ -47,10 +48,8 @@ export function handlersFor(rank: number, world: Recipients): ParentMethods {
       world.round.arrive(rank, arrival.outcome)
       return world.barrier.arrive(rank, arrival)
     },
-    failed: (phase, outcome) => {
-      world.round.outcomes.set(rank, outcome)
-      world.round.fail(rank, phase)
-    },
+    failed: (phase, outcome) => world.round.fail(rank, phase, outcome),
+    mayExpire: () => world.watchdog.expectExpiry(rank),
     expired: (expiry) => world.round.timeouts.onExpiry(rank, expiry),
     needDevice: () => world.start(),
     needGroup: (group) => world.start(group),
@@ -65,13 +64,12 @@ export function handlersFor(rank: number, world: Recipients): ParentMethods {
     held: (group) => world.round.log.noteGroup(world.groups.labelOf(group)),
     clear: (call, payload) => world.round.clear(rank, withMembers(call), payload),
     record: (call) => world.round.record(rank, withMembers(call)),
-    recordAlone: (call, times) => world.round.log.add(rank, withMembers(call), 'cleared', times),
-    backendFailed: async (communicator) => {
-      const earlier = world.groups.abortedBy(communicator)
-      if (!earlier)
-        await world.round.abort(communicator, { type: 'peerFailed', culprits: [rank] }, true)
-      return earlier
+    recordAlone: (call, times) => {
+      world.round.log.add(rank, withMembers(call), 'cleared', times)
+      world.round.onProgress()
     },
+    backendFailed: (communicator, failure) =>
+      world.round.backendFailed(rank, communicator, failure),
     programEnded: (report) => world.launches.ended(rank, report),
     release: (communicator, isReusable) => world.groups.release(rank, communicator, isReusable),
     abort: (communicator, group, { busyOn }) =>

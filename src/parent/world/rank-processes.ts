@@ -1,9 +1,11 @@
-import pTimeout from 'p-timeout'
 import type { RankProcess, Stream } from '../../shared/process/process-tree.ts'
 import { Link } from '../../shared/protocol/link.ts'
 import type { ParentMethods, RankMethods } from '../../shared/protocol/messages/methods.ts'
 import type { Ending } from '../../shared/protocol/programs.ts'
+import type { Fault } from '../../shared/protocol/verdicts.ts'
 import { range } from '../../shared/ranks.ts'
+import { AwakeTimer, totalSuspendedMs, withinAwake } from '../awake-time.ts'
+import { mergeFaults } from '../verdicts/error-merge.ts'
 import { RanksLostError } from './ranks-lost.ts'
 import type { WorldPlan } from './world-plan.ts'
 
@@ -18,6 +20,8 @@ export type RankLink = Link<ParentMethods, RankMethods>
 export interface RankProcessEvents {
   handlersFor(rank: number): ParentMethods
   onLines(rank: number, stream: Stream, text: string): void
+  /** The ranks cannot go on, but are still alive. The listener must soon call `markLost`. */
+  onDoomed(): void
   /** These ranks have not answered a request in time. */
   onOverdue(ranks: number[], label: string, timeoutMs: number): void
 }
@@ -47,6 +51,8 @@ export class RankProcesses {
   readonly #links: RankLink[]
   readonly #processes: RankProcess[]
   readonly #waits = new Set<(error: RanksLostError) => void>()
+  /** Faults that end the world, found before it is marked lost. */
+  readonly #fatalFaults: Fault[] = []
   #lostError: RanksLostError | undefined
   #isLeaving = false
 
@@ -55,9 +61,15 @@ export class RankProcesses {
     this.#events = events
     this.ranks = range(plan.processes.length)
     this.#links = this.ranks.map((rank) => {
-      // Ranks that are about to be killed must not react to a peer's death.
+      let toldMs = totalSuspendedMs()
       const post = (message: unknown): void => {
-        if (!this.lostError) this.#processes[rank]?.send(message)
+        // Ranks that are about to be killed must not react to a peer's death.
+        if (this.lostError) return
+        // The rank must set its clock back before any reply lets its test end.
+        const untoldMs = totalSuspendedMs() - toldMs
+        toldMs += untoldMs
+        if (untoldMs > 0) this.link(rank).tell('parentWasSuspended', untoldMs)
+        this.#processes[rank]?.send(message)
       }
       return new Link(post, events.handlersFor(rank))
     })
@@ -85,9 +97,32 @@ export class RankProcesses {
     return link
   }
 
+  /** A rank has died or could not start. The others may be about to meet the same failure. */
+  get isDoomed(): boolean {
+    return !this.lostError && this.deaths.size + this.#fatalFaults.length > 0
+  }
+
+  /** Throws if the ranks are lost, or about to be. */
+  checkAlive(): void {
+    if (this.isDoomed) this.markLost()
+    if (this.lostError) throw this.lostError
+  }
+
+  /** For a failure to start, which fresh ranks would meet too. Rejects once the ranks are lost. */
+  failToStart(faults: Fault[]): Promise<never> {
+    this.#fatalFaults.push(...faults)
+    this.#events.onDoomed()
+    return this.guard(new Promise(() => {}))
+  }
+
   /** Kills the ranks at once. Only the first error counts. */
-  markLost(error: RanksLostError): void {
-    this.#lostError ??= error
+  markLost(error = new RanksLostError()): void {
+    this.#lostError ??=
+      this.#fatalFaults.length > 0
+        ? new RanksLostError([...mergeFaults(this.#fatalFaults), ...error.faults], {
+            isFinal: true,
+          })
+        : error
     for (const reject of this.#waits) reject(this.#lostError)
     this.#waits.clear()
     for (const each of this.#processes) each.kill()
@@ -95,20 +130,13 @@ export class RankProcesses {
 
   /** Resolves when all are gone, to the ranks that SIGKILL could not end. */
   async killAll(): Promise<number[]> {
-    this.markLost(new RanksLostError())
+    this.markLost()
     const patienceMs = Math.max(...this.#plan.processes.map(({ host }) => host.patienceMs))
-    const unkillable = this.#processes.map((each, rank) =>
-      pTimeout(
-        each.ended.then((): number[] => []),
-        {
-          milliseconds: KILL_TIMEOUT_MS + patienceMs,
-          fallback: () => {
-            each.abandon()
-            return [rank]
-          },
-        },
-      ),
-    )
+    const unkillable = this.#processes.map(async (each, rank) => {
+      if (await withinAwake(KILL_TIMEOUT_MS + patienceMs, each.ended)) return []
+      each.abandon()
+      return [rank]
+    })
     return (await Promise.all(unkillable)).flat()
   }
 
@@ -128,10 +156,7 @@ export class RankProcesses {
   /** Asks them, since a rank that held a GPU takes a while to die and is reported only then. */
   isResponsive(): Promise<boolean> {
     const answers = this.guard(Promise.all(this.#links.map((link) => link.ask('ping'))))
-    return pTimeout(answers, { milliseconds: PING_TIMEOUT_MS }).then(
-      () => true,
-      () => false,
-    )
+    return withinAwake(PING_TIMEOUT_MS, answers).then(Boolean, () => false)
   }
 
   /** Asks several ranks at once, under a deadline. */
@@ -145,18 +170,19 @@ export class RankProcesses {
     const pending = new Set(ranks)
     const timer = this.#plan.isDebugging
       ? undefined
-      : setTimeout(() => this.#events.onOverdue([...pending], label, timeoutMs), timeoutMs)
+      : new AwakeTimer(timeoutMs, () => this.#events.onOverdue([...pending], label, timeoutMs))
     const carryOut = async (rank: number): Promise<T> => {
       this.requests.set(rank, { label, isPartOfCall })
       const result = await request.ask(this.link(rank), rank)
       pending.delete(rank)
-      if (!this.lostError && this.requests.get(rank)?.label === label) this.requests.delete(rank)
+      if (!this.lostError && !this.deaths.has(rank) && this.requests.get(rank)?.label === label)
+        this.requests.delete(rank)
       return result
     }
     try {
       return await this.guard(Promise.all(ranks.map(carryOut)))
     } finally {
-      clearTimeout(timer)
+      timer?.clear()
     }
   }
 
@@ -171,12 +197,15 @@ export class RankProcesses {
         await this.#processes[rank]?.ended
       },
     })
+    this.checkAlive()
   }
 
   #onEnded(rank: number, ending: Ending): void {
     const hasLeftAsAsked = this.#isLeaving && ending.how === 'exit' && ending.status === 0
-    if (ending.how === 'killed' || hasLeftAsAsked) return
-    this.deaths.set(rank, ending)
-    this.markLost(new RanksLostError([], { isFinal: ending.how === 'unrunnable' }))
+    if (ending.how !== 'killed' && !hasLeftAsAsked) this.deaths.set(rank, ending)
+    if (hasLeftAsAsked) this.requests.delete(rank)
+    if (ending.how === 'unrunnable' || ending.how === 'lost')
+      this.markLost(new RanksLostError([], { isFinal: ending.how === 'unrunnable' }))
+    else if (this.isDoomed) this.#events.onDoomed()
   }
 }

@@ -1,5 +1,7 @@
 import { deadlockCulprits } from '../../shared/protocol/call-text.ts'
 import {
+  type BackendFailure,
+  BODY,
   type Call,
   type NextCall,
   type Phase,
@@ -17,7 +19,9 @@ import { UncheckedCalls } from '../matching/unchecked-calls.ts'
 import type { Launches } from '../programs/launches.ts'
 import { mergeOutcomes } from '../verdicts/verdict.ts'
 import { CallLog } from './call-log.ts'
+import { BackendFailures } from './communicators/backend-failures.ts'
 import type { Groups } from './communicators/groups.ts'
+import { PeerWait } from './peer-wait.ts'
 import type { RankProcesses } from './rank-processes.ts'
 import { Timeouts } from './timeouts/timeouts.ts'
 import type { Watchdog } from './timeouts/watchdog.ts'
@@ -42,16 +46,16 @@ interface PendingRequest {
 export class Round {
   readonly startTime = Date.now()
   readonly log: CallLog
-  /** In the order in which the ranks first reported. */
-  readonly outcomes = new Map<number, Outcome>()
-
   readonly timeouts: Timeouts
+  readonly #outcomes = new Map<number, Outcome>()
+  readonly #failedInBody = new Set<number>()
+  readonly #backendFailures = new BackendFailures()
+  readonly #peerWait: PeerWait
   readonly #world: WorldParts
   readonly #referee = new Referee()
   readonly #unchecked: UncheckedCalls | undefined
   readonly #requests = new Map<number, PendingRequest>()
   #hasFailure = false
-
   #hasToldRanksOfConflict = false
 
   constructor(world: WorldParts) {
@@ -66,14 +70,22 @@ export class Round {
       log: this.log,
       waits: () => this.waits(),
       conflict: () => this.#conflict,
-      fail: (...failure) => this.fail(...failure),
+      release: (...late) => this.release(...late),
+      stopWaitingForPeers: () => this.#peerWait.giveUp(),
+    })
+    this.#peerWait = new PeerWait({
+      isNeeded: () => this.#hasUntoldFailure,
+      haveAllStopped: () => world.processes.ranks.every((rank) => this.#hasStopped(rank)),
+      nextDeadline: () => world.watchdog.nextDeadline,
+      act: () => this.#actOnFailure(),
     })
   }
 
   /** The verdict on what the ranks have done in this round. `faults` are what the caller found. */
   judge(faults: readonly Fault[] = [], { isCancelled = false } = {}): Verdict {
     const { processes, groups, facts } = this.#world
-    const { outcomes } = this
+    const outcomes = this.#outcomes
+    while (this.#unchecked?.hasRefusals) this.#unchecked.refuse()
     for (const rank of isCancelled ? processes.ranks : []) {
       if ((outcomes.get(rank)?.state ?? 'blocked') === 'blocked')
         outcomes.set(rank, { state: 'skip', errors: [] })
@@ -82,6 +94,7 @@ export class Round {
     const verdict = mergeOutcomes({
       worldSize: processes.ranks.length,
       outcomes,
+      failedInBody: this.#failedInBody,
       faults: [...(conflict ? [conflict] : []), ...faults, ...this.timeouts.faults],
     })
     const { calls, groups: used } = this.log.contents
@@ -103,28 +116,56 @@ export class Round {
       this.log.add(rank, call, 'waiting')
       this.#unchecked?.record(rank, call)
       this.#apply(this.#referee.announce(rank, call))
+      this.onProgress()
     })
   }
 
   record(rank: number, call: Call): void {
     this.log.add(rank, call, 'unchecked')
     this.#unchecked?.record(rank, call)
-    this.#apply([])
+    this.onProgress()
   }
 
-  /** Releases whoever needs this rank in this phase. */
-  fail(rank: number, phase: Phase, culprits?: number[]): void {
-    this.#hasFailure = true
-    this.#unchecked?.record(rank, { failedIn: phase, culprits })
-    this.#apply(this.#referee.fail(rank, phase, culprits))
+  /** The rank has failed, and has yet to run its teardown. */
+  fail(rank: number, phase: Phase, outcome: Outcome): void {
+    this.#outcomes.set(rank, outcome)
+    if (phase === BODY) this.#failedInBody.add(rank)
+    this.#noteFailure(rank, phase)
+    this.onProgress()
+  }
+
+  /** Rejects, with no wait for slower ranks, these ranks' calls and those that need them. */
+  release(ranks: number[], phase: Phase, culprits: number[]): void {
+    for (const rank of ranks) this.#noteFailure(rank, phase, culprits)
+    this.#peerWait.giveUp()
+    this.#abortUnmatched()
   }
 
   arrive(rank: number, outcome: Outcome): void {
-    this.outcomes.set(rank, outcome)
-    if (outcome.state === 'fail') this.fail(rank, TEARDOWN)
+    this.#outcomes.set(rank, outcome)
+    if (outcome.state === 'fail') this.#noteFailure(rank, TEARDOWN)
     const reason = outcome.state === 'skip' ? 'skipped' : 'finished'
     this.#unchecked?.record(rank, reason)
-    this.#apply(this.#referee.depart(rank, reason))
+    this.#referee.depart(rank, reason)
+    this.onProgress()
+  }
+
+  /** Resolves, once the peers are released, to a refusal if the failure was another rank's doing. */
+  async backendFailed(
+    rank: number,
+    communicator: number,
+    failure: BackendFailure | undefined,
+  ): Promise<Refusal | undefined> {
+    const earlier = this.#world.groups.abortedBy(communicator)
+    if (earlier) return earlier
+    const answer = this.#backendFailures.add({ rank, communicator, failure })
+    this.onProgress()
+    return answer
+  }
+
+  onProgress(): void {
+    this.#peerWait.update()
+    this.#abortUnmatched()
   }
 
   /** Aborts a communicator for the ranks that use it. `isUrgent`: also the calls now in the backend. */
@@ -135,6 +176,7 @@ export class Round {
     const done = isUrgent ? groups.abort(communicator, refusal) : undefined
     this.#unchecked?.closeGroup(communicator, refusal)
     this.#apply(this.#referee.closeGroup(communicator, refusal))
+    this.#abortUnmatched()
     await done
   }
 
@@ -147,9 +189,53 @@ export class Round {
     const refusal = this.#unchecked?.conflict
     if (!refusal || this.#hasToldRanksOfConflict) return undefined
     const { name, message } = errorFromRefusal(refusal)
-    const ranks =
-      refusal.type === 'mismatch' ? refusal.mismatch.culprits : deadlockCulprits(refusal.deadlock)
-    return { kind: refusal.type, ranks, error: { name, message } }
+    const isMismatch = refusal.type === 'mismatch'
+    const ranks = isMismatch ? refusal.mismatch.culprits : deadlockCulprits(refusal.deadlock)
+    const calls = isMismatch ? refusal.mismatch.calls : refusal.deadlock.waits
+    const place = (calls.find(({ rank }) => ranks.includes(rank)) ?? calls[0])?.call.site
+    const detail = isMismatch ? refusal.mismatch.field : undefined
+    return { kind: refusal.type, ranks, error: { name, message }, origin: { place, detail } }
+  }
+
+  #noteFailure(rank: number, phase: Phase, culprits?: number[]): void {
+    this.#hasFailure = true
+    this.#unchecked?.record(rank, { failedIn: phase, culprits })
+    this.#referee.fail(rank, phase, culprits)
+  }
+
+  get #hasUntoldFailure(): boolean {
+    const { lostError, isDoomed } = this.#world.processes
+    if (lostError) return false
+    return (
+      isDoomed ||
+      this.#backendFailures.isPending ||
+      this.#referee.hasRefusals ||
+      this.#unchecked?.hasRefusals === true
+    )
+  }
+
+  /** It can do nothing more until the parent answers it. */
+  #hasStopped(rank: number): boolean {
+    const { processes, watchdog } = this.#world
+    if (processes.deaths.has(rank) || this.#backendFailures.has(rank)) return true
+    if (processes.requests.has(rank)) return false
+    return !watchdog.stepOf(rank) || (this.#unchecked ?? this.#referee).hasStopped(rank)
+  }
+
+  /** The gravest first. After a death nobody is released: all are about to be killed. */
+  #actOnFailure(): void {
+    const { processes } = this.#world
+    if (processes.isDoomed) processes.markLost()
+    else if (this.#backendFailures.isPending)
+      this.#backendFailures.resolve((communicator, refusal) =>
+        this.abort(communicator, refusal, true),
+      )
+    else {
+      // Calls that need an answer from the parent are in both referees, which must refuse them together.
+      const decisions = this.#referee.refuse()
+      this.#unchecked?.refuse()
+      this.#apply(decisions)
+    }
   }
 
   #apply(decisions: Decision[]): void {
@@ -172,7 +258,6 @@ export class Round {
       if (answers instanceof Promise) answers.then(deliver, () => {})
       else deliver(answers)
     }
-    this.#abortUnmatched()
   }
 
   /** The reply to each of these calls, which match and are in group order. */

@@ -53,6 +53,7 @@ export class World implements Recipients {
     this.processes = new RankProcesses(plan, {
       handlersFor: (rank) => handlersFor(rank, this),
       onLines: (rank, stream, text) => this.listener.onLines(rank, stream, text),
+      onDoomed: () => this.round.onProgress(),
       onOverdue: (...overdue) => this.round.timeouts.onOverdueRequest(...overdue),
     })
     this.groups = new Groups(this.processes)
@@ -117,6 +118,7 @@ export class World implements Recipients {
     await this.round.timeouts.settled()
     await this.processes.drainOutput()
     this.#logs.forward()
+    this.processes.checkAlive()
     const recorded = record(this.round, arrivals)
     this.#beginRound()
     return recorded
@@ -126,14 +128,14 @@ export class World implements Recipients {
   async release(reply: SyncReply, label: string, { needsGroups = true } = {}): Promise<void> {
     this.#beginRound()
     if (needsGroups) await this.groups.recycle()
-    if (this.processes.lostError) throw this.processes.lostError
+    this.processes.checkAlive()
     this.#watchAll(label)
     this.barrier.release(reply)
   }
 
   /** Releases every rank from its calls, for a run that has been cancelled. */
   cancelCalls(): void {
-    for (const rank of this.processes.ranks) this.round.fail(rank, TEARDOWN, [])
+    this.round.release(this.processes.ranks, TEARDOWN, [])
     this.launches.cancel()
   }
 

@@ -22,7 +22,9 @@ interface Armed extends Limit {
 
 export interface ClockEvents {
   onChange(): void
-  onExpiry(limit: Limit): void
+  /** Resolves once the parent has had its chance to call `setBack`. */
+  beforeExpiry(): Promise<void>
+  onExpiry(limit: Limit, wasBlocked: boolean): void
 }
 
 /**
@@ -78,6 +80,14 @@ export class Clock {
     }
   }
 
+  /** Gives every running timeout this much longer. */
+  setBack(durationMs: number): void {
+    this.#timeStopped += durationMs
+    this.#timeInTimedWork += durationMs
+    for (const [handle, limit] of this.#limits) this.#arm(handle, limit)
+    if (this.#limits.size > 0) this.events?.onChange()
+  }
+
   /** Returns a function that starts it again. */
   stop(): () => void {
     if (this.#stops++ === 0) {
@@ -117,7 +127,7 @@ export class Clock {
     const limit = this.#limits.get(handle)
     if (!limit) return clearTimeout(handle)
     // Code that never yields ends before its timer can fire.
-    this.#end(handle, limit, this.now() >= limit.endsAt)
+    this.#end(handle, limit, this.now() >= limit.endsAt, true)
   }
 
   #adopt(handle: unknown, timeoutMs: number, fire: () => void): void {
@@ -139,18 +149,22 @@ export class Clock {
 
   #arm(handle: unknown, limit: Armed): void {
     if (this.isStopped) return
-    const expire = (): void => {
-      this.#end(handle, limit, true)
+    const expire = async (): Promise<void> => {
+      await this.events?.beforeExpiry()
+      if (!this.#limits.has(handle) || limit.timer !== timer || this.isStopped) return
+      this.#end(handle, limit, true, false)
       limit.fire()
     }
-    limit.timer = setTimeout(expire, Math.min(limit.endsAt - this.now(), 2 ** 31 - 1))
+    clearTimeout(limit.timer)
+    const timer = setTimeout(() => void expire(), Math.min(limit.endsAt - this.now(), 2 ** 31 - 1))
+    limit.timer = timer
   }
 
-  #end(handle: unknown, limit: Armed, hasExpired: boolean): void {
+  #end(handle: unknown, limit: Armed, hasExpired: boolean, wasBlocked: boolean): void {
     clearTimeout(limit.timer)
     limit.stopWatching()
     this.#limits.delete(handle)
-    if (hasExpired) this.events?.onExpiry(limit)
+    if (hasExpired) this.events?.onExpiry(limit, wasBlocked)
     this.events?.onChange()
   }
 }

@@ -85,7 +85,9 @@ export function defineLockstepRunner(
       onReady()
       rank.clock.events ??= {
         onChange: () => rank.activity.round && rank.progress.onClockChange(),
-        onExpiry: (limit) => (rank.activity.round as RankRound | undefined)?.onExpiry(limit),
+        beforeExpiry: () => rank.parent.ask('mayExpire'),
+        onExpiry: (...expiry) =>
+          (rank.activity.round as RankRound | undefined)?.onExpiry(...expiry),
       }
     }
 

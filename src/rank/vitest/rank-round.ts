@@ -65,12 +65,13 @@ export class RankRound implements ActiveRound {
     this.#errorsBeforeRelease ??= this.#result()?.errors?.length ?? 0
   }
 
-  onExpiry({ timeoutMs, promises }: Limit): void {
+  onExpiry({ timeoutMs, promises }: Limit, wasBlocked: boolean): void {
     const { parent, progress } = this.#rank
 
     this.#abandoned.push(...promises)
     parent.tell('expired', {
       timeoutMs,
+      wasBlocked,
       isHook: !progress.step.isTestBody,
       phase: this.phase,
       ...this.#rank.backendActivity,

@@ -1,4 +1,4 @@
-import { groupBy, nameRanks, ranksOf } from '../ranks.ts'
+import { groupBy, minorityRanks, nameRanks, ranksOf } from '../ranks.ts'
 import { alignColumns, indent, indentedTable } from '../text.ts'
 import type {
   Absence,
@@ -6,6 +6,7 @@ import type {
   Deadlock,
   Mismatch,
   MismatchField,
+  NextCall,
   Signature,
   Transfer,
 } from './calls.ts'
@@ -86,7 +87,20 @@ export function describeMismatch({ field, ordinal, detail, calls, culprits }: Mi
 
   const subject = ordinal === undefined ? 'a transfer' : `call ${ordinal}`
   const headline = `ranks disagree on ${subject} of group '${calls[0]?.call.group.name}'`
-  return `${headline}${detail ? `: ${detail}` : ''}\n${indent(lines.join('\n'))}`
+  const hint = ordinal === undefined ? '' : hintAtOtherLine(calls, culprits)
+  return `${headline}${detail ? `: ${detail}` : ''}\n${indent(lines.join('\n'))}${hint}`
+}
+
+/** JavaScript drops an error that is in flight when a finally block throws, so nothing can show it. */
+function hintAtOtherLine(calls: NextCall[], culprits: number[]): string {
+  const bySite = groupBy(calls, ({ call }) => call.site)
+  if (bySite.length === 1) return ''
+  const odd = minorityRanks(bySite).filter((rank) => culprits.includes(rank))
+  const subject =
+    odd.length > 0 && odd.length < calls.length
+      ? `The call of ${nameRanks(odd)} came from another line`
+      : 'The calls came from different lines'
+  return `\n${subject}. If that is a finally or catch block, an error in flight may be the reason, and this error has replaced it.`
 }
 
 const ABSENCES: Record<Absence, string> = {
@@ -107,7 +121,7 @@ function adviseOn({ waits, absent }: Deadlock): string {
 }
 
 export function describeDeadlock(deadlock: Deadlock): string {
-  const { waits, absent } = deadlock
+  const { waits, absent, cycles = [] } = deadlock
   const reasons = groupBy(absent, ({ reason }) => reason).map(
     (group) => `${nameRanks(ranksOf(group))} ${ABSENCES[group[0].reason]}`,
   )
@@ -115,7 +129,10 @@ export function describeDeadlock(deadlock: Deadlock): string {
   const headline =
     reasons.length > 0
       ? `${reasons.join(' and ')} without making the call that ${waiting} ${waits.length > 1 ? 'wait' : 'waits'} in`
-      : `${waiting} wait for each other`
+      : [
+          `${nameRanks(cycles[0] ?? ranksOf(waits))} wait for each other`,
+          ...cycles.slice(1).map(nameRanks),
+        ].join(', and so do ')
   const rows = groupBy(waits, ({ call, awaited }) => `${describeCall(call)} ${awaited.join()}`).map(
     (group) => [
       nameRanks(ranksOf(group)),

@@ -126,6 +126,8 @@ export interface Deadlock {
   waits: Wait[]
   /** Awaited ranks that will make no matching call. None, in a cycle. */
   absent: { rank: number; reason: Absence }[]
+  /** The ranks of each separate cycle. */
+  cycles?: number[][]
 }
 
 /** A failure of NCCL, CUDA or the host backend, as plain data. */

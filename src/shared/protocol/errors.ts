@@ -10,7 +10,7 @@ import type {
   Wait,
 } from './calls.ts'
 import type { LaunchFailure, ProgramGroup, ProgramRecord } from './programs.ts'
-import type { CauseKind } from './states.ts'
+import type { CauseKind, Origin } from './states.ts'
 
 /** An error travels to the parent with all its fields. */
 const OUTPUT_IN_ERRORS = 1 << 16
@@ -99,12 +99,15 @@ export class DeadlockError extends PoolError {
   readonly code = 'ERR_DEADLOCK'
   readonly waits: Wait[]
   readonly absent: Deadlock['absent']
+  /** The ranks of each cycle. None, if a rank is absent. */
+  readonly cycles: number[][]
   readonly culprits: number[]
 
   constructor(deadlock: Deadlock) {
     super(describeDeadlock(deadlock))
     this.waits = deadlock.waits
     this.absent = deadlock.absent
+    this.cycles = deadlock.cycles ?? []
     this.culprits = deadlockCulprits(deadlock)
   }
 }
@@ -134,9 +137,11 @@ export class ProgramError extends PoolError {
   readonly stdout: string
   readonly stderr: string
   readonly groups: ProgramGroup[]
+  /** The exception and its line, or the signal: what tells this failure's cause from another's. */
+  readonly origin: Origin
 
   constructor(
-    { kind, culprits, message }: LaunchFailure,
+    { kind, culprits, message, origin }: LaunchFailure,
     { copies, timedOut, groups }: ProgramRecord,
     output: { stdout: string; stderr: string },
   ) {
@@ -150,6 +155,7 @@ export class ProgramError extends PoolError {
     this.stdout = output.stdout.slice(-OUTPUT_IN_ERRORS)
     this.stderr = output.stderr.slice(-OUTPUT_IN_ERRORS)
     this.groups = groups
+    this.origin = origin
   }
 }
 

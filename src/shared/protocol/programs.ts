@@ -1,6 +1,6 @@
 // Users' programs under `launch`.
 
-import type { CauseKind, RankState } from './states.ts'
+import type { CauseKind, Origin, RankState } from './states.ts'
 
 export type Ending =
   | { how: 'exit'; status: number }
@@ -122,6 +122,7 @@ export interface LaunchFailure {
   kind: CauseKind
   culprits: number[]
   message: string
+  origin: Origin
   /** The launch rejects even under `reject: false`. */
   isFatal: boolean
 }

@@ -15,3 +15,11 @@ export const CAUSE_KINDS = [
 ] as const
 
 export type CauseKind = (typeof CAUSE_KINDS)[number]
+
+/** What is known of where a failure arose, beyond its error's class and stack. */
+export interface Origin {
+  /** A line or a frame. It takes the place of the stack's. */
+  place?: string | undefined
+  /** What tells two failures at one place apart, such as the field that differs. */
+  detail?: string | undefined
+}

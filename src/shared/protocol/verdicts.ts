@@ -1,7 +1,7 @@
 import type { Call, GroupLabel } from './calls.ts'
 import type { CommunicatorInfo, WorldFacts } from './facts.ts'
 import type { ProgramRecord } from './programs.ts'
-import type { CauseKind, RankState } from './states.ts'
+import type { CauseKind, Origin, RankState } from './states.ts'
 
 /** An error as Vitest serialises it. Tests can throw anything, so no field is trusted. */
 export type RawError = Record<string, unknown>
@@ -34,6 +34,7 @@ export interface Cause {
 /** An error, with its kind and the ranks to blame for it. */
 export interface Fault extends Cause {
   error: ErrorData
+  origin?: Origin
 }
 
 export interface RankVerdict {

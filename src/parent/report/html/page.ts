@@ -3,14 +3,8 @@ import { readFileSync } from 'node:fs'
 import { gzipSync } from 'node:zlib'
 import { compiledFile } from '../../../shared/package.ts'
 import { range } from '../../../shared/ranks.ts'
-import {
-  countTests,
-  describeNotRun,
-  describeWorlds,
-  groupByCause,
-  STATUS_NOTES,
-  titleOf,
-} from '../digest.ts'
+import { failuresIn, groupByCause } from '../causes.ts'
+import { countTests, describeNotRun, describeWorlds, STATUS_NOTES, titleOf } from '../digest.ts'
 import { drawGrids } from '../grid.ts'
 import { describePrograms } from '../programs.ts'
 import type { Failure, Report, ReportedTest } from '../types.ts'
@@ -43,7 +37,7 @@ function pageData(tests: ReportedTest[], causeOf: Map<Failure, number>): PageDat
 
 /** The whole report as one file that needs no network. */
 export function renderPage(report: Report): string {
-  const causes = groupByCause(report)
+  const causes = groupByCause(failuresIn(report))
   const tests = report.tests.toSorted(
     (left, right) => ORDER.indexOf(left.state) - ORDER.indexOf(right.state),
   )

@@ -14,8 +14,11 @@ import type {
   SplitRequest,
 } from '../../../shared/protocol/messages/backend.ts'
 import { groupBy, ranksOf } from '../../../shared/ranks.ts'
+import { AwakeTimer } from '../../awake-time.ts'
+import { PATIENCE_MS } from '../peer-wait.ts'
 import type { RankProcesses, RankRequest } from '../rank-processes.ts'
-import { RanksLostError, setupFault } from '../ranks-lost.ts'
+import { setupFault } from '../ranks-lost.ts'
+import { ownFailures } from './backend-failures.ts'
 import { CommunicatorInfos } from './communicator-infos.ts'
 import { CommunicatorTable, type Entry, MOST_OPEN } from './communicator-table.ts'
 
@@ -139,15 +142,14 @@ export class Groups {
   async #connectFixtureGroup(group: FixtureGroup): Promise<void> {
     const idle = this.#table.findIdle(group.ranks, 'connect')
     const entry = idle ? this.#table.take(idle) : this.#table.add(group.ranks, 'connect')
-    const failed = await (idle
-      ? undefined
-      : this.#connect(entry, { label: `the start of group '${group.name}'` }))
-    if (failed) {
-      const message = `Group '${group.name}' could not start. ${errorFromFailure(failed.failure).message}`
-      this.#processes.markLost(
-        new RanksLostError([setupFault(message, [failed.rank])], { isFinal: true }),
-      )
-    }
+    const label = `the start of group '${group.name}'`
+    const failed = idle ? [] : await this.#connect(entry, { label })
+    const faults = failed.map(({ rank, failure }) =>
+      setupFault(`Group '${group.name}' could not start. ${errorFromFailure(failure).message}`, [
+        rank,
+      ]),
+    )
+    if (faults.length > 0) await this.#processes.failToStart(faults)
     if (this.#processes.lostError) throw this.#processes.lostError
     const fixtureGroup = this.#fixtureGroups.get(group.key)
     if (fixtureGroup) fixtureGroup.id = entry.id
@@ -164,7 +166,7 @@ export class Groups {
       nextCalls,
       [entry],
       [],
-      idle ? undefined : await this.#connect(entry, { label: 'newGroup()', isPartOfCall: true }),
+      idle ? [] : await this.#connect(entry, { label: 'newGroup()', isPartOfCall: true }),
     )
   }
 
@@ -190,13 +192,13 @@ export class Groups {
         nextCalls,
         idle.map((entry) => this.#table.take(entry)),
         [],
-        undefined,
+        [],
       )
     const limit = this.#checkRoom(parts.flat())
     if (limit) return nextCalls.map(() => ({ refusal: limit }))
 
     const entries = parts.map((ranks) => this.#table.add(ranks, origin))
-    const failed = await this.#untilFirstFailure({
+    const failed = await this.#collectFailures({
       ranks: ranksOf(members),
       label: 'split()',
       isPartOfCall: true,
@@ -222,20 +224,20 @@ export class Groups {
     nextCalls: NextCall[],
     made: Entry[],
     alsoDamaged: number[],
-    failed: RankFailure | undefined,
+    failed: RankFailure[],
   ): OrRefusal<Clearance>[] {
-    if (!failed)
+    if (failed.length === 0)
       return nextCalls.map(({ rank }) => ({
         communicator: made.find(({ ranks }) => ranks.includes(rank))?.id,
       }))
     const damaged = [...alsoDamaged, ...made.map(({ id }) => id)]
     const earlier = damaged.map((id) => this.abortedBy(id)).find(Boolean)
-    const refusal: Refusal = earlier ?? { type: 'peerFailed', culprits: [failed.rank] }
+    const refusal: Refusal = earlier ?? { type: 'peerFailed', culprits: ranksOf(failed) }
     for (const id of damaged) void this.abort(id, refusal)
-    return nextCalls.map(({ rank }) => ({
-      refusal:
-        rank === failed.rank && !earlier ? { type: 'backend', failure: failed.failure } : refusal,
-    }))
+    return nextCalls.map(({ rank }) => {
+      const failure = failed.find((each) => each.rank === rank)?.failure
+      return { refusal: failure && !earlier ? { type: 'backend', failure } : refusal }
+    })
   }
 
   #checkRoom(ranks: number[]): Refusal | undefined {
@@ -248,7 +250,7 @@ export class Groups {
   async #connect(
     { id, ranks }: Entry,
     purpose: Pick<RankRequest<Done>, 'label' | 'isPartOfCall'>,
-  ): Promise<RankFailure | undefined> {
+  ): Promise<RankFailure[]> {
     // The id names a listening socket, which must be in a process that lives as long as the group.
     const [leader = 0] = ranks
     const [made] = await this.#processes.askAll({
@@ -256,23 +258,31 @@ export class Groups {
       ...purpose,
       ask: (link) => link.ask('makeUniqueId'),
     })
-    if (!made || 'failure' in made) return made && { rank: leader, failure: made.failure }
-    if (!this.#table.get(id)) return undefined
-    return this.#untilFirstFailure({
+    if (!made || 'failure' in made) return made ? [{ rank: leader, failure: made.failure }] : []
+    if (!this.#table.get(id)) return []
+    return this.#collectFailures({
       ranks,
       ...purpose,
       ask: (link) => link.ask('connect', id, ranks, made.value),
     })
   }
 
-  /** When one rank fails to join, the others would wait for it for ever. */
-  #untilFirstFailure(request: RankRequest<Done>): Promise<RankFailure | undefined> {
+  /** When one rank fails to join, the others get a moment to fail too. They may also wait for ever. */
+  #collectFailures(request: RankRequest<Done>): Promise<RankFailure[]> {
     return new Promise((resolve, reject) => {
+      const failures: RankFailure[] = []
+      let timer: AwakeTimer | undefined
+      const finish = (): void => resolve(ownFailures(failures))
       const ask: RankRequest<void>['ask'] = async (link, rank) => {
         const done = await request.ask(link, rank)
-        if ('failure' in done) resolve({ rank, failure: done.failure })
+        if (!('failure' in done)) return
+        failures.push({ rank, failure: done.failure })
+        timer ??= new AwakeTimer(PATIENCE_MS, finish)
       }
-      this.#processes.askAll({ ...request, ask }).then(() => resolve(undefined), reject)
+      void this.#processes
+        .askAll({ ...request, ask })
+        .then(finish, reject)
+        .then(() => timer?.clear())
     })
   }
 }

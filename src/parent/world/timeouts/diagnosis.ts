@@ -1,10 +1,15 @@
-import pTimeout from 'p-timeout'
 import { summarizeRas } from '../../../shared/parsers/ras.ts'
 import type { Wait } from '../../../shared/protocol/calls.ts'
 import type { BackendActivity } from '../../../shared/protocol/messages/backend.ts'
 import type { Fault } from '../../../shared/protocol/verdicts.ts'
 import { indent } from '../../../shared/text.ts'
-import { assignBlame, describePositions, type Position } from '../../verdicts/blame.ts'
+import { withinAwake } from '../../awake-time.ts'
+import {
+  assignBlame,
+  describePositions,
+  originOfTimeout,
+  type Position,
+} from '../../verdicts/blame.ts'
 import type { CallLog } from '../call-log.ts'
 import { PING_TIMEOUT_MS, type RankProcesses } from '../rank-processes.ts'
 import type { WorldPlan } from '../world-plan.ts'
@@ -31,6 +36,8 @@ export type Deadline = { timeoutMs: number } & (
 export class TimeoutDiagnosis {
   readonly deadline: Deadline
   isOpen = true
+  /** How long the parent could not run, if a rank may have been blocked on its output meanwhile. */
+  suspendedMs = 0
 
   readonly #round: RoundView
   readonly #positions: Position[]
@@ -78,7 +85,7 @@ export class TimeoutDiagnosis {
     await Promise.all(
       this.#positions.map(async (position) => {
         const answer = processes.guard(processes.link(position.rank).ask('ping'))
-        const activity = await pTimeout(answer, { milliseconds: PING_TIMEOUT_MS, message: false })
+        const activity = await withinAwake(PING_TIMEOUT_MS, answer)
         if (activity) this.#note(position.rank, activity)
         else position.isSilent = !this.#activities.has(position.rank)
       }),
@@ -113,10 +120,25 @@ export class TimeoutDiagnosis {
   }
 
   get fault(): Fault {
+    if (this.suspendedMs > 0) {
+      const message = `${this.#headline}\nVitest itself was suspended for ${Math.round(this.suspendedMs)}ms meanwhile, and ranks block when their output is not read. Run it again.`
+      return {
+        kind: 'timeout',
+        ranks: [],
+        error: { name: 'TimeoutError', message },
+        origin: { place: 'suspended' },
+      }
+    }
     const backend = this.#round.plan.backend === 'nccl' ? 'NCCL' : 'the host backend'
     const ras = this.#ras ? `\nNCCL's RAS says:\n${indent(this.#ras.join('\n'))}` : ''
     const message = `${this.#headline}\n${describePositions(this.#positions, backend)}${ras}`
-    return { kind: 'timeout', ranks: this.culprits, error: { name: 'TimeoutError', message } }
+    const { culprits: ranks } = this
+    return {
+      kind: 'timeout',
+      ranks,
+      error: { name: 'TimeoutError', message },
+      origin: originOfTimeout(this.#positions, ranks),
+    }
   }
 
   get #headline(): string {

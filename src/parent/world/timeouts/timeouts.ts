@@ -2,8 +2,8 @@ import { isDeepStrictEqual } from 'node:util'
 import type { Phase } from '../../../shared/protocol/calls.ts'
 import type { Expiry, Step } from '../../../shared/protocol/messages/lifecycle.ts'
 import type { Fault } from '../../../shared/protocol/verdicts.ts'
+import { totalSuspendedMs } from '../../awake-time.ts'
 import type { Groups } from '../communicators/groups.ts'
-import { RanksLostError } from '../ranks-lost.ts'
 import { type Deadline, type RoundView, TimeoutDiagnosis } from './diagnosis.ts'
 
 /** After a timeout an abort gets this long, and then the ranks are killed. */
@@ -12,7 +12,10 @@ const ABORT_TIMEOUT_MS = 5000
 /** What a timeout can do to its round. */
 export interface RoundControls extends RoundView {
   groups: Groups
-  fail(rank: number, phase: Phase, culprits: number[]): void
+  /** Rejects the calls of these ranks, and those that wait for them. */
+  release(ranks: number[], phase: Phase, culprits: number[]): void
+  /** Time is up, so a failure that is still waiting for the slower ranks must wait no longer. */
+  stopWaitingForPeers(): void
 }
 
 /** Handles a round's timeouts: diagnoses each, then rejects calls, aborts them or kills the ranks. */
@@ -20,6 +23,7 @@ export class Timeouts {
   readonly #round: RoundControls
   readonly #diagnoses: { diagnosis: TimeoutDiagnosis; finished: Promise<void> }[] = []
   readonly #pending: Promise<void>[] = []
+  readonly #suspendedAtStartMs = totalSuspendedMs()
 
   constructor(round: RoundControls) {
     this.#round = round
@@ -47,7 +51,7 @@ export class Timeouts {
       if (hasStuckCulprit) return this.#killRanks()
       for (const communicator of busyCommunicators)
         void round.groups.abort(communicator, { type: 'peerFailed', culprits }, ABORT_TIMEOUT_MS)
-      for (const late of [rank, ...culprits]) round.fail(late, expiry.phase, culprits)
+      round.release([rank, ...culprits], expiry.phase, culprits)
     })
   }
 
@@ -64,7 +68,7 @@ export class Timeouts {
   }
 
   #killRanks(): void {
-    this.#round.processes.markLost(new RanksLostError())
+    this.#round.processes.markLost()
   }
 
   #diagnose(
@@ -73,6 +77,7 @@ export class Timeouts {
     expiry: Expiry | undefined,
     act: (diagnosis: TimeoutDiagnosis) => void,
   ): void {
+    this.#round.stopWaitingForPeers()
     if (this.#round.processes.lostError) return
     // Deadlines that pass together have one cause, and get one diagnosis.
     const earlier = this.#diagnoses.find(
@@ -80,6 +85,7 @@ export class Timeouts {
     )
     const diagnosis = earlier?.diagnosis ?? new TimeoutDiagnosis(this.#round, deadline)
     for (const rank of late) diagnosis.addLate(rank, expiry)
+    if (expiry?.wasBlocked) diagnosis.suspendedMs = totalSuspendedMs() - this.#suspendedAtStartMs
     const finished = earlier?.finished ?? diagnosis.run()
     if (!earlier) this.#diagnoses.push({ diagnosis, finished })
     // A diagnosis rejects only if the ranks are lost, which leaves nothing to act on.

@@ -1,9 +1,9 @@
 import type { Step } from '../../../shared/protocol/messages/lifecycle.ts'
+import { AwakeTimer, awakeNow } from '../../awake-time.ts'
 import type { WorldPlan } from '../world-plan.ts'
 
 /** A rank that can still run its timers reports its own timeout. This is its time to do so. */
 const SLACK_MS = 250
-const LONGEST_DELAY_MS = 2 ** 31 - 1
 
 export interface WatchdogEvents {
   /** A rank that waits for another is not late: the other has a deadline too. */
@@ -16,7 +16,7 @@ export class Watchdog {
   readonly #plan: WorldPlan
   readonly #events: WatchdogEvents
   readonly #steps: (Step | undefined)[] = []
-  readonly #timers: (NodeJS.Timeout | undefined)[] = []
+  readonly #deadlines = new Map<number, { timer: AwakeTimer; timeoutMs: number }>()
   #isStopped: boolean
 
   constructor(plan: WorldPlan, events: WatchdogEvents) {
@@ -29,9 +29,23 @@ export class Watchdog {
     return this.#steps[rank]
   }
 
+  /** When the first of the ranks' own timeouts can fire, by `awakeNow`. */
+  get nextDeadline(): number {
+    return Math.min(...Array.from(this.#deadlines.values(), ({ timer }) => timer.dueAt - SLACK_MS))
+  }
+
+  /** The rank's timer has fired, and it is about to report that itself. */
+  expectExpiry(rank: number): void {
+    const [step, deadline] = [this.#steps[rank], this.#deadlines.get(rank)]
+    if (!step || !deadline || deadline.timer.dueAt > awakeNow() + SLACK_MS) return
+    deadline.timer.clear()
+    this.#arm(rank, step, deadline.timeoutMs, SLACK_MS)
+  }
+
   /** With no step, the rank is waiting for the parent. */
   watch(rank: number, step: Step | undefined): void {
-    clearTimeout(this.#timers[rank])
+    this.#deadlines.get(rank)?.timer.clear()
+    this.#deadlines.delete(rank)
     this.#steps[rank] = step
     if (!step || step.limit === 'none') return
     const { startTimeoutMs } = this.#plan
@@ -41,17 +55,15 @@ export class Watchdog {
 
   stop(): void {
     this.#isStopped = true
-    for (const timer of this.#timers) clearTimeout(timer)
+    for (const { timer } of this.#deadlines.values()) timer.clear()
   }
 
   #arm(rank: number, step: Step, timeoutMs: number, delayMs: number): void {
     if (this.#isStopped) return
     const check = (): void => {
-      if (this.#isStopped || this.#steps[rank] !== step) return
       if (this.#events.isWaiting(rank)) this.#arm(rank, step, timeoutMs, timeoutMs + SLACK_MS)
       else this.#events.onOverdue(rank, step, timeoutMs)
     }
-    // If this process was the slow one, the rank's news is already in the pipe. Read it first.
-    this.#timers[rank] = setTimeout(() => setImmediate(check), Math.min(delayMs, LONGEST_DELAY_MS))
+    this.#deadlines.set(rank, { timer: new AwakeTimer(delayMs, check), timeoutMs })
   }
 }

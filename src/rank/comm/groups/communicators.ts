@@ -105,7 +105,7 @@ export class Communicators {
   ): Promise<Refusal | undefined> {
     const { closedBy, id } = communicator
     const refusal =
-      typeof closedBy === 'object' ? closedBy : await this.#parent.ask('backendFailed', id)
+      typeof closedBy === 'object' ? closedBy : await this.#parent.ask('backendFailed', id, failure)
     return failure?.origin === 'cuda' ? undefined : refusal
   }
 

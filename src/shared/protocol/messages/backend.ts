@@ -68,7 +68,10 @@ export interface ParentBackendMethods {
   /** A call on a single-rank group, which has nobody to agree with. */
   recordAlone(call: SentCall, times: number): void
   /** The backend failed. The answer is a refusal if that was another rank's doing. */
-  backendFailed(communicator: number): Promise<Refusal | undefined>
+  backendFailed(
+    communicator: number,
+    failure: BackendFailure | undefined,
+  ): Promise<Refusal | undefined>
   release(communicator: number, isReusable: boolean): void
   abort(communicator: number, name: string, activity: BackendActivity): Promise<void>
 }

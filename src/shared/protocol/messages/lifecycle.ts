@@ -46,6 +46,8 @@ export interface Expiry extends BackendActivity {
   timeoutMs: number
   /** Anything but the test's body. */
   isHook: boolean
+  /** It fell due while the rank's thread was blocked, so the parent was not asked first. */
+  wasBlocked: boolean
   phase: Phase
 }
 
@@ -80,11 +82,15 @@ export interface ParentLifecycleMethods {
   sync(arrival: Arrival): Promise<SyncReply>
   /** Said at once, so that peers are released and a crash cannot erase the errors. */
   failed(phase: Phase, outcome: Outcome): void
+  /** A timeout is due. The reply comes after any `parentWasSuspended` that would put it off. */
+  mayExpire(): void
   expired(expiry: Expiry): void
   needSharedDir(): string
 }
 
 export interface RankLifecycleMethods {
   ping(): BackendActivity
+  /** The parent could not run for this long, which is not to count against any timeout. */
+  parentWasSuspended(durationMs: number): void
   exit(): void
 }

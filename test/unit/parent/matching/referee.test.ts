@@ -138,7 +138,10 @@ test('the referee finds every deadlock at the first possible moment, and no fals
         const call = programs[rank][positions[rank]]
         ;(call ? waiting : finished).add(rank)
         const mustRefuse = isDoomed(programs, positions, waiting, finished)
-        const decisions = call ? referee.announce(rank, call) : referee.depart(rank, 'finished')
+        if (!call) referee.depart(rank, 'finished')
+        const decisions = call ? referee.announce(rank, call) : []
+        expect(referee.hasRefusals).toBe(mustRefuse)
+        decisions.push(...referee.refuse())
         const refusal = decisions.find((decision) => decision.refusal)?.refusal
         expect(refusal?.type).toBe(mustRefuse ? 'deadlock' : undefined)
         if (refusal) {
@@ -167,6 +170,7 @@ test('a replay of unchecked calls finds the same deadlocks afterwards', () => {
       const unchecked = new UncheckedCalls()
       for (const [rank, program] of programs.entries())
         for (const event of [...program, 'finished']) unchecked.record(rank, event)
+      unchecked.refuse()
       expect(unchecked.conflict?.type).toBe(
         isComplete(programs, runToStandstill(programs)) ? undefined : 'deadlock',
       )
@@ -182,10 +186,11 @@ const on = (communicator, ranks, phase = 0) => ({
   site: '',
 })
 
-test('a failure is latched, spares unrelated groups, and leaves teardown free to meet', () => {
+test('a failure is latched, spares unrelated groups, and leaves teardown free to match', () => {
   const referee = new Referee()
-  expect(referee.fail(0, 0)).toEqual([])
-  expect(referee.announce(1, on(1, [0, 1]))).toMatchObject([
+  referee.fail(0, 0)
+  expect(referee.refuse()).toEqual([])
+  expect([...referee.announce(1, on(1, [0, 1])), ...referee.refuse()]).toMatchObject([
     { refusal: { type: 'peerFailed', culprits: [0] } },
   ])
   referee.announce(2, on(2, [2, 3]))
