@@ -27,7 +27,7 @@ type Report = RankBackendFailure & { communicator: number }
 
 /** Collects failures of the backend before any abort, which would hide those that came a moment later. */
 export class BackendFailures {
-  #pending: (Report & { answer(refusal: Refusal | undefined): void })[] = []
+  #pending: (Report & { answer: (refusal: Refusal | undefined) => void })[] = []
 
   get isPending(): boolean {
     return this.#pending.length > 0
