@@ -22,7 +22,7 @@ export function titleOfCase({ suite, name }: Pick<JunitCase, 'suite' | 'name'>):
 
 function mergeCase(
   runs: { report: ProgramReport; own: JunitCase | undefined }[],
-  first: JunitCase,
+  { suite, name }: JunitCase,
 ): ProgramCase {
   const hasCause = runs.some(({ own }) => own?.state === 'fail' && !isPeerLoss(own.message))
   const ranks = runs.map(({ report: { rank, ending }, own }): ProgramCase['ranks'][number] => {
@@ -47,28 +47,33 @@ function mergeCase(
   })
   const has = (state: string): boolean => ranks.some((each) => each.state === state)
   return {
-    suite: first.suite,
-    name: first.name,
+    suite,
+    name,
     state: has('fail') ? 'fail' : has('skip') || has('blocked') ? 'skip' : 'pass',
     durationMs: Math.max(...runs.map(({ own }) => own?.durationMs ?? 0)),
     ranks,
   }
 }
 
+/** A name that repeats is a case each time, so a rank that ran it less often lacks one. */
+function indexCases({ cases }: ProgramReport): Map<string, JunitCase> {
+  const namesakes = groupBy(typeof cases === 'string' ? [] : cases, ({ suite, name }) =>
+    JSON.stringify([suite, name]),
+  )
+  return new Map(
+    namesakes.flatMap((group) =>
+      group.map((each, turn) => [JSON.stringify([each.suite, each.name, turn]), each] as const),
+    ),
+  )
+}
+
 /** A case passes only if it passed on every rank. */
 export function mergeCases(reports: ProgramReport[]): ProgramCase[] {
-  const lists = reports.map(
-    ({ cases }) =>
-      new Map((typeof cases === 'string' ? [] : cases).map((each) => [titleOfCase(each), each])),
-  )
-  const all = groupBy(
-    lists.flatMap((list) => [...list.values()]),
-    titleOfCase,
-  )
-  return all.map(([first]) =>
+  const lists = reports.map(indexCases)
+  return Array.from(new Map(lists.flatMap((list) => [...list])), ([key, any]) =>
     mergeCase(
-      reports.map((report, index) => ({ report, own: lists[index]?.get(titleOfCase(first)) })),
-      first,
+      reports.map((report, index) => ({ report, own: lists[index]?.get(key) })),
+      any,
     ),
   )
 }

@@ -1,6 +1,6 @@
 import { mkdirSync, readdirSync, readFileSync, rmSync, statSync } from 'node:fs'
 import { join } from 'node:path'
-import { parseJunit } from '../../shared/parsers/junit.ts'
+import { readJunitFile } from '../../shared/parsers/junit.ts'
 import { CallReader } from '../../shared/parsers/nccl-calls.ts'
 import { parseReleaseBanner, parseTransports } from '../../shared/parsers/nccl-log.ts'
 import { parseStackDump } from '../../shared/parsers/python.ts'
@@ -107,7 +107,7 @@ export class ProbeFolder {
     if (bytes === undefined) return 'wrote no JUnit file'
     if (bytes > LARGEST_JUNIT_BYTES) return 'wrote a JUnit file over the limit of 64 MiB'
     try {
-      return parseJunit(readFileSync(this.junitFile, 'utf8'))
+      return readJunitFile(this.junitFile)
     } catch (error) {
       return `wrote a JUnit file that cannot be read: ${messageOf(error)}`
     }
