@@ -4,7 +4,11 @@ import { nccl } from 'vitest-pool-nccl'
 import { cluster, TEST_CLUSTER } from './test/support/cluster.ts'
 
 /** Each of these tests runs Vitest many times over. */
-const SLOW = ['test/e2e/reproduction.test.ts', 'test/e2e/cluster.test.ts']
+const SLOW = [
+  'test/e2e/reproduction.test.ts',
+  'test/e2e/cluster.test.ts',
+  'test/e2e/agreement.test.ts',
+]
 
 function endToEnd(name: string, files: { include: string[]; exclude?: string[] }) {
   const setupFiles = ['test/support/cleanup.ts']

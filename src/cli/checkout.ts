@@ -5,6 +5,7 @@ import { dirname, join, resolve } from 'node:path'
 import { Writable } from 'node:stream'
 import { pathToFileURL } from 'node:url'
 import type { Vitest } from 'vitest/node'
+import { CONFIG_READER } from '../parent/vitest/invocation.ts'
 import { messageOf } from '../shared/text.ts'
 
 export interface ConfigChoice {
@@ -53,7 +54,7 @@ export async function withVitest<T>(
       root,
       config,
       watch: false,
-      reporters: [{}],
+      reporters: [CONFIG_READER],
       ...(forcesPool && { pool: 'nccl' }),
     }
     vitest = await createVitest('test', options, {}, { stdout: silence }).catch(

@@ -115,7 +115,7 @@ describe('a run with failures', () => {
     expect(summary).toMatch(
       /25 failures, with 6 causes:\n {2}20 × error: Error: \[rank 1\] checkpoint not found\n(.*shard \d loads\n){3} {4}and 17 more\n {4}Reproduce: /,
     )
-    expect(summary).toContain('[nccl] Report: .vitest-nccl/report.html')
+    expect(summary).toContain(`[nccl] Report: .vitest-nccl/runs/${report.runs[0].id}/report.html`)
     expect(summary).not.toContain('\u001b')
   })
 
@@ -133,6 +133,7 @@ describe('a run with failures', () => {
     expect(readdirSync(project.path(folder))).toEqual([
       '1-report.test.ts',
       '2-report.test.ts',
+      'cases.junit.xml',
       'report.html',
       'report.json',
     ])

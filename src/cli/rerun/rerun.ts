@@ -105,7 +105,8 @@ export function findRecurrence(
   failure: FailedTask,
   { report, lastOutput }: RerunResult,
 ): Recurrence {
-  if (!report) return { unclear: `Vitest did not run it${lastOutput && `:\n${lastOutput}`}` }
+  if (!report?.worlds.length)
+    return { unclear: `Vitest did not run it${lastOutput && `:\n${lastOutput}`}` }
   const isSame = (entry: Pick<FailedTask, 'project' | 'file' | 'name'>): boolean =>
     identify(entry) === identify(failure)
   const tests = report.tests.filter(isSame)

@@ -1,8 +1,12 @@
+import { OUTSIDE_CASES } from '../../shared/parsers/junit.ts'
 import type { ProgramCase } from '../../shared/protocol/programs.ts'
 import { nameRanks, ranksOf } from '../../shared/ranks.ts'
-import { titleOf } from './digest.ts'
+import { firstLine } from '../../shared/text.ts'
+import { STATUS_NOTES, titleOf } from './digest.ts'
 import { reasonOfCase } from './programs.ts'
-import type { Report, ReportedTest } from './types.ts'
+import type { Failure, Report, ReportedTest } from './types.ts'
+
+const RUN_SUITE = '(the run)'
 
 /** XML has no way to write most control characters, or half a surrogate pair. */
 function escape(text: string): string {
@@ -43,29 +47,85 @@ function countsOf(cases: ProgramCase[]): Record<string, number> {
 
 /** A program can fail with no case to show for it, and the file must not read as green. */
 function casesOf({ cases, state, cause, errors: [error] }: ReportedTest): ProgramCase[] {
-  if (state !== 'fail' || cases.some((each) => each.state === 'fail')) return cases
+  // As pytest does with xfail: a failure that the test expected must not turn a green run red.
+  if (state !== 'fail')
+    return cases.map((each) => (each.state === 'fail' ? { ...each, state: 'skip' } : each))
+  if (cases.some((each) => each.state === 'fail')) return cases
   const ranks = (cause?.ranks.length ? cause.ranks : [0]).map((rank) => ({
     rank,
     state: 'fail' as const,
     message: error?.name ?? 'Failed',
     detail: error?.message ?? '',
   }))
-  return [...cases, { suite: '', name: '(outside its cases)', state: 'fail', durationMs: 0, ranks }]
+  return [...cases, { suite: '', name: OUTSIDE_CASES, state: 'fail', durationMs: 0, ranks }]
 }
 
-/** The cases of all launched programs, with a suite for each test. Nothing, if none was asked for its cases. */
-export function renderCasesAsJunit({ tests }: Report): string | undefined {
-  const suites = tests
+type RunFailure = Pick<Failure, 'project' | 'file' | 'name' | 'errors'>
+
+/** Why a run did not pass. There is at least one, unless it did. */
+export function failuresOfRun({ status, tests, errors }: Report): RunFailure[] {
+  if (status === 'passed') return []
+  const failures = [...errors, ...tests.filter(({ state }) => state === 'fail')]
+  const message = STATUS_NOTES[status] ?? 'The run failed.'
+  return failures.length > 0
+    ? failures
+    : [{ project: '', file: '', name: '', errors: [{ name: 'Error', message }] }]
+}
+
+function renderSuite(name: string, counts: Record<string, number>, cases: string[]): string {
+  return element('testsuite', { name, ...counts }, `\n${cases.join('\n')}\n`)
+}
+
+function renderFailures(failures: RunFailure[]): string {
+  const cases = failures.map((failure) => {
+    const { name = 'Error', message = 'Failed' } = failure.errors[0] ?? {}
+    return element(
+      'testcase',
+      { classname: RUN_SUITE, name: titleOf(failure) || '(outside any test)', time: 0 },
+      element('failure', { message: firstLine(message), type: name }, escape(message)),
+    )
+  })
+  const counts = { tests: cases.length, failures: cases.length, errors: 0, skipped: 0 }
+  return renderSuite(RUN_SUITE, counts, cases)
+}
+
+function renderFile(cases: ProgramCase[], suites: string[]): string {
+  const all = element('testsuites', countsOf(cases), `\n${suites.join('\n')}\n`)
+  return `<?xml version="1.0" encoding="UTF-8"?>\n${all}\n`
+}
+
+/**
+ * Adds the run's failures to a file that counts none. `xml` is ours or from Vitest's junit
+ * reporter, which leaves it empty or unfinished if it is interrupted.
+ */
+export function addFailuresToJunit(xml: string, report: Report): string {
+  const end = /<\/testsuites>\s*$/
+  const whole = end.test(xml) ? xml : renderFile([], [])
+  const failures = failuresOfRun(report)
+  if (failures.length === 0 || /<testsuites [^>]*\b(failures|errors)="[1-9]/.test(whole))
+    return whole
+  return whole
+    .replace(/<testsuites [^>]*>/, (tag) =>
+      tag.replace(
+        / (tests|failures)="(\d+)"/g,
+        (_, name: string, count: string) => ` ${name}="${Number(count) + failures.length}"`,
+      ),
+    )
+    .replace(end, (tag) => `${renderFailures(failures)}\n${tag}`)
+}
+
+/**
+ * The cases of all launched programs, with a suite for each test. A run that did not pass always
+ * has the file, since it may have failed before a launch.
+ */
+export function renderCasesAsJunit(report: Report): string | undefined {
+  const suites = report.tests
     .filter(({ programs }) => programs.some(({ hasCases }) => hasCases))
     .map((test) => ({ name: titleOf(test), cases: casesOf(test) }))
-  if (suites.length === 0) return undefined
-  const body = suites.map(({ name, cases }) =>
-    element('testsuite', { name, ...countsOf(cases) }, `\n${cases.map(renderCase).join('\n')}\n`),
+  if (suites.length === 0 && report.status === 'passed') return undefined
+  const xml = renderFile(
+    suites.flatMap(({ cases }) => cases),
+    suites.map(({ name, cases }) => renderSuite(name, countsOf(cases), cases.map(renderCase))),
   )
-  const all = element(
-    'testsuites',
-    countsOf(suites.flatMap(({ cases }) => cases)),
-    `\n${body.join('\n')}\n`,
-  )
-  return `<?xml version="1.0" encoding="UTF-8"?>\n${all}\n`
+  return addFailuresToJunit(xml, report)
 }

@@ -1,6 +1,7 @@
 import { packageVersion } from '../../shared/package.ts'
 import type { WorldFacts } from '../../shared/protocol/facts.ts'
 import type { FileRecord, Unplaced } from './file-record.ts'
+import { mergeReports } from './merge.ts'
 import { type Failure, type Report, type ReportedRun, SCHEMA_VERSION } from './types.ts'
 import { WorldList } from './world-list.ts'
 
@@ -11,6 +12,8 @@ export class RunRecord {
   readonly errors: Unplaced<Failure>[] = []
   readonly warnings: string[] = []
 
+  /** Under --merge-reports, the reports of the runs that wrote the blobs. */
+  shards: Report[] = []
   lane: string | null = null
   commit: ReportedRun['commit'] = null
 
@@ -23,7 +26,22 @@ export class RunRecord {
     this.#vitestVersion = vitestVersion
   }
 
+  get hasFailure(): boolean {
+    return (
+      this.errors.length > 0 ||
+      [...this.files, ...this.shards].some(
+        ({ tests, errors }) => errors.length > 0 || tests.some(({ state }) => state === 'fail'),
+      )
+    )
+  }
+
   toReport(status: Report['status']): Report {
+    const own = this.#toOwnReport(status)
+    if (this.shards.length === 0) return own
+    return { ...mergeReports([own, ...this.shards]), lane: mergeReports(this.shards).lane }
+  }
+
+  #toOwnReport(status: Report['status']): Report {
     const list = new WorldList()
     const ids = new Map<WorldFacts | undefined, number>()
     for (const file of this.files)

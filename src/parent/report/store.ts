@@ -19,7 +19,7 @@ const ABANDONED_AFTER_MS = 24 * 60 * 60 * 1000
 const RUN_NAME = /^\d{8}T\d{9}Z-[0-9a-f]{6}$/
 
 /** A reader sees the old file or the new one, and never a part of either. */
-function writeAtomically(path: string, text: string): void {
+export function writeAtomically(path: string, text: string): void {
   const partial = `${path}.${randomBytes(4).toString('hex')}.tmp`
   try {
     writeFileSync(partial, text)

@@ -16,6 +16,7 @@ export class SupervisorPool {
   /** How many sets of ranks fit on the GPUs at once. It is known once the first has been planned. */
   #capacity = 1
   #watch: NodeJS.Timeout | undefined
+  #stopped: Promise<unknown> = Promise.resolve()
 
   /** `onFailure` hears what went wrong as idle ranks were stopped. */
   constructor(onFailure: (verdict: Verdict) => void) {
@@ -47,15 +48,18 @@ export class SupervisorPool {
     for (const supervisor of this.#idle) supervisor.isStale = true
   }
 
-  /** Stops the ranks that are not in use. */
+  /** Stops the ranks that are not in use, and waits for those that were already stopping. */
   async close(): Promise<void> {
     clearInterval(this.#watch)
     this.#watch = undefined
     const stopping = this.#idle.splice(0)
     for (const supervisor of stopping) this.#all.delete(supervisor)
     this.#wake()
-    const failures = await Promise.all(stopping.map((supervisor) => supervisor.stop()))
-    for (const verdict of failures.flat()) this.#onFailure(verdict)
+    const stops = stopping.map(async (supervisor) => {
+      for (const verdict of await supervisor.stop()) this.#onFailure(verdict)
+    })
+    this.#stopped = Promise.allSettled([this.#stopped, ...stops])
+    await Promise.all([this.#stopped, ...stops])
   }
 
   async #makeWay(): Promise<void> {

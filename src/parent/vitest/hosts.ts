@@ -5,6 +5,7 @@ import type { Settings } from '../../shared/options/types.ts'
 import { checkIsShared } from '../cluster/shared-files.ts'
 import { localHost } from '../placement/host.ts'
 import { probeSettingFor, type WorldRequest } from '../world/world-plan.ts'
+import { isListCommand } from './invocation.ts'
 import { RunState } from './run-state.ts'
 
 /** Where a file's ranks can run: on this machine, or on the nodes of the project's cluster. */
@@ -32,8 +33,7 @@ export async function findHosts(
 
 /** Asks the driver for its GPUs while Vitest is still starting. The first file finds the answer waiting. */
 export function lookAhead(settings: Settings, configured: NodeJS.ProcessEnv | undefined): void {
-  const isWorthIt =
-    settings.backend !== 'host' && !settings.cluster && !process.argv.includes('list')
+  const isWorthIt = settings.backend !== 'host' && !settings.cluster && !isListCommand()
   const binaries = isWorthIt ? findPackagedBinaries() : undefined
   if (!binaries) return
   const host = localHost(binaries, () => {})

@@ -8,6 +8,7 @@ import {
   type MatrixAxes,
 } from '../../shared/options/matrix.ts'
 import type { NcclOptions } from '../../shared/options/types.ts'
+import { canFailInProject } from './invocation.ts'
 import { pluginFor } from './plugin.ts'
 import { POOL_NAME } from './worker.ts'
 
@@ -21,11 +22,10 @@ export interface MatrixOptions {
   exclude?: Exclusions
 }
 
-/** One Vitest project for each combination, named such as `worldSize=2,sharing=p2p`. */
-export function ncclMatrix(
-  axes: MatrixAxes,
-  given: MatrixOptions = {},
-): TestProjectInlineConfiguration[] {
+/** Projects need distinct names. */
+let broken = 0
+
+function expand(axes: MatrixAxes, given: MatrixOptions): TestProjectInlineConfiguration[] {
   checkOptions('ncclMatrix()', given, ['options', 'test', 'lanes', 'exclude'])
   const { options, test, exclude } = given
   const lanes = given.lanes && checkArray('lanes of ncclMatrix()', given.lanes).map(checkLaneName)
@@ -46,4 +46,19 @@ export function ncclMatrix(
       },
     }
   })
+}
+
+/** One Vitest project for each combination, named such as `worldSize=2,sharing=p2p`. */
+export function ncclMatrix(
+  axes: MatrixAxes,
+  given: MatrixOptions = {},
+): TestProjectInlineConfiguration[] {
+  try {
+    return expand(axes, given)
+  } catch (error) {
+    if (!canFailInProject()) throw error
+    // Thrown from the config file, it would end Vitest before anything knew where the reports are.
+    const plugin = pluginFor({ options: given?.options, error })
+    return [{ plugins: [plugin], test: { name: `ncclMatrix() ${++broken}`, pool: POOL_NAME } }]
+  }
 }

@@ -1,8 +1,9 @@
 import type { Plugin } from 'vitest/config'
 import type { TestProject, Vitest } from 'vitest/node'
-import { type Declaration, ProjectSetup } from '../../shared/options/project.ts'
+import { type Declaration, guessOutputDir, ProjectSetup } from '../../shared/options/project.ts'
 import type { NcclOptions } from '../../shared/options/types.ts'
 import { lookAhead } from './hosts.ts'
+import { RunOutcome } from './run-outcome.ts'
 import { RunReporter } from './run-reporter.ts'
 import { RunState } from './run-state.ts'
 import { NcclWorker, POOL_NAME } from './worker.ts'
@@ -32,29 +33,57 @@ function defineLaneTags({ config }: TestProject, lanes: string[]): void {
   ]
 }
 
+function configure(project: TestProject, vitest: Vitest, own: Declaration): void {
+  const all = [vitest, ...vitest.projects].flatMap((each) => declarationIn(each) ?? [])
+  for (const { error } of all) if (error) throw error
+  const setup = new ProjectSetup({
+    own,
+    shared: declarationIn(vitest),
+    all,
+    root: project.config.root,
+    env: process.env,
+  })
+  defineLaneTags(project, setup.lanes.names)
+  // The shards may have chosen the pool on their command lines.
+  if (vitest.config.mergeReports) {
+    RunReporter.register(vitest)
+    RunState.of(vitest).suggestOutputDir(setup.settings.outputDir)
+  }
+  if (project.config.pool !== POOL_NAME) return
+  const runner: typeof project.config.poolRunner = {
+    name: POOL_NAME,
+    createPoolWorker: (worker) => new NcclWorker(worker, setup),
+  }
+  project.config.poolRunner = Object.assign(runner, { setup })
+  RunReporter.register(vitest)
+  RunState.of(vitest).addProject(setup)
+  lookAhead(setup.settings, project.config.env)
+}
+
+/** Vitest will exit without calling a reporter, and the last run's report must not stay. */
+function noteConfigError(vitest: Vitest, error: unknown): void {
+  const state = RunState.of(vitest)
+  for (const project of vitest.projects.filter(({ config }) => config.pool === POOL_NAME)) {
+    state.usesPool = true
+    state.suggestOutputDir(
+      guessOutputDir(declarationIn(project)?.options, project.config.root, process.env),
+    )
+  }
+  if (state.usesPool) RunOutcome.of(vitest).printed.add(error)
+}
+
 export function pluginFor(own: Declaration): Plugin {
   return {
     name: PLUGIN_NAME,
     api: { declaration: own },
     configureVitest({ project, vitest }) {
       if (declarationIn(project) !== own) return
-      const setup = new ProjectSetup({
-        own,
-        shared: declarationIn(vitest),
-        all: [vitest, ...vitest.projects].flatMap((each) => declarationIn(each) ?? []),
-        root: project.config.root,
-        env: process.env,
-      })
-      defineLaneTags(project, setup.lanes.names)
-      if (project.config.pool !== POOL_NAME) return
-      const runner: typeof project.config.poolRunner = {
-        name: POOL_NAME,
-        createPoolWorker: (worker) => new NcclWorker(worker, setup),
+      try {
+        configure(project, vitest, own)
+      } catch (error) {
+        noteConfigError(vitest, error)
+        throw error
       }
-      project.config.poolRunner = Object.assign(runner, { setup })
-      RunReporter.register(vitest)
-      RunState.of(vitest).addProject(setup)
-      lookAhead(setup.settings, project.config.env)
     },
   }
 }

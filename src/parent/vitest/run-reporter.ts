@@ -1,16 +1,29 @@
 import { relative } from 'node:path'
-import type { Reporter, TestModule, TestRunEndReason, Vitest } from 'vitest/node'
+import type { Reporter, TestModule, TestRunEndReason, TestSpecification, Vitest } from 'vitest/node'
 import type { RawError } from '../../shared/protocol/verdicts.ts'
 import { reportError } from '../report/entries.ts'
-import { appendJobSummary } from '../report/job-summary.ts'
-import { summarize } from '../report/terminal.ts'
 import { normalizeError } from '../verdicts/error-merge.ts'
+import { readShardReports } from './blobs.ts'
+import { reportThrown } from './printed-errors.ts'
 import { THROWN_ON } from './relay.ts'
-import { RunState } from './run-state.ts'
+import { findReporters, removeReporterFiles } from './reporter-files.ts'
+import { RunOutcome } from './run-outcome.ts'
+import { RunState, runFailure } from './run-state.ts'
 import type { NcclMeta } from './task-results.ts'
+import { POOL_NAME } from './worker.ts'
 
 function recordUnhandled(thrown: RawError, vitest: Vitest): void {
   const error = normalizeError(thrown)
+  const record = RunState.of(vitest).current?.record
+  const { name, message } = reportError(error)
+  const isInShard = record?.shards.some((shard) =>
+    shard.errors.some(({ errors }) => errors.some((each) => each.message === message)),
+  )
+  if (isInShard) return
+  if (vitest.config.dangerouslyIgnoreUnhandledErrors) {
+    record?.warnings.push(`dangerouslyIgnoreUnhandledErrors let this pass: ${name}: ${message}`)
+    return
+  }
   const path = error.VITEST_TEST_PATH
   const rank: unknown = Reflect.get(thrown, THROWN_ON)
   const ranks = typeof rank === 'number' ? [rank] : []
@@ -44,12 +57,21 @@ function addJunitProperties(modules: readonly TestModule[], vitest: Vitest): voi
   }
 }
 
+/** The report has only this pool's tests, and must still say why the run failed. */
+function describeFailedModules(failed: TestModule[], { config }: Vitest): string {
+  const files = failed.map(({ moduleId }) => relative(config.root, moduleId))
+  return `Tests that this report does not hold failed, in ${files.join(', ')}. Vitest's own output has their errors.`
+}
+
 /** Writes the report and says what really ran, after whichever reporters the user chose. */
 export class RunReporter implements Reporter {
   readonly #vitest: Vitest
+  readonly #outcome: RunOutcome
+  #hasFiles = false
 
   private constructor(vitest: Vitest) {
     this.#vitest = vitest
+    this.#outcome = RunOutcome.of(vitest)
   }
 
   static register(vitest: Vitest): void {
@@ -59,26 +81,67 @@ export class RunReporter implements Reporter {
     RunState.of(vitest).forgetProjects()
   }
 
+  onInit(): void {
+    this.#outcome.onInit()
+  }
+
+  onTestRunStart(specifications: readonly TestSpecification[]): void {
+    const vitest = this.#vitest
+    const state = RunState.of(vitest)
+    this.#outcome.onRunStart()
+    this.#hasFiles = specifications.length > 0
+    const hasOwnFiles = specifications.some(({ pool }) => pool === POOL_NAME)
+    state.usesPool ||= hasOwnFiles
+    if (state.usesPool) removeReporterFiles(vitest, ['json'])
+    if (!hasOwnFiles && (this.#hasFiles || !state.usesPool || vitest.config.watch)) return
+    const { record } = state.begin()
+    record.shards = readShardReports(vitest)
+    if (vitest.config.mergeReports && hasOwnFiles && record.shards.length === 0)
+      record.warnings.push(
+        'The blobs hold no report of this pool, so their backend is unknown. Run the shards with this release of vitest-pool-nccl.',
+      )
+  }
+
+  onWatcherStart(): void {
+    this.#outcome.correctReporterFiles()
+  }
+
   async onTestRunEnd(
     modules: readonly TestModule[],
     unhandled: readonly RawError[],
     reason: TestRunEndReason,
   ): Promise<void> {
     const vitest = this.#vitest
-    const names = vitest.config.reporters.map((reporter) =>
-      Array.isArray(reporter) ? reporter[0] : reporter.constructor.name,
-    )
-    if (names.some((name) => /^junit/i.test(name))) addJunitProperties(modules, vitest)
+    if (findReporters(vitest, 'junit').length > 0) addJunitProperties(modules, vitest)
 
-    const run = RunState.of(vitest)
-    const hasRunNothing = reason !== 'interrupted' && run.enforceStrictLane()
-    if (hasRunNothing) process.exitCode = 1
+    const state = RunState.of(vitest)
+    const failed = modules.filter((module) => module.state() === 'failed')
+    const hasFailed =
+      reason === 'failed' ||
+      failed.length > 0 ||
+      (unhandled.length > 0 && !vitest.config.dangerouslyIgnoreUnhandledErrors)
+    // Even if only other pools had files, the last report must not stay green.
+    if (hasFailed && state.usesPool && !vitest.config.watch) state.begin()
     for (const error of unhandled) recordUnhandled(error, vitest)
-    const hasFailed = modules.some((module) => module.state() === 'failed') || unhandled.length > 0
-    await Promise.all([run.surveyed, run.clusters.closeFailed()])
-    const ended = run.end(hasFailed || hasRunNothing ? 'failed' : reason)
-    if (!ended) return
-    // Standard output may be holding JSON or XML.
-    vitest.logger.error(summarize(ended.report, [ended.outcome, ...appendJobSummary(ended.report)]))
+    await state.pools.endRun()
+
+    const record = state.current?.record
+    const explain = (kind: 'error' | 'setup', message: string): void =>
+      void record?.errors.push(
+        runFailure({ cause: { kind, ranks: [] }, errors: [reportThrown(message)] }),
+      )
+    if (hasFailed && !record?.hasFailure) {
+      if (failed.length > 0) explain('error', describeFailedModules(failed, vitest))
+      else if (!this.#hasFiles)
+        explain(
+          'setup',
+          "No test file was found. Check the run's filters and the config's include.",
+        )
+    }
+    // With no module, a run that had files failed before them, and the lane is not the reason.
+    const hasFailedEarly = hasFailed && this.#hasFiles && modules.length === 0
+    if (reason !== 'interrupted' && !hasFailedEarly) state.enforceStrictLane()
+    await Promise.all([state.surveyed, state.clusters.closeFailed()])
+    await this.#outcome.end(hasFailed || state.current?.record.hasFailure ? 'failed' : reason)
   }
 }

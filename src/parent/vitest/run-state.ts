@@ -4,19 +4,15 @@ import type { ProjectSetup } from '../../shared/options/project.ts'
 import { findStrayVariables } from '../../shared/options/resolve.ts'
 import { DEFAULT_OUTPUT_DIR } from '../../shared/options/types.ts'
 import { findCommit } from '../../shared/probes/commit.ts'
-import { messageOf } from '../../shared/text.ts'
+import type { Verdict } from '../../shared/protocol/verdicts.ts'
+import { reportError } from '../report/entries.ts'
 import { FileRecord, type FileSetting, type Unplaced } from '../report/file-record.ts'
 import { quoteWord } from '../report/reproduce.ts'
-import { RunRecord } from '../report/run-record.ts'
-import { RunFolder, writeReport } from '../report/store.ts'
-import type { Failure, Report } from '../report/types.ts'
+import { StoredRun } from '../report/stored-run.ts'
+import type { Failure } from '../report/types.ts'
 import { RunAllowance } from '../run/output-budget.ts'
 import { Clusters } from './clusters.ts'
 import { SupervisorPools } from './supervisor-pools.ts'
-
-/** Saving takes at most a twentieth of the time, however large the report grows. */
-const CHECKPOINT_SPACING = 20
-const SHORTEST_CHECKPOINT_GAP_MS = 2000
 
 function describeSetup(
   { vitest, config, serializedConfig }: TestProject,
@@ -41,7 +37,11 @@ function describeSetup(
   }
 }
 
-function runFailure(failure: Pick<Failure, 'cause' | 'errors'>, file = ''): Unplaced<Failure> {
+/** A failure that only the whole run's command can reproduce. */
+export function runFailure(
+  failure: Pick<Failure, 'cause' | 'errors'>,
+  file = '',
+): Unplaced<Failure> {
   const command = ['npx', 'vitest', ...process.argv.slice(2)].map(quoteWord).join(' ')
   const lane = process.env.VITEST_NCCL_LANE
   const reproduce = lane ? `VITEST_NCCL_LANE=${quoteWord(lane)} ${command}` : command
@@ -58,6 +58,9 @@ export class RunState {
   /** Resolves when the facts that take a moment to find are in the record. */
   surveyed: Promise<void> = Promise.resolve()
 
+  /** A project of the run has this pool, or a merged blob has a file that ran in it. */
+  usesPool = false
+
   readonly clusters: Clusters
   readonly pools: SupervisorPools
 
@@ -65,15 +68,13 @@ export class RunState {
   #outputDir: string | undefined
   #lane: string | undefined
   #isStrict = false
-  /** None until a file runs in this pool. */
-  #run: { folder: RunFolder; record: RunRecord } | undefined
-  #checkpoint: NodeJS.Timeout | undefined
-  #checkpointGapMs = SHORTEST_CHECKPOINT_GAP_MS
+  #warnings: string[] = []
+  #run: StoredRun | undefined
 
   private constructor(vitest: Vitest) {
     this.#vitest = vitest
     this.clusters = new Clusters(vitest)
-    this.pools = new SupervisorPools(vitest)
+    this.pools = new SupervisorPools(vitest, (verdict) => this.#addFailureToStop(verdict))
   }
 
   static of(vitest: Vitest): RunState {
@@ -86,13 +87,21 @@ export class RunState {
     return this.#outputDir ?? join(this.#vitest.config.root, DEFAULT_OUTPUT_DIR)
   }
 
+  /** None between runs, and in one that has no file for this pool. */
+  get current(): StoredRun | undefined {
+    return this.#run
+  }
+
   /** Called as the config is loaded, which watch mode can do again. */
   forgetProjects(): void {
     this.#outputDir = undefined
     this.#isStrict = false
+    this.#warnings = []
   }
 
-  addProject({ settings: { outputDir }, lane, isStrict }: ProjectSetup): void {
+  addProject({ settings: { outputDir }, lane, isStrict, warnings }: ProjectSetup): void {
+    this.usesPool = true
+    this.#warnings.push(...warnings)
     this.#lane = lane
     this.#isStrict ||= isStrict
     if (outputDir && this.#outputDir && outputDir !== this.#outputDir) {
@@ -103,18 +112,23 @@ export class RunState {
     this.#outputDir ??= outputDir
   }
 
+  /** For a project that has no setup, as the config is wrong or the run only merges blobs. */
+  suggestOutputDir(outputDir: string | undefined): void {
+    this.#outputDir ??= outputDir
+  }
+
   recordFile(project: TestProject, setup: ProjectSetup, filepath: string): FileRecord {
-    const { folder, record } = this.#run ?? this.#begin()
+    const run = this.begin()
     const file = relative(project.config.root, filepath)
     const fileRecord = new FileRecord({
       setup: describeSetup(project, setup, this.seed),
       isFromConfig: (name) => name in setup.settings.env(0) || name in (project.config.env ?? {}),
       project: project.name,
       file,
-      makeLogFolder: () => folder.makeLogFolder(file),
-      onChange: () => this.#scheduleCheckpoint(),
+      makeLogFolder: () => run.folder.makeLogFolder(file),
+      onChange: () => run.scheduleCheckpoint(),
     })
-    record.files.push(fileRecord)
+    run.record.files.push(fileRecord)
     return fileRecord
   }
 
@@ -128,14 +142,14 @@ export class RunState {
     record?.errors.push(source?.describeFailure(failure) ?? runFailure(failure, file))
   }
 
-  /** A strict lane must not pass by running nothing. Returns whether it has just failed so. */
-  enforceStrictLane(): boolean {
-    if (!this.#isStrict) return false
-    const { record } = this.#run ?? this.#begin()
-    const hasExecuted = record.files.some(({ tests }) =>
+  /** A strict lane must not pass by running nothing. */
+  enforceStrictLane(): void {
+    if (!this.#isStrict) return
+    const { record } = this.begin()
+    const hasExecuted = [...record.files, ...record.shards].some(({ tests }) =>
       tests.some(({ state }) => state === 'pass' || state === 'fail'),
     )
-    if (hasExecuted) return false
+    if (hasExecuted) return
     const message = `Lane ${this.#lane} is strict, and no test executed in it: all were skipped, filtered or left out. Check the tests' tags and the run's filters.`
     record.errors.push(
       runFailure({
@@ -143,77 +157,43 @@ export class RunState {
         errors: [{ name: 'RequirementError', message }],
       }),
     )
-    return true
   }
 
-  /** Writes the final report, if any file ran, and says where its page is or why there is none. */
-  end(status: Report['status']): { report: Report; outcome: string } | undefined {
-    const run = this.#run
-    if (!run) return undefined
+  /** A run of which nothing is on disk yet. */
+  createRun(): StoredRun {
+    const run = new StoredRun(this.outputDir, this.#vitest.version)
+    run.record.lane = this.#lane ?? null
+    run.record.warnings.push(...findStrayVariables(process.env), ...this.#warnings)
+    return run
+  }
+
+  /** The current run, which this starts if there is none. */
+  begin(): StoredRun {
+    if (this.#run) return this.#run
+    const run = this.createRun()
+    this.surveyed = findCommit(this.#vitest.config.root).then((commit) => {
+      run.record.commit = commit
+    })
+    run.open()
+    this.#run = run
+    return run
+  }
+
+  end(): void {
     this.#run = undefined
     this.allowance = new RunAllowance()
-    clearTimeout(this.#checkpoint)
-    this.#checkpoint = undefined
-    process.off('exit', this.#onExit)
+  }
 
-    const { folder, record } = run
-    const report = record.toReport(status)
-    try {
-      writeReport(report, [folder.path, folder.outputDir])
-      return {
-        report,
-        outcome: `Report: ${relative(process.cwd(), join(folder.outputDir, 'report.html'))}`,
-      }
-    } catch (error) {
+  /** Between the runs of watch mode there is no report to put it in. */
+  #addFailureToStop({ cause, errors }: Verdict): void {
+    this.#run?.record.errors.push(
+      runFailure({ cause: cause ?? null, errors: errors.map(reportError) }),
+    )
+    for (const error of errors) {
       process.exitCode = 1
-      return { report, outcome: `The report could not be written: ${messageOf(error)}` }
-    }
-  }
-
-  // Vitest answers SIGINT and SIGTERM by exiting, without calling its reporters.
-  readonly #onExit = (): void => void this.end('interrupted')
-
-  #begin(): { folder: RunFolder; record: RunRecord } {
-    const folder = new RunFolder(this.outputDir)
-    const record = new RunRecord(folder.id, this.#vitest.version)
-    record.lane = this.#lane ?? null
-    this.surveyed = findCommit(this.#vitest.config.root).then((commit) => {
-      record.commit = commit
-    })
-    record.warnings.push(...findStrayVariables(process.env))
-    try {
-      folder.create()
-      // At once, so that an earlier run's report cannot pass for this one's.
-      writeReport(record.toReport('running'), [folder.outputDir], { hasPage: false })
-    } catch (error) {
-      throw new Error(
-        `outputDir cannot be written: ${messageOf(error)}. Set outputDir or VITEST_NCCL_OUTPUT_DIR to a folder that can.`,
-        { cause: error },
+      this.#vitest.logger.error(
+        `The ranks failed as they stopped:\n${error.stack ?? error.message}`,
       )
     }
-    process.on('exit', this.#onExit)
-    this.#run = { folder, record }
-    return this.#run
-  }
-
-  /** So that even SIGKILL of Vitest leaves the verdicts of all but the last moments. */
-  #scheduleCheckpoint(): void {
-    this.#checkpoint ??= setTimeout(() => {
-      const startedAt = performance.now()
-      const run = this.#run
-      try {
-        if (run)
-          writeReport(run.record.toReport('running'), [run.folder.path, run.folder.outputDir], {
-            hasPage: false,
-          })
-      } catch {
-        // The final write will meet the same trouble, and report it.
-      }
-      this.#checkpointGapMs = Math.max(
-        SHORTEST_CHECKPOINT_GAP_MS,
-        (performance.now() - startedAt) * CHECKPOINT_SPACING,
-      )
-      this.#checkpoint = undefined
-    }, this.#checkpointGapMs).unref()
   }
 }

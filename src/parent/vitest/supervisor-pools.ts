@@ -5,15 +5,18 @@ import { SupervisorPool } from '../run/supervisor-pool.ts'
 /** The kept ranks of each project with `isolate: false`, and the workers that are using them. */
 export class SupervisorPools {
   readonly #vitest: Vitest
+  readonly #onFailure: (verdict: Verdict) => void
   readonly #byProject = new Map<TestProject, { pool: SupervisorPool; workers: Set<object> }>()
 
-  constructor(vitest: Vitest) {
+  /** `onFailure` hears what went wrong as kept ranks were stopped. */
+  constructor(vitest: Vitest, onFailure: (verdict: Verdict) => void) {
     this.#vitest = vitest
+    this.#onFailure = onFailure
   }
 
   join(project: TestProject, worker: object): SupervisorPool {
     const entry = this.#byProject.get(project) ?? {
-      pool: new SupervisorPool((verdict) => this.#complain(verdict)),
+      pool: new SupervisorPool(this.#onFailure),
       workers: new Set<object>(),
     }
     if (this.#byProject.size === 0) this.#vitest.onClose(() => this.#closeAll())
@@ -30,19 +33,15 @@ export class SupervisorPools {
     else await entry.pool.close()
   }
 
+  /** Vitest ends a run without waiting for its workers to stop, and ranks can fail as they do. */
+  async endRun(): Promise<void> {
+    if (this.#vitest.config.watch) return
+    await Promise.all(Array.from(this.#byProject.values(), ({ pool }) => pool.close()))
+  }
+
   async #closeAll(): Promise<void> {
     const pools = Array.from(this.#byProject.values(), ({ pool }) => pool)
     this.#byProject.clear()
     await Promise.all(pools.map((pool) => pool.close()))
-  }
-
-  /** This comes after the reporters have finished, so it speaks for itself. */
-  #complain({ errors }: Verdict): void {
-    for (const error of errors) {
-      process.exitCode = 1
-      this.#vitest.logger.error(
-        `The ranks failed as they stopped:\n${error.stack ?? error.message}`,
-      )
-    }
   }
 }

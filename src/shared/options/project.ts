@@ -1,3 +1,5 @@
+import { resolve } from 'node:path'
+import { isDeepStrictEqual } from 'node:util'
 import { checkChoice } from '../checks.ts'
 import type { AxisFacts, Variant } from '../protocol/facts.ts'
 import type { LeftOut } from '../protocol/verdicts.ts'
@@ -12,6 +14,8 @@ import type { NcclOptions, Settings, WorldSize } from './types.ts'
 export interface Declaration {
   options: NcclOptions | undefined
   matrix?: { name: string; combination: Combination; lanes: string[] | undefined }
+  /** What `ncclMatrix()` found wrong with its arguments. */
+  error?: unknown
 }
 
 export interface ProjectSource {
@@ -50,6 +54,45 @@ function moveNamedAxes(combination: Combination, { axes }: Overrides): Combinati
   })
 }
 
+/** Where the report would have gone, for options that may be wrong in any other way. */
+export function guessOutputDir(
+  options: NcclOptions | undefined,
+  root: string,
+  { VITEST_NCCL_OUTPUT_DIR, VITEST_NCCL_LANE = '' }: NodeJS.ProcessEnv,
+): string | undefined {
+  const given = options?.lanes?.[VITEST_NCCL_LANE]?.outputDir ?? options?.outputDir
+  return (
+    readVariables({ VITEST_NCCL_OUTPUT_DIR }).outputDir ??
+    (given && typeof given === 'string' ? resolve(root, given) : undefined)
+  )
+}
+
+/** A warning, if the root config's plugin has options that nothing gives to a matrix's project. */
+function findUnreachedOptions(
+  { own, shared }: ProjectSource,
+  layers: Partial<Settings>[],
+): string[] {
+  if (!own.matrix) return []
+  const settings = stackLayers(layers)
+  const { lanes: _, env, ...others } = shared?.options ?? {}
+  const variables = Object.keys((typeof env === 'function' ? env(0) : env) ?? {})
+  const names = [
+    ...Object.entries(others)
+      .filter(([name]) => !layers.some((layer) => Reflect.get(layer, name) !== undefined))
+      .filter(
+        ([name, value]) =>
+          value !== undefined && !isDeepStrictEqual(value, Reflect.get(settings, name)),
+      )
+      .map(([name]) => name),
+    ...variables.filter((name) => !(name in settings.env(0))).map((name) => `env.${name}`),
+  ]
+  if (names.length === 0) return []
+  const matrix = own.matrix.name ? `the matrix ${own.matrix.name}` : 'ncclMatrix()'
+  return [
+    `The projects of ${matrix} run without ${names.join(', ')} of the root config's nccl(), from which they take only the lanes. Pass ${names.length > 1 ? 'them' : 'it'} as ncclMatrix(axes, { options }).`,
+  ]
+}
+
 /** One project's options, lane and place in a matrix, resolved. */
 export class ProjectSetup {
   readonly settings: Settings
@@ -59,6 +102,7 @@ export class ProjectSetup {
   /** The name of its matrix, which may be empty. */
   readonly matrix: string | undefined
   readonly axes: AxisFacts[]
+  readonly warnings: string[]
 
   /** The lanes that run this project at all. */
   readonly #ownLanes: string[]
@@ -82,13 +126,15 @@ export class ProjectSetup {
     const definition = [own, shared]
       .flatMap((each): LaneDefinition[] => checkLanes(each?.options?.lanes, root))
       .find(({ name }) => name === this.lane)
-    this.settings = stackLayers([
+    const layers = [
       options,
       definition?.options ?? {},
       readVariables(env),
       ...axisLayers,
       overridesLayer(overrides),
-    ])
+    ]
+    this.settings = stackLayers(layers)
+    this.warnings = findUnreachedOptions(source, layers)
     this.#axisSize = axisLayers.find(({ worldSize }) => worldSize)?.worldSize
     this.#forcedSize = overrides.options.worldSize
 

@@ -12,6 +12,30 @@ const setUp = (own, env = {}, shared) =>
 const declarationsOf = (...given) =>
   ncclMatrix(...given).map(({ plugins }) => plugins[0].api.declaration)
 
+describe("the root plugin's options", () => {
+  const warningsOf = (root, options, env) =>
+    setUp(declarationsOf({ worldSize: [1] }, { options })[0], env, { options: root }).warnings
+
+  test('do not reach a matrix, and a warning says so', () => {
+    const [own] = declarationsOf({ worldSize: [1] }, { test: { name: 'ring' } })
+    const root = { backend: 'host', env: () => ({ NCCL_ALGO: 'Tree' }), lanes: LANES }
+    expect(setUp(own, {}, { options: root })).toMatchObject({
+      settings: { backend: 'nccl' },
+      warnings: [
+        "The projects of the matrix ring run without backend, env.NCCL_ALGO of the root config's nccl(), from which they take only the lanes. Pass them as ncclMatrix(axes, { options }).",
+      ],
+    })
+  })
+
+  test('get no warning where they would have changed nothing', () => {
+    expect(warningsOf({ lanes: LANES, worldSize: 4, backend: 'nccl' })).toEqual([])
+    expect(
+      warningsOf({ backend: 'host', env: { A: 1 } }, { backend: 'auto', env: { A: 2 } }),
+    ).toEqual([])
+    expect(warningsOf({ backend: 'host' }, {}, { VITEST_NCCL_BACKEND: 'auto' })).toEqual([])
+  })
+})
+
 describe('lanes', () => {
   test('a variable beats the lane, which beats the option, and an included lane lends no options', () => {
     const options = {
