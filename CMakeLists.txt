@@ -18,7 +18,7 @@ target_include_directories(addon SYSTEM PRIVATE ${CMAKE_JS_INC})
 target_compile_definitions(addon PRIVATE NAPI_VERSION=8 NAPI_CPP_EXCEPTIONS NODE_ADDON_API_CPP_EXCEPTIONS_ALL)
 target_link_libraries(addon PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
 
-add_executable(reaper native/process/reaper.cc)
+add_executable(reaper native/process/reaper.cc native/process/leftovers.cc)
 
 # It goes into users' programs, and must not bring the system's libstdc++ in ahead of theirs.
 add_library(library-probe MODULE native/process/library_probe.cc)

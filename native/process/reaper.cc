@@ -3,6 +3,10 @@
 // Runs a rank and outlives it. When the rank ends, or the other end of the lifeline closes, it
 // kills every descendant, however detached. It writes a line to the lifeline: "exit N" or
 // "signal N" if the rank ended by itself, and "error TEXT" if it could not be run.
+//
+// reaper --kill-leftovers
+//
+// Without a lifeline: kills what has survived earlier runs and their reapers.
 
 #include <dirent.h>
 #include <fcntl.h>
@@ -19,32 +23,22 @@
 #include <cstdlib>
 #include <cstring>
 
+#include "leftovers.h"
+#include "procfs.h"
+
 namespace {
 
 constexpr int kLifeline = 5;
 constexpr int kCannotRun = 127;
 constexpr const char* kPreload = "REAPER_PRELOAD";
 
-pid_t parentOf(const char* pid) {
-  std::array<char, 512> text{};
-  std::snprintf(text.data(), text.size(), "/proc/%s/stat", pid);
-  const int file = open(text.data(), O_RDONLY | O_CLOEXEC);
-  if (file < 0) return 0;
-  text.fill(0);
-  const ssize_t length = read(file, text.data(), text.size() - 1);
-  close(file);
-  // The line is "pid (name) state parent ...", and the name may hold anything.
-  const char* nameEnd = length > 0 ? std::strrchr(text.data(), ')') : nullptr;
-  return nameEnd == nullptr ? 0 : static_cast<pid_t>(std::strtol(nameEnd + 3, nullptr, 10));
-}
-
 // Only our own unreaped children are signalled, so no id can have passed to a stranger.
 void killChildren() {
   DIR* processes = opendir("/proc");
   if (processes == nullptr) return;
   while (const dirent* entry = readdir(processes)) {
-    const auto pid = static_cast<pid_t>(std::strtol(entry->d_name, nullptr, 10));
-    if (pid > 0 && parentOf(entry->d_name) == getpid()) kill(pid, SIGKILL);
+    const pid_t pid = procfs::pidOf(entry->d_name);
+    if (pid > 0 && procfs::statOf(pid).parent == getpid()) kill(pid, SIGKILL);
   }
   closedir(processes);
 }
@@ -57,6 +51,32 @@ void killDescendants() {
     if (reaped > 0) continue;
     killChildren();
     waitpid(-1, nullptr, 0);
+  }
+}
+
+// Has the kernel kill our process group when we die, even of SIGKILL. As one end of a pipe closes,
+// it signals the owner of the other, and either may close first.
+void takeGroupAlong() {
+  std::array<int, 2> ends{};
+  // With the terminal, the group is Vitest's.
+  if (getpgrp() != getpid() || pipe2(ends.data(), O_CLOEXEC) != 0) return;
+  for (const int end : ends) {
+    fcntl(end, F_SETOWN, -getpid());
+    fcntl(end, F_SETSIG, SIGKILL);
+    fcntl(end, F_SETFL, O_ASYNC);
+  }
+}
+
+// Our path and the command both say "vitest", so `pkill -9 -f vitest` would take us too.
+void shortenCommandLine(int count, char** arguments) {
+  const char* slash = std::strrchr(arguments[0], '/');
+  const char* name = slash == nullptr ? arguments[0] : slash + 1;
+  const size_t length = std::strlen(name);
+  const size_t rest = std::strlen(arguments[0]) - length;
+  std::memmove(arguments[0], name, length);
+  std::memset(arguments[0] + length, 0, rest);
+  for (int index = 1; index < count; index++) {
+    std::memset(arguments[index], 0, std::strlen(arguments[index]));
   }
 }
 
@@ -110,10 +130,17 @@ void watch(pid_t rank, int signals) {
 
 int main(int count, char** arguments) {
   if (count < 2 || fcntl(kLifeline, F_SETFD, FD_CLOEXEC) != 0) {
+    if (count == 2 && std::strcmp(arguments[1], "--kill-leftovers") == 0) {
+      prctl(PR_SET_PDEATHSIG, SIGKILL);
+      leftovers::killAll();
+      return 0;
+    }
     std::fputs("reaper is started by vitest-pool-nccl, not by hand\n", stderr);
     return 2;
   }
   prctl(PR_SET_CHILD_SUBREAPER, 1);
+  takeGroupAlong();
+  leftovers::nameRun(getppid());
 
   // None of these may end the reaper before its work is done.
   sigset_t handled;
@@ -132,6 +159,7 @@ int main(int count, char** arguments) {
     dprintf(kLifeline, "error fork: %s\n", std::strerror(errno));
     return kCannotRun;
   }
+  shortenCommandLine(count, arguments);
   watch(rank, signals);
   killDescendants();
   return 0;

@@ -1,4 +1,5 @@
 import { execFileSync, spawn } from 'node:child_process'
+import { readFileSync } from 'node:fs'
 import { expect, onTestFinished, test, vi } from 'vitest'
 import { descendantsOf, isAlive } from '../support/processes.ts'
 import { backend, Project } from '../support/project.ts'
@@ -34,6 +35,76 @@ test.for(['SIGINT', 'SIGTERM', 'SIGKILL'])(
       await vi.waitFor(() => expect(gpuMemoryInUse()).toBe(memoryBefore), { timeout: 2000 })
   },
 )
+
+const readProc = (pid, name) => readFileSync(`/proc/${pid}/${name}`, 'utf8')
+const untilGone = (pids) =>
+  vi.waitFor(() => expect(pids.filter(isAlive)).toEqual([]), { timeout: 2000, interval: 10 })
+
+/** A run whose one rank has launched `script`, once that has started `count` sleeps. */
+async function startSleeping(script, count) {
+  const project = new Project(undefined, { options: '{ worldSize: 1 }' }).write(
+    'a.test.ts',
+    `import { test } from 'vitest-pool-nccl/fixtures'
+     test('sleeps', { timeout: 0 }, ({ launch }) => launch(['sh', '-c', '${script} echo started; wait']))`,
+  )
+  const { child, printed } = project.vitest(['run', '--pool=nccl'])
+  onTestFinished(() => void child.kill('SIGKILL'))
+  await printed(/started/)
+  const isSleep = (pid) => readProc(pid, 'comm') === 'sleep\n'
+  await vi.waitFor(() => expect(descendantsOf(child.pid).filter(isSleep)).toHaveLength(count))
+  const family = [child.pid, ...descendantsOf(child.pid)]
+  const reapers = family.filter((pid) => readProc(pid, 'comm') === 'reaper\n')
+  const named = family.filter((pid) => readProc(pid, 'cmdline').includes('vitest'))
+  return { family, reapers, named, sleeps: family.filter(isSleep) }
+}
+
+/** Stopped first, none of them can react to another's death. */
+function killAtOnce(pids) {
+  for (const pid of pids) process.kill(pid, 'SIGSTOP')
+  for (const pid of pids) {
+    try {
+      process.kill(pid, 'SIGKILL')
+    } catch (error) {
+      if (error.code !== 'ESRCH') throw error
+    }
+  }
+}
+
+test('SIGKILL of everything with vitest in its command line leaves nothing', async () => {
+  const { family, named } = await startSleeping('sleep 300 & env -i setsid sleep 300 &', 2)
+  killAtOnce(named)
+  await untilGone(family)
+})
+
+test('SIGKILL of the reapers too leaves only what left its group, until the next run', async () => {
+  const live = await startSleeping('setsid sleep 300 &', 1)
+  const { family, named, reapers, sleeps } = await startSleeping(
+    'sleep 300 & env -i sleep 300 & setsid sleep 301 &',
+    3,
+  )
+  expect(reapers).toHaveLength(2)
+  const detached = sleeps.find((pid) => readProc(pid, 'cmdline').includes('301'))
+  const runOf = (pid) => /REAPER_RUN=([^\0]*)/.exec(readProc(pid, 'environ'))[1]
+  const sleepIn = (run) => {
+    const child = spawn('sleep', ['300'], { env: { ...process.env, REAPER_RUN: run } })
+    onTestFinished(() => void child.kill())
+    return child.pid
+  }
+  const ofAnotherMachine = sleepIn(runOf(detached).replace(/:[^:]+/, ':another-boot'))
+  // A dead run's id may since have passed to a live process, which started at another time.
+  const ofReusedId = sleepIn(runOf(live.sleeps[0]).replace(/\d+$/, '1'))
+
+  killAtOnce([...named, ...reapers])
+  await untilGone(family.filter((pid) => pid !== detached))
+  const next = new Project(undefined, { options: '{ worldSize: 1 }' }).write(
+    'a.test.ts',
+    `import { test } from 'vitest'\ntest('passes', () => {})`,
+  )
+  expect((await next.run()).status).toBe(0)
+  await untilGone([detached, ofReusedId])
+  const bystanders = [...live.family, ofAnotherMachine]
+  expect(bystanders.filter(isAlive)).toEqual(bystanders)
+})
 
 test("a passing run leaves neither a rank's children nor its shared folder", async () => {
   const project = new Project().write(

@@ -38,6 +38,18 @@ export function signalName(number: number): string {
   )
 }
 
+let hasKilledLeftovers = false
+
+/** Kills what survived earlier runs that were killed with their reapers. Nothing waits for it. */
+function killLeftoversOnce(reaper: string): void {
+  if (hasKilledLeftovers) return
+  hasKilledLeftovers = true
+  spawn(reaper, ['--kill-leftovers'], { stdio: 'ignore' })
+    // The rank's own reaper will meet the same trouble, and report it.
+    .on('error', () => {})
+    .unref()
+}
+
 /** A rank's process as the parent sees it, on this machine or another. */
 export interface RankProcess {
   /** Resolves when it and its descendants are gone, and all that it wrote has been delivered. */
@@ -88,6 +100,7 @@ export class ProcessTree implements RankProcess {
       if (signal) setImmediate(() => this.abandon())
     })
     this.#listen(events)
+    if (!program) killLeftoversOnce(reaper)
   }
 
   get reaperPid(): number | undefined {
