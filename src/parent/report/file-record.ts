@@ -28,6 +28,7 @@ export class FileRecord {
   readonly worlds: WorldFacts[] = []
   readonly tests: Unplaced<ReportedTest>[] = []
   readonly errors: Unplaced<Failure>[] = []
+  readonly warnings: string[] = []
 
   readonly #tasks = new Map<string, TaskShape>()
   readonly #undecided = new Set<TaskShape>()
@@ -56,6 +57,12 @@ export class FileRecord {
   }
 
   addTasks(tasks: TaskShape[]): void {
+    const ignored = tasks.find(({ retry }) => retry.isConditionIgnored)
+    if (ignored) {
+      this.warnings.push(
+        `${this.setting.file}: A retry condition that is not a RegExp, as on '${ignored.name}', has no effect, so every failure is retried. Match the error's message, as in \`retry: { count: 2, condition: /timed out/ }\`.`,
+      )
+    }
     this.#isShuffled ||= tasks.some(({ shuffle }) => shuffle)
     for (const task of tasks) {
       this.#tasks.set(task.id, task)

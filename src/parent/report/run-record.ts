@@ -53,6 +53,7 @@ export class RunRecord {
       warnings: [
         ...new Set([
           ...this.warnings,
+          ...this.files.flatMap(({ warnings }) => warnings),
           ...this.files.flatMap(({ worlds }) => worlds.flatMap(({ warnings }) => warnings)),
         ]),
       ],

@@ -1,7 +1,12 @@
 import { EventEmitter } from 'node:events'
 import { readFile } from 'node:fs/promises'
 import type { PoolOptions, PoolWorker, WorkerRequest } from 'vitest/node'
-import { readWorldSizeComment } from '../../shared/options/file-comment.ts'
+import { JAVASCRIPT } from '../../shared/options/comments.ts'
+import {
+  findIgnoredComments,
+  readWorldSizeComment,
+  WORLD_SIZE,
+} from '../../shared/options/file-comment.ts'
 import { surelyNeedsGpu } from '../../shared/options/file-needs.ts'
 import type { FilePlan, ProjectSetup } from '../../shared/options/project.ts'
 import type { FileRecord } from '../report/file-record.ts'
@@ -156,6 +161,8 @@ export class NcclWorker implements PoolWorker {
         this.#relay.fromRank(rank, message as RpcMessage, reply, events, reporter.flushed()),
       prepare: async () => {
         const source = await readFile(filepath, 'utf8')
+        for (const { line, warning } of findIgnoredComments(source, [WORLD_SIZE], JAVASCRIPT))
+          record?.warnings.push(`${record.setting.file}:${line}: ${warning}`)
         plan = this.#setup.planFile(readWorldSizeComment(source))
         const request = await this.#describeWorld(filepath, plan, record)
         const preparesGpus =

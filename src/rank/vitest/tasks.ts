@@ -23,7 +23,8 @@ export function isRunnable({ mode }: RunnerTask): boolean {
 function retryPolicy(retry: RunnerTestCase['retry']): RetryPolicy {
   if (typeof retry !== 'object') return { count: retry ?? 0, delay: 0 }
   const { count = 0, delay = 0, condition } = retry
-  return { count, delay, ...(condition instanceof RegExp && { condition }) }
+  if (condition instanceof RegExp) return { count, delay, condition }
+  return { count, delay, ...(condition && count > 0 && { isConditionIgnored: true }) }
 }
 
 /** `focused` holds the tasks marked `only`, which Vitest has since rewritten. */

@@ -84,6 +84,8 @@ export interface RetryPolicy {
   count: number
   delay: number
   condition?: RegExp
+  /** The test gave a condition that is no RegExp, and so cannot reach the parent. */
+  isConditionIgnored?: boolean
 }
 
 /** Why a task has no part in this run, and the lanes in which it has. */
