@@ -6,6 +6,7 @@ import { RankDevice } from './comm/buffers/device.ts'
 import { Group } from './comm/groups/group.ts'
 import { checkRankList } from './comm/groups/layout.ts'
 import { NonMemberGroup } from './comm/groups/non-member.ts'
+import { type Assertions, guardEquality } from './comm/matchers/equality.ts'
 import { compareAcrossRanks } from './comm/matchers/rank-comparison.ts'
 import { type Comparison, compareBuffer } from './comm/matchers/value-comparison.ts'
 import type { Device, NonMember, ProcessGroup } from './comm/types.ts'
@@ -23,6 +24,7 @@ export class RankServices {
 
   readonly #rank: Rank
   #device: Device | undefined
+  #isEqualityGuarded = false
 
   constructor(rank: Rank, Runner: unknown) {
     this.rank = rank.config.rank
@@ -100,6 +102,12 @@ export class RankServices {
   /** Makes a matcher's promise count for its test even if nobody awaits it. */
   track<T>(work: Promise<T>): Promise<T> {
     return this.#rank.activity.perform(() => work)
+  }
+
+  /** Kept ranks may evaluate the fixtures many times, and Vitest only once. */
+  guardEquality(assertions: Assertions): void {
+    if (!this.#isEqualityGuarded) guardEquality(assertions)
+    this.#isEqualityGuarded = true
   }
 
   compareBuffer(received: unknown, expected: unknown, options: unknown): Promise<Comparison> {

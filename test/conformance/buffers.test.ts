@@ -89,12 +89,12 @@ describe('toBeSameOnAllRanks', () => {
 
   test.runIf(worldSize === 4)('groups the ranks by what they hold', async ({ device }) => {
     await expect(expect(rank === 2 ? 'odd' : { n: 1 }).toBeSameOnAllRanks()).rejects.toThrow(
-      "the ranks of group 'world' hold 2 different values\n  ranks 0-1,3  { n: 1 }\n  rank 2       'odd'",
+      "the ranks of group 'world' hold 2 different values\n  rank 2       'odd'\n  ranks 0-1,3  { n: 1 }",
     )
     const x = device.zeros(70_000)
     if (rank === 3) x.slice(-2, -1).write([5])
     await expect(expect(x).toBeSameOnAllRanks()).rejects.toThrow(
-      '  ranks 0-2  70000 × float32, from [69998]: 0, 0\n  rank 3     70000 × float32, from [69998]: 5, 0',
+      '  rank 3     70000 × float32, from [69998]: 5, 0\n  ranks 0-2  70000 × float32, from [69998]: 0, 0',
     )
   })
 })

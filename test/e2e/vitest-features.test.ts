@@ -186,7 +186,10 @@ test('inline', () => { expect('same').toMatchInlineSnapshot() })
 test('inline on one rank', () => { if (rank === 1) expect('alone').toMatchInlineSnapshot() })
 test('raw', async () => { await expect('text').toMatchFileSnapshot('all.txt'); await expect(String(rank)).toMatchFileSnapshot(rank + '.txt') })`,
     )
-    expect((await project.run(['--update'])).status).toBe(0)
+    const run = await project.run(['--update'])
+    expect(run.status).toBe(0)
+    // One for each place: two ranks' own files, two lines of source and three text files.
+    expect(run.stdout).toMatch(/Snapshots +7 written\n/)
     expect(readdirSync(project.path('__snapshots__'))).toEqual([
       'a.test.ts.rank-0-of-2.snap',
       'a.test.ts.rank-1-of-2.snap',
@@ -213,6 +216,7 @@ test('raw', async () => { await expect('text').toMatchFileSnapshot('all.txt'); a
     expect(run.suite('a.test.ts').messages).toEqual(
       Array(3).fill(expect.stringContaining('the ranks hold different values')),
     )
+    expect(run.stdout).not.toMatch(/\d+ (written|updated)/)
     expect([project.read('a.test.ts'), existsSync(project.path('one.txt'))]).toEqual([
       source,
       false,

@@ -53,7 +53,8 @@ function namesCulprits({ name, code, culprits }: ErrorData): boolean {
   const isKnown =
     (name === 'CallMismatchError' && code === 'ERR_CALL_MISMATCH') ||
     (name === 'DeadlockError' && code === 'ERR_DEADLOCK') ||
-    (name === 'ProgramError' && code === 'ERR_PROGRAM')
+    (name === 'ProgramError' && code === 'ERR_PROGRAM') ||
+    code === 'ERR_RANKS_DIFFER'
   return isKnown && Array.isArray(culprits)
 }
 

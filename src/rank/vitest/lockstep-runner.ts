@@ -12,7 +12,12 @@ import { type RunnerServices, sync } from './driver.ts'
 import type { VitestModules } from './modules.ts'
 import { hookStep } from './progress.ts'
 import type { RankRound } from './rank-round.ts'
-import { giveSharedSnapshots, type PendingSnapshots, takeSharedSnapshots } from './snapshots.ts'
+import {
+  deferSharedCounts,
+  giveSharedSnapshots,
+  type PendingSnapshots,
+  takeSharedSnapshots,
+} from './snapshots.ts'
 import { SuiteDriver } from './suite-driver.ts'
 import { ancestorsOf, describeTasks, flatten } from './tasks.ts'
 import { TestDriver } from './test-driver.ts'
@@ -138,16 +143,26 @@ export function defineLockstepRunner(
       await inherited?.apply(this, parameters)
     }
 
+    override async onBeforeRunSuite(suite: RunnerTestSuite): Promise<void> {
+      await super.onBeforeRunSuite(suite)
+      if (suite === suite.file && suite.mode !== 'skip')
+        deferSharedCounts(this.#snapshotsOf(suite.file))
+    }
+
     override async onAfterRunSuite(suite: RunnerTestSuite): Promise<void> {
       if (suite === suite.file && suite.mode !== 'skip') {
-        const client = Reflect.get(this, 'snapshotClient') as {
-          getSnapshotState(path: string): PendingSnapshots
-        }
-        const state = client.getSnapshotState(suite.file.filepath)
+        const state = this.#snapshotsOf(suite.file)
         const agreed = await this.#suites[0]?.syncSnapshots(takeSharedSnapshots(state))
         if (rank.config.rank === 0) giveSharedSnapshots(state, agreed ?? [])
       }
       await super.onAfterRunSuite(suite)
+    }
+
+    #snapshotsOf({ filepath }: RunnerTestFile): PendingSnapshots {
+      const client = Reflect.get(this, 'snapshotClient') as {
+        getSnapshotState(path: string): PendingSnapshots
+      }
+      return client.getSnapshotState(filepath)
     }
 
     #noteSuccessors(siblings: RunnerTask[]): void {

@@ -1,13 +1,24 @@
 import type { SharedSnapshot } from '../../shared/protocol/messages/vitest.ts'
 
-interface Inline {
+/** How many snapshots each test has written. */
+interface Counter {
+  get(testId: string): number
+  set(testId: string, count: number): unknown
+}
+
+interface Write {
+  /** Ours: it replaces a snapshot that was there. */
+  isUpdate?: boolean
+}
+
+interface Inline extends Write {
   file: string
   line: number
   column: number
   snapshot: string
 }
 
-interface Raw {
+interface Raw extends Write {
   file: string
   snapshot: string
   readonly?: boolean
@@ -19,6 +30,31 @@ export interface PendingSnapshots {
   _inlineSnapshotStacks: Inline[]
   _rawSnapshots: Raw[]
   _dirty: boolean
+  added: Counter
+  updated: Counter
+}
+
+/** Keeps each rank from counting a write to a shared file, which only rank 0 will make. */
+export function deferSharedCounts(state: PendingSnapshots): void {
+  for (const method of ['match', 'processDomainSnapshot']) {
+    const original = Reflect.get(state, method) as ((options: object) => unknown) | undefined
+    if (!original) continue
+    Reflect.set(
+      state,
+      method,
+      (options: { testId: string; isInline?: boolean; rawSnapshot?: object }) => {
+        const { testId, isInline, rawSnapshot } = options
+        const [added, updated] = [state.added.get(testId), state.updated.get(testId)]
+        const result = original.call(state, options)
+        if (!isInline && !rawSnapshot) return result
+        const write = (isInline ? state._inlineSnapshots : state._rawSnapshots).at(-1)
+        if (write && state.updated.get(testId) > updated) write.isUpdate = true
+        state.added.set(testId, added)
+        state.updated.set(testId, updated)
+        return result
+      },
+    )
+  }
 }
 
 function inlineAt({ file, line, column, snapshot }: Inline): SharedSnapshot {
@@ -47,7 +83,8 @@ export function takeSharedSnapshots(state: PendingSnapshots): SharedSnapshot[] {
 }
 
 export function giveSharedSnapshots(state: PendingSnapshots, snapshots: SharedSnapshot[]): void {
-  for (const { kind, write } of snapshots) {
+  for (const { kind, place, write } of snapshots) {
+    state[(write as Write).isUpdate ? 'updated' : 'added'].set(place, 1)
     if (kind === 'inline') state._inlineSnapshots.push(write as Inline)
     else state._rawSnapshots.push(write as Raw)
     state._dirty = true

@@ -6,6 +6,7 @@ import { type Context, enqueueLocal } from '../context.ts'
 import type { Owner } from '../owner.ts'
 import type { ArrayOf, DeviceBuffer, ElementOf, Values } from '../types.ts'
 import { Allocation } from './allocation.ts'
+import { contentsAt } from './contents.ts'
 import { bytesPerElement, checkValues, decode, encode } from './dtypes.ts'
 
 /** Node 20 has no longer typed array. */
@@ -16,6 +17,8 @@ const PIECE_BYTES = 2 ** 20
 export class BufferView<T extends DType = DType> implements DeviceBuffer<T> {
   readonly dtype: T
   readonly length: number
+  /** Own and enumerable, so that no deep equality passes on dtype and length alone. */
+  declare readonly contents: symbol
 
   readonly #context: Context
   readonly #allocation: Allocation
@@ -27,6 +30,10 @@ export class BufferView<T extends DType = DType> implements DeviceBuffer<T> {
     this.#context = context
     this.#allocation = allocation
     this.#offset = offset
+    Object.defineProperty(this, 'contents', {
+      enumerable: true,
+      get: () => contentsAt(allocation, offset),
+    })
     Object.freeze(this)
   }
 

@@ -14,14 +14,15 @@ import { planLaunch } from './kernel-launch.ts'
 class LoadedModule implements DeviceModule {
   readonly #context: Context
   readonly #owner: Owner
-  readonly #id: number
+  /** Not private, or any two modules would be deeply equal. */
+  readonly id: number
   /** Empty where the driver cannot list them. */
   readonly #symbols: string[]
 
   constructor(context: Context, owner: Owner, { id, kernels }: { id: number; kernels: string[] }) {
     this.#context = context
     this.#owner = owner
-    this.#id = id
+    this.id = id
     this.#symbols = kernels
     // Unloading fails only in a poisoned context, which the check after each test reports.
     owner.onEnd(
@@ -33,7 +34,7 @@ class LoadedModule implements DeviceModule {
     this.#checkAlive()
     const { activity, engine } = this.#context
     const symbol = this.#symbolOf(checkText("A kernel's name", name))
-    const facts = describeOrThrow(() => engine.describeKernel(this.#id, symbol))
+    const facts = describeOrThrow(() => engine.describeKernel(this.id, symbol))
     if (!facts) {
       const known = this.#symbols.map(plainKernelName)
       throw new RangeError(
@@ -46,9 +47,7 @@ class LoadedModule implements DeviceModule {
         activity.perform(() => {
           this.#checkAlive()
           const launch = { name: symbol, ...planLaunch(name, facts, shape, values) }
-          return activity.enqueue(() =>
-            this.#run(name, () => engine.launchKernel(this.#id, launch)),
-          )
+          return activity.enqueue(() => this.#run(name, () => engine.launchKernel(this.id, launch)))
         }),
     })
   }

@@ -11,6 +11,8 @@ export interface Comparison {
   pass: boolean
   /** Why it failed, or, for `.not`, why it passed. */
   message: string
+  /** The ranks to blame, where every rank fails alike. */
+  culprits?: number[]
 }
 
 interface Tolerance {
