@@ -92,5 +92,5 @@ test('flaky', { retry: { count: 1, condition: () => false } }, ({ task }) => {
     'a.test.ts:2: The comment `@nccl-world-sise 3` has no effect. Write `// @nccl-world-size 4` on a line of its own.',
     expect.stringMatching(/^a\.test\.ts: A retry condition .* 'flaky'.*condition: \/timed out\//),
   ])
-  for (const warning of warnings) expect(run.stdout).toContain(`Warning: ${warning}`)
+  for (const warning of warnings) expect(run.stderr).toContain(`Warning: ${warning}`)
 })

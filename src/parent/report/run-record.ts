@@ -1,5 +1,6 @@
 import { packageVersion } from '../../shared/package.ts'
 import type { WorldFacts } from '../../shared/protocol/facts.ts'
+import { keyOfFailure } from './causes.ts'
 import type { FileRecord, Unplaced } from './file-record.ts'
 import { mergeReports } from './merge.ts'
 import { type Failure, type Report, type ReportedRun, SCHEMA_VERSION } from './types.ts'
@@ -48,6 +49,10 @@ export class RunRecord {
       for (const world of file.worlds) ids.set(world, list.add(file.describeWorld(world)))
     const place = <Entry>(entry: Unplaced<Entry>): Entry =>
       ({ ...entry, world: ids.get(entry.world) ?? null }) as Entry
+    const keyed = <Entry extends Omit<Failure, 'world'>>(failure: Entry): Entry => ({
+      ...failure,
+      causeKey: keyOfFailure(failure),
+    })
     const durationMs = Date.now() - this.#startedAt.getTime()
     return {
       schemaVersion: SCHEMA_VERSION,
@@ -66,7 +71,7 @@ export class RunRecord {
       lane: this.lane,
       worlds: list.worlds,
       tests: this.files.flatMap(({ tests }) => tests.map(place)),
-      errors: [...this.files.flatMap(({ errors }) => errors), ...this.errors].map(place),
+      errors: [...this.files.flatMap(({ errors }) => errors), ...this.errors].map(keyed).map(place),
       notRun: this.files.flatMap(({ notRun }) => notRun),
       warnings: [
         ...new Set([

@@ -19,6 +19,7 @@ import {
   takeSharedSnapshots,
 } from './snapshots.ts'
 import { SuiteDriver } from './suite-driver.ts'
+import type { AsWritten } from './tasks.ts'
 import { ancestorsOf, describeTasks, flatten } from './tasks.ts'
 import { TestDriver } from './test-driver.ts'
 
@@ -44,7 +45,7 @@ export function defineLockstepRunner(
   return class LockstepRunner extends TestRunner implements RunnerServices {
     readonly rank = rank
     readonly #tasks = new Map<unknown, RunnerTask>()
-    readonly #focused = new WeakSet<RunnerTask>()
+    readonly #asWritten: AsWritten = { focused: new WeakSet(), retries: new WeakMap() }
     readonly #successors = new WeakMap<RunnerTask, RunnerTask>()
     readonly #suites: SuiteDriver[] = []
     #file: RunnerTestFile | undefined
@@ -99,7 +100,8 @@ export function defineLockstepRunner(
     override extendTaskContext(context: TestContext): TestContext {
       const { task } = context
       for (const each of [task, ...ancestorsOf(task)])
-        if (each.mode === 'only') this.#focused.add(each)
+        if (each.mode === 'only') this.#asWritten.focused.add(each)
+      this.#asWritten.retries.set(task, task.retry)
       return super.extendTaskContext(context)
     }
 
@@ -115,7 +117,7 @@ export function defineLockstepRunner(
       }
       const errors = (file.result?.errors ?? []) as RawError[]
       const outcome = { state: file.result?.state === 'fail' ? 'fail' : 'pass', errors } as const
-      await sync(rank, { point: 'collected', tasks: describeTasks(file, this.#focused), outcome })
+      await sync(rank, { point: 'collected', tasks: describeTasks(file, this.#asWritten), outcome })
     }
 
     override onBeforeRunTask(test: RunnerTask): Promise<void> {

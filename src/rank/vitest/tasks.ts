@@ -27,8 +27,14 @@ function retryPolicy(retry: RunnerTestCase['retry']): RetryPolicy {
   return { count, delay, ...(condition && count > 0 && { isConditionIgnored: true }) }
 }
 
-/** `focused` holds the tasks marked `only`, which Vitest has since rewritten. */
-export function describeTasks(file: RunnerTestFile, focused: WeakSet<RunnerTask>): TaskShape[] {
+/** What the user wrote, which Vitest rewrites before the collection ends. */
+export interface AsWritten {
+  /** The tasks marked `only`. */
+  focused: WeakSet<RunnerTask>
+  retries: WeakMap<RunnerTask, RunnerTestCase['retry']>
+}
+
+export function describeTasks(file: RunnerTestFile, { focused, retries }: AsWritten): TaskShape[] {
   return flatten(file).map((task) => {
     const test = task.type === 'test' ? task : undefined
     return {
@@ -40,7 +46,7 @@ export function describeTasks(file: RunnerTestFile, focused: WeakSet<RunnerTask>
       only: focused.has(task),
       fails: Boolean(test?.fails),
       shuffle: !test && Boolean(task.shuffle),
-      retry: retryPolicy(test?.retry),
+      retry: retryPolicy(retries.get(task) ?? test?.retry),
       repeats: test?.repeats ?? 0,
       tags: task.tags ?? [],
     }

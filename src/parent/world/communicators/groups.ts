@@ -34,7 +34,7 @@ export class Groups {
   readonly #table = new CommunicatorTable()
   readonly #fixtureGroups = new Map<
     string,
-    { group: FixtureGroup; opened: Promise<void>; id?: number }
+    { group: FixtureGroup; opened?: Promise<void>; id?: number }
   >()
   /** Why each communicator was aborted, since the last call of `recycle`. */
   readonly #aborted = new Map<number, { refusal: Refusal; done: Promise<unknown> }>()
@@ -63,11 +63,9 @@ export class Groups {
 
   /** Opens a fixture's group, once. If that fails the world cannot start. */
   openFixtureGroup(group: FixtureGroup): Promise<void> {
-    const fixtureGroup = this.#fixtureGroups.get(group.key) ?? {
-      group,
-      opened: this.#connectFixtureGroup(group),
-    }
+    const fixtureGroup = this.#fixtureGroups.get(group.key) ?? { group }
     this.#fixtureGroups.set(group.key, fixtureGroup)
+    fixtureGroup.opened ??= this.#connectFixtureGroup(group)
     return fixtureGroup.opened
   }
 
