@@ -21,7 +21,8 @@ target_link_libraries(addon PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
 add_executable(reaper native/process/reaper.cc native/process/leftovers.cc)
 
 # It goes into users' programs, and must not bring the system's libstdc++ in ahead of theirs.
-add_library(library-probe MODULE native/process/library_probe.cc)
+add_library(library-probe MODULE native/process/library_probe.cc native/process/crash_handler.cc)
+target_include_directories(library-probe PRIVATE native)
 set_target_properties(library-probe PROPERTIES PREFIX "")
 target_compile_options(library-probe PRIVATE -fno-exceptions)
 target_link_options(library-probe PRIVATE -nodefaultlibs)

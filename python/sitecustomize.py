@@ -10,9 +10,9 @@ def _start_probe() -> None:
     folder = os.environ.get("VITEST_NCCL_PROBE_DIR")
     try:
         if folder:
-            import _vitest_nccl_probe
+            from _vitest_nccl import probe
 
-            _vitest_nccl_probe.start(folder)
+            probe.start(folder)
     except Exception:
         # The program must run the same, with or without the probe.
         pass

@@ -74,6 +74,7 @@ void prepareGpu(const Napi::CallbackInfo& info) {
 }
 
 void reportCrashesTo(const Napi::CallbackInfo& info) {
+  reserveSignalStack();
   installCrashHandler(toInt(info[0], "descriptor", 0, INT_MAX));
 }
 

@@ -10,7 +10,6 @@
 #include <csignal>
 #include <cstdint>
 #include <cstdio>
-#include <vector>
 
 namespace pool {
 namespace {
@@ -18,7 +17,6 @@ namespace {
 constexpr int kMaxFrames = 64;
 // The handler's own frame and the kernel's trampoline.
 constexpr int kHandlerFrames = 2;
-constexpr size_t kSignalStackBytes = size_t{256} << 10U;
 
 int traceDescriptor = -1;
 std::array<struct sigaction, NSIG> previousActions{};
@@ -51,25 +49,18 @@ void onFatalSignal(int signal, siginfo_t* info, void* context) {
     writeFrame(frames[index], index > kHandlerFrames);
   }
 
-  // Node handles SIGSEGV to catch WebAssembly's out-of-bounds accesses, which are not fatal.
+  // Node handles SIGSEGV to catch WebAssembly's out-of-bounds accesses, which are not fatal, and
+  // Python handles all of these to write its own stack.
   const struct sigaction& previous = previousActions[signal];
-  if ((previous.sa_flags & SA_SIGINFO) != 0 || signal == SIGSEGV) {
-    if (previous.sa_handler != SIG_DFL && previous.sa_handler != SIG_IGN) {
-      previous.sa_sigaction(signal, info, context);
-      return;
-    }
+  if (previous.sa_handler != SIG_DFL && previous.sa_handler != SIG_IGN) {
+    previous.sa_sigaction(signal, info, context);
+    return;
   }
   std::signal(signal, SIG_DFL);
   std::raise(signal);
 }
 
 }  // namespace
-
-void reserveSignalStack() {
-  thread_local std::vector<char> memory(kSignalStackBytes);
-  const stack_t stack{memory.data(), 0, memory.size()};
-  sigaltstack(&stack, nullptr);
-}
 
 void installCrashHandler(int descriptor) {
   const bool isInstalled = traceDescriptor >= 0;
@@ -79,7 +70,6 @@ void installCrashHandler(int descriptor) {
   // The first call loads the unwinder, which must not happen inside the handler.
   void* frame = nullptr;
   backtrace(&frame, 1);
-  reserveSignalStack();
 
   struct sigaction action{};
   action.sa_sigaction = onFatalSignal;

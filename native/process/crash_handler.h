@@ -1,5 +1,8 @@
 #pragma once
 
+#include <csignal>
+#include <vector>
+
 namespace pool {
 
 // On a fatal signal, writes the faulting thread's stack to `descriptor`, then lets the signal
@@ -8,6 +11,11 @@ namespace pool {
 void installCrashHandler(int descriptor);
 
 // Gives the calling thread room to report an overflow of its own stack.
-void reserveSignalStack();
+inline void reserveSignalStack() {
+  constexpr size_t kBytes = size_t{256} << 10U;
+  thread_local std::vector<char> memory(kBytes);
+  const stack_t stack{memory.data(), 0, memory.size()};
+  sigaltstack(&stack, nullptr);
+}
 
 }  // namespace pool

@@ -1,5 +1,5 @@
 // Preloaded into launched programs. As a process starts and as it exits, this adds the path of each
-// libnccl in it to $VITEST_NCCL_PROBE_DIR/libraries. It defines no symbol and keeps nothing open.
+// libnccl in it to $VITEST_NCCL_PROBE_DIR/libraries. It keeps nothing open, and replaces nothing.
 
 #include <fcntl.h>
 #include <link.h>
@@ -11,6 +11,8 @@
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
+
+#include "process/crash_handler.h"
 
 namespace {
 
@@ -43,3 +45,8 @@ __attribute__((constructor)) void begin() {
 }
 
 }  // namespace
+
+// Python calls this, through ctypes.
+extern "C" __attribute__((visibility("default"))) void vitest_nccl_report_crashes(int descriptor) {
+  pool::installCrashHandler(descriptor);
+}

@@ -1,4 +1,5 @@
 import type { ParseArgsConfig } from 'node:util'
+import { parseArgs } from 'node:util'
 import { anchor, FIELDS } from '../shared/options/fields.ts'
 import type { Settings } from '../shared/options/types.ts'
 
@@ -30,6 +31,30 @@ export interface Command {
   help: string
   options: NonNullable<ParseArgsConfig['options']>
   takesFiles?: boolean
+  /** Every word that is not one of its own options is another program's, and comes as a positional. */
+  passesOn?: boolean
   /** Resolves to the exit status. */
   run(invocation: Invocation): Promise<number>
+}
+
+export function parseInvocation(
+  { options: own, takesFiles = false, passesOn }: Command,
+  args: string[],
+): Invocation {
+  const options = { ...own, help: { type: 'boolean', short: 'h' } } as const
+  if (!passesOn) return parseArgs({ args, options, allowPositionals: takesFiles })
+  const { tokens } = parseArgs({ args, options, strict: false, tokens: true })
+  const ours = new Set(
+    tokens.flatMap((token) => {
+      if (token.kind === 'option-terminator') return token.index
+      const isOurs =
+        token.kind === 'option' &&
+        token.name in options &&
+        args[token.index]?.startsWith(token.rawName)
+      if (!isOurs) return []
+      return token.inlineValue === false ? [token.index, token.index + 1] : token.index
+    }),
+  )
+  const { values } = parseArgs({ args: args.filter((_, index) => ours.has(index)), options })
+  return { values, positionals: args.filter((_, index) => !ours.has(index)) }
 }

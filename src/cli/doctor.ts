@@ -65,9 +65,9 @@ export const doctor: Command = {
   summary: 'Check the GPUs, libraries and variables here, and run a real all-reduce',
   help: `Usage: vitest-nccl doctor [options]
 
-Lists GPUs, libraries, shared memory and suspicious variables, then runs an all-reduce on a world
-and on a single-rank group, and lists the capabilities found. It reads the VITEST_NCCL_ variables,
-and not your Vitest config. The exit status is 1 if it finds a problem.
+Lists Python, pytest and PyTorch, GPUs, libraries, shared memory and suspicious variables, then runs
+an all-reduce on a world and on a single-rank group, and lists the capabilities found. It reads the
+VITEST_NCCL_ variables, and not your Vitest config. The exit status is 1 if it finds a problem.
 
   --built-with release|nccl.h  Judge code built with that release against the library that loads
   --library path               As the options of the same names

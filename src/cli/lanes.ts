@@ -3,6 +3,7 @@ import { relative } from 'node:path'
 import type { TestModule, Vitest } from 'vitest/node'
 import { titleOf } from '../parent/report/digest.ts'
 import { hasPlugin, setupOf } from '../parent/vitest/plugin.ts'
+import { syntaxOf } from '../shared/options/comments.ts'
 import { readWorldSizeComment } from '../shared/options/file-comment.ts'
 import type { Settings, WorldSize } from '../shared/options/types.ts'
 import { indent, plural, printable } from '../shared/text.ts'
@@ -39,7 +40,9 @@ function listFile(module: TestModule): ListedFile[] {
     .filter((test) => test.result().state !== 'skipped')
     .map(({ fullName }) => titleOf({ project: project.name, file, name: fullName }))
   if (!setup || tests.length === 0) return []
-  const { size } = setup.planFile(readWorldSizeComment(readFileSync(moduleId, 'utf8')))
+  const { size } = setup.planFile(
+    readWorldSizeComment(readFileSync(moduleId, 'utf8'), syntaxOf(moduleId)),
+  )
   return [{ tests, size, settings: setup.settings }]
 }
 

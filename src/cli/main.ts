@@ -1,11 +1,11 @@
 #!/usr/bin/env node
-import { parseArgs } from 'node:util'
 import { packageVersion } from '../shared/package.ts'
 import { indentedTable, messageOf, printable, suggest } from '../shared/text.ts'
-import { type Command, type Invocation, UsageError } from './command.ts'
+import { type Command, type Invocation, parseInvocation, UsageError } from './command.ts'
 
 // Loaded when asked for, so that an agent does not wait for the other commands' modules.
 const COMMANDS = new Map<string, () => Promise<Command>>([
+  ['pytest', async () => (await import('./pytest.ts')).pytest],
   ['doctor', async () => (await import('./doctor.ts')).doctor],
   ['lanes', async () => (await import('./lanes.ts')).lanes],
   ['report', async () => (await import('./report.ts')).report],
@@ -37,8 +37,7 @@ async function main([name = '--help', ...args]: string[]): Promise<number> {
 
   let invocation: Invocation
   try {
-    const options = { ...command.options, help: { type: 'boolean', short: 'h' } } as const
-    invocation = parseArgs({ args, options, allowPositionals: command.takesFiles ?? false })
+    invocation = parseInvocation(command, args)
   } catch (error) {
     console.error(`${messageOf(error)}\n\n${command.help}`)
     return USAGE_ERROR

@@ -1,10 +1,10 @@
 import { writeSync } from 'node:fs'
 import { Socket, type SocketConstructorOpts } from 'node:net'
+import { setImmediate } from '../shared/process/real-timers.ts'
 import { encodeFrame, FrameReader } from '../shared/protocol/frames.ts'
 import { Link } from '../shared/protocol/link.ts'
 import { FROM_PARENT_FD, TO_PARENT_FD } from '../shared/protocol/messages/lifecycle.ts'
 import type { ParentMethods, RankMethods } from '../shared/protocol/messages/methods.ts'
-import { setImmediate } from './comm/real-timers.ts'
 
 const READ_BUFFER_BYTES = 1 << 16
 

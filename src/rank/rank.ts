@@ -10,6 +10,7 @@ import { Membership } from './comm/groups/membership.ts'
 import type { Owner } from './comm/owner.ts'
 import { connectToParent } from './parent-link.ts'
 import { Launcher } from './programs/launcher.ts'
+import type { PytestSession } from './pytest/session.ts'
 import { countingRepeats } from './repeats.ts'
 import { Clock } from './vitest/clock.ts'
 import { forgetModules } from './vitest/modules.ts'
@@ -30,6 +31,7 @@ export class Rank {
   /** The fixtures' groups, by key. */
   readonly fixtureGroups = new Map<string, Membership>()
   context: Context | undefined
+  pytest: PytestSession | undefined
   /** Owns what file-scoped fixtures make. */
   fileOwner: Owner | undefined
 
@@ -88,7 +90,8 @@ export class Rank {
         if (communicator)
           this.fixtureGroups.set(key, new Membership(this.started, name, communicator))
       },
-      examineProgram: () => this.launcher.examine(),
+      skipDeviceCheck: () => this.pytest?.skipDeviceCheck(),
+      examineProgram: () => (this.pytest ?? this.launcher).examine(),
       stopProgram: () => this.launcher.stop(),
       readProgramCalls: () => this.launcher.readCalls(),
       exit: () => {

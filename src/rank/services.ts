@@ -13,6 +13,7 @@ import type { Device, NonMember, ProcessGroup } from './comm/types.ts'
 import { describeBackend, isProgramGroup } from './programs/result.ts'
 import type { LaunchResult } from './programs/types.ts'
 import type { Rank } from './rank.ts'
+import type { VitestModules } from './vitest/modules.ts'
 
 /** What the fixtures and matchers ask of their rank. */
 export class RankServices {
@@ -23,10 +24,12 @@ export class RankServices {
   readonly Runner: unknown
 
   readonly #rank: Rank
+  readonly #vitest: VitestModules
   #device: Device | undefined
   #isEqualityGuarded = false
 
-  constructor(rank: Rank, Runner: unknown) {
+  constructor(rank: Rank, vitest: VitestModules, Runner: unknown) {
+    this.#vitest = vitest
     this.rank = rank.config.rank
     this.worldSize = rank.config.worldSize
     this.variant = Object.freeze(rank.config.variant)
@@ -125,6 +128,12 @@ export class RankServices {
 
   launch(command: unknown, options: unknown): Promise<LaunchResult> {
     return this.#rank.launcher.launch(command, options)
+  }
+
+  /** For the module that stands for a Python file. */
+  async definePytestFile(): Promise<void> {
+    const { definePytestFile } = await import('./pytest/file.ts')
+    await definePytestFile(this.#rank, this.#vitest)
   }
 
   /** A live group's backend as its communicator gave it, or a program's group's as the probe saw it. */

@@ -10,6 +10,7 @@ import { messageOf } from '../../shared/text.ts'
 import { checkAllReduces } from './all-reduce.ts'
 import type { Finding } from './finding.ts'
 import { examineNode } from './node.ts'
+import { examinePython } from './python.ts'
 
 function announce(message: string): void {
   console.error(message)
@@ -84,6 +85,7 @@ export async function* examine(
   builtWith: string | undefined,
 ): AsyncGenerator<Finding> {
   const binaries = await ensureBinaries(announce)
+  yield await examinePython(settings)
   if (!settings.cluster)
     return yield* examineHosts(settings, [localHost(binaries, announce)], undefined, builtWith)
 

@@ -21,6 +21,7 @@ export interface Batch {
 export interface Location {
   root: string | undefined
   config: string | undefined
+  isTrusted: boolean
 }
 
 function isInside(path: string): boolean {
@@ -51,6 +52,16 @@ function locate(setup: WorldSetup, given: Location): WorldSetup {
   return { ...setup, root, config }
 }
 
+/** With no config to say which files are tests, pytest would import any that it is given. */
+function checkTargets(failures: FailedTask[], { isTrusted }: Location): void {
+  const paths = failures.flatMap(({ file, nodeId = file }) => [file, nodeId.replace(/::.*/s, '')])
+  const outside = paths.find((path) => !isInside(path))
+  if (outside !== undefined && !isTrusted)
+    throw new Error(
+      `The report names ${show(outside)}, outside the current folder, and pytest would run it. If it is yours, pass --trust.`,
+    )
+}
+
 /** `filter` is any part of a failure's title. */
 export function findBatches(
   report: Report,
@@ -76,6 +87,7 @@ export function findBatches(
   const batches = groupBy(failures, keyOf).flatMap((group) => {
     const worlds = group.flatMap((failure) => worldOf(report, failure.world) ?? [])
     const world = worlds.find(({ backend }) => backend) ?? worlds[0]
+    if (world?.setup.command) checkTargets(group, location)
     return world
       ? { world: { ...world, setup: locate(world.setup, location) }, failures: group }
       : []

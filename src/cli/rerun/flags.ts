@@ -13,7 +13,8 @@ export const RERUN_OPTIONS: Command['options'] = {
 }
 
 export const RERUN_HELP = `  --test text      Only the failures with this text in their file or name
-  --trust          Also take libraries, and variables that could load code, from the report
+  --trust          Also take what could load code from the report: libraries, such variables, the
+                   interpreter, and pytest's arguments
   --whole-files    Run every test of the files, for a failure that depends on earlier tests
   --backend name   Run on this backend, and not on the report's
   --root folder    Where Vitest's root and config are, if not where the report says
@@ -34,5 +35,9 @@ export function readChoices(
 }
 
 export function readLocation(values: Invocation['values']): Location {
-  return { root: textOf(values.root), config: textOf(values.config) }
+  return {
+    root: textOf(values.root),
+    config: textOf(values.config),
+    isTrusted: values.trust === true,
+  }
 }

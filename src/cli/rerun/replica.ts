@@ -1,7 +1,8 @@
 import { findChanges, ofMachine, ofRuns, showVariable } from '../../parent/report/circumstances.ts'
-import { isIncidental } from '../../parent/report/reproduce.ts'
+import { isIncidental, quoteWord } from '../../parent/report/reproduce.ts'
 import type { Report, ReportedWorld } from '../../parent/report/types.ts'
 import type { Overrides } from '../../shared/options/overrides.ts'
+import { readVariables } from '../../shared/options/resolve.ts'
 import { indentedTable, printable } from '../../shared/text.ts'
 import { admitLibrary, admitVariable, describeLibrary, type Permissions } from './admission.ts'
 import type { ThisMachine } from './this-machine.ts'
@@ -40,6 +41,28 @@ function replicateVariables(
           : 'taken from the report'
     replica.differences.push([`variable ${name}`, ...values, action])
   }
+}
+
+/** An interpreter is code, and pytest's arguments can load any. A config supplies its own arguments. */
+function replicatePytest(
+  { setup }: ReportedWorld,
+  here: ThisMachine,
+  { isTrusted }: Permissions,
+  replica: Replica,
+): void {
+  const { python = null, args = [] } = setup.pytest ?? {}
+  const action = isTrusted
+    ? 'taken from the report'
+    : 'not taken: it could load code, so it needs --trust'
+  if (python !== null && python !== here.python) {
+    // One that is named here is the user's choice.
+    const isChosen = readVariables(process.env).python !== undefined
+    replica.differences.push(['python', python, here.python, isChosen ? 'kept' : action])
+    if (isTrusted && !isChosen) replica.overrides.options.python = python
+  }
+  if (!setup.command || args.length === 0) return
+  replica.differences.push(["pytest's arguments", args.map(quoteWord).join(' '), 'none', action])
+  if (isTrusted) replica.overrides.options.pytest = { args }
 }
 
 /** `chosen` are the user's own flags, which beat the report. */
@@ -87,6 +110,7 @@ export async function replicate(
   }
   if (backend && chosen.backend && chosen.backend !== backend)
     replica.differences.push(['backend', backend, chosen.backend, 'as you asked'])
+  replicatePytest(world, here, permissions, replica)
   replicateVariables(world, here, permissions, replica)
   return replica
 }

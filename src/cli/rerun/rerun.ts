@@ -4,11 +4,12 @@ import { existsSync, mkdirSync, rmSync, writeFileSync } from 'node:fs'
 import { dirname, join, resolve } from 'node:path'
 import { identify } from '../../parent/report/digest.ts'
 import { readReport } from '../../parent/report/read.ts'
-import { namePattern, vitestArguments } from '../../parent/report/reproduce.ts'
+import { namePattern, pytestArguments, vitestArguments } from '../../parent/report/reproduce.ts'
 import type { Report } from '../../parent/report/types.ts'
 import { OVERRIDES_VARIABLE, type Overrides } from '../../shared/options/overrides.ts'
 import { readVariables } from '../../shared/options/resolve.ts'
 import { DEFAULT_OUTPUT_DIR } from '../../shared/options/types.ts'
+import { compiledFile } from '../../shared/package.ts'
 import { Tail } from '../../shared/process/lines.ts'
 import { vitestCommand } from '../checkout.ts'
 import type { Batch, FailedTask } from './batches.ts'
@@ -50,42 +51,46 @@ function makeOutputDir(folder: string): string {
   return path
 }
 
-/** Runs Vitest on a batch. Nothing from the report passes through a shell. */
-export async function rerun(request: Rerun): Promise<RerunResult> {
-  const { world, failures, projectRoot, hasTerminal } = request
+/** The script that runs a batch, and its arguments. */
+function commandFor(request: Rerun): string[] {
+  const { world, failures, projectRoot } = request
   const pattern = [...new Set(failures.map(namePattern))].join('|')
   const isWhole =
     request.runsWholeFiles ||
     pattern.length > LONGEST_PATTERN ||
     failures.some(({ name }) => name === '')
-  const words = vitestArguments(
-    { ...world, setup: { ...world.setup, projectRoot: resolve(projectRoot) } },
-    [...new Set(failures.map(({ file }) => file))],
-    isWhole ? undefined : pattern,
-  )
+  const files = [...new Set(failures.map(({ file }) => file))]
+  if (world.setup.command) {
+    const targets = isWhole ? files : failures.map(({ file, nodeId }) => nodeId ?? file)
+    const setup = { ...world.setup, pytest: undefined }
+    return [compiledFile('src/cli/main.js'), ...pytestArguments({ ...world, setup }, targets)]
+  }
+  const setup = { ...world.setup, projectRoot: resolve(projectRoot) }
+  return [
+    vitestCommand(setup.root),
+    ...vitestArguments({ ...world, setup }, files, isWhole ? undefined : pattern),
+    '--reporter=default',
+    '--coverage.enabled=false',
+    '--bail=0',
+    '--retry=0',
+  ]
+}
+
+/** Runs a batch again. Nothing from the report passes through a shell. */
+export async function rerun(request: Rerun): Promise<RerunResult> {
+  const { world, hasTerminal } = request
   const outputDir = makeOutputDir(request.folder)
   const { GITHUB_STEP_SUMMARY: _, ...inherited } = process.env
-  const child = spawn(
-    process.execPath,
-    [
-      vitestCommand(world.setup.root),
-      ...words,
-      '--reporter=default',
-      '--coverage.enabled=false',
-      '--bail=0',
-      '--retry=0',
-    ],
-    {
-      stdio: hasTerminal ? 'inherit' : ['ignore', 'ignore', 'pipe'],
-      env: {
-        ...inherited,
-        ...request.env,
-        VITEST_NCCL_LANE: world.setup.lane ?? '',
-        VITEST_NCCL_OUTPUT_DIR: outputDir,
-        [OVERRIDES_VARIABLE]: JSON.stringify(request.overrides),
-      },
+  const child = spawn(process.execPath, commandFor(request), {
+    stdio: hasTerminal ? 'inherit' : ['ignore', 'ignore', 'pipe'],
+    env: {
+      ...inherited,
+      ...request.env,
+      VITEST_NCCL_LANE: world.setup.lane ?? '',
+      VITEST_NCCL_OUTPUT_DIR: outputDir,
+      [OVERRIDES_VARIABLE]: JSON.stringify(request.overrides),
     },
-  )
+  })
   const tail = new Tail()
   child.stderr?.setEncoding('utf8').on('data', (text: string) => {
     tail.add(text)

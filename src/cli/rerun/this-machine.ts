@@ -1,20 +1,23 @@
 import { existsSync } from 'node:fs'
-import { relative } from 'node:path'
+import { relative, resolve } from 'node:path'
 import { givenVariables, userEnvironment } from '../../parent/placement/environment.ts'
 import { type Circumstances, ofGpus, ofRuns } from '../../parent/report/circumstances.ts'
 import type { ReportedWorld } from '../../parent/report/types.ts'
 import { setupOf } from '../../parent/vitest/plugin.ts'
 import { ensureBinaries } from '../../shared/addon/ensure.ts'
 import { defaultStartTimeout } from '../../shared/options/resolve.ts'
+import type { Settings } from '../../shared/options/types.ts'
 import { MAX_WORLD_SIZE } from '../../shared/options/types.ts'
 import { packageVersion } from '../../shared/package.ts'
 import { findCommit } from '../../shared/probes/commit.ts'
 import { findCopies } from '../../shared/probes/library.ts'
 import { runProbe } from '../../shared/probes/run-probe.ts'
 import type { GivenVariables, LibraryFacts } from '../../shared/protocol/facts.ts'
+import { findPython } from '../../shared/pytest/interpreter.ts'
 import { range } from '../../shared/ranks.ts'
 import { messageOf, suggest } from '../../shared/text.ts'
-import { withVitest } from '../checkout.ts'
+import { ownVitestVersion, withVitest } from '../checkout.ts'
+import { commandSettings } from '../pytest/run.ts'
 
 /** What a project of this checkout would get if it ran now, with nothing taken from the report. */
 export interface ThisMachine {
@@ -22,46 +25,59 @@ export interface ThisMachine {
   variables: GivenVariables
   /** From the current folder. */
   projectRoot: string
+  /** The interpreter for pytest files. */
+  python: string
   /** The library that it would load, and then every other copy in sight. */
   libraries: LibraryFacts[]
   /** Loads a library in a disposable process. Resolves to the reason if that fails. */
   inspect(library: string): Promise<LibraryFacts | string>
 }
 
-export async function surveyThisMachine({
-  project: name,
-  size,
-  setup,
-  backend,
-}: ReportedWorld): Promise<ThisMachine> {
+interface Checkout {
+  settings: Settings
+  inherited: NodeJS.ProcessEnv
+  projectRoot: string
+  vitestVersion: string
+}
+
+async function readCheckout({ project: name, setup }: ReportedWorld): Promise<Checkout> {
+  if (setup.command)
+    return {
+      settings: commandSettings({}),
+      inherited: process.env,
+      projectRoot: '',
+      vitestVersion: ownVitestVersion(),
+    }
   const choice = {
     root: setup.root || undefined,
     config: setup.config ?? undefined,
     lane: setup.lane ?? undefined,
   }
-  const { settings, inherited, projectRoot, vitestVersion } = await withVitest(
-    { ...choice, forcesPool: true },
-    (vitest) => {
-      const project = vitest.projects.find((each) => each.name === name)
-      const found = project && setupOf(project)
-      if (!found) {
-        const names = vitest.projects.filter(setupOf).map((each) => each.name)
-        const cure =
-          names.length > 0
-            ? suggest(name, names)
-            : 'Run this where that run was started, or pass --root or --config.'
-        throw new Error(
-          `This checkout has no project ${name ? `'${name}' ` : ''}with the nccl() plugin. ${cure}`,
-        )
-      }
-      return {
-        settings: found.settings,
-        inherited: { ...process.env, ...(project.config.env as NodeJS.ProcessEnv) },
-        projectRoot: relative(process.cwd(), project.config.root),
-        vitestVersion: vitest.version,
-      }
-    },
-  )
+  return withVitest({ ...choice, forcesPool: true }, (vitest) => {
+    const project = vitest.projects.find((each) => each.name === name)
+    const found = project && setupOf(project)
+    if (!found) {
+      const names = vitest.projects.filter(setupOf).map((each) => each.name)
+      const cure =
+        names.length > 0
+          ? suggest(name, names)
+          : 'Run this where that run was started, or pass --root or --config.'
+      throw new Error(
+        `This checkout has no project ${name ? `'${name}' ` : ''}with the nccl() plugin. ${cure}`,
+      )
+    }
+    return {
+      settings: found.settings,
+      inherited: { ...process.env, ...(project.config.env as NodeJS.ProcessEnv) },
+      projectRoot: relative(process.cwd(), project.config.root),
+      vitestVersion: vitest.version,
+    }
+  })
+}
+
+export async function surveyThisMachine(world: ReportedWorld): Promise<ThisMachine> {
+  const { size, setup, backend } = world
+  const { settings, inherited, projectRoot, vitestVersion } = await readCheckout(world)
   const ranks = range(Math.min(Math.max(size, 1), MAX_WORLD_SIZE))
   const users = ranks.map((rank) => userEnvironment(inherited, settings, rank))
   const { addon: addonPath } = await ensureBinaries((message) => console.error(message))
@@ -92,6 +108,7 @@ export async function surveyThisMachine({
       ranks.map((rank) => Object.keys(settings.env(rank))),
     ),
     projectRoot,
+    python: findPython(settings.python, resolve(projectRoot), process.env),
     libraries: libraries.filter((library) => typeof library !== 'string'),
     inspect,
   }

@@ -72,6 +72,17 @@ export function peersOf({ call }: NextCall): number[] {
   return ascending((call.transfers ?? []).flatMap(({ peer }) => call.group.ranks[peer] ?? []))
 }
 
+export function transferMismatch(
+  field: MismatchField,
+  sender: NextCall,
+  sent: Transfer,
+  receiver: NextCall,
+  expected: Transfer | undefined,
+): Mismatch {
+  const detail = `rank ${sender.rank} sends ${sent.count} × ${sent.dtype} to rank ${receiver.rank}, which expects ${expected?.count} × ${expected?.dtype}`
+  return pairMismatch(field, detail, [...new Set([sender, receiver])])
+}
+
 /** The first send that differs from its recv, among calls whose transfers all pair up. */
 export function compareTransfers(nextCalls: NextCall[]): Mismatch | undefined {
   const byRank = new Map(nextCalls.map((next) => [next.rank, next]))
@@ -82,8 +93,7 @@ export function compareTransfers(nextCalls: NextCall[]): Mismatch | undefined {
         const expected = receives[index]
         const field = (['dtype', 'count'] as const).find((name) => sent[name] !== expected?.[name])
         if (!field) continue
-        const detail = `rank ${sender.rank} sends ${sent.count} × ${sent.dtype} to rank ${receiver.rank}, which expects ${expected?.count} × ${expected?.dtype}`
-        return pairMismatch(field, detail, [...new Set([sender, receiver])])
+        return transferMismatch(field, sender, sent, receiver, expected)
       }
     }
   }

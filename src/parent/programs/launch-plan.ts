@@ -1,6 +1,12 @@
 import { randomUUID } from 'node:crypto'
 import { join } from 'node:path'
-import type { LaunchGrant, LaunchRequest, ProgramLibrary } from '../../shared/protocol/programs.ts'
+import type {
+  LaunchGrant,
+  LaunchRequest,
+  ProgramLibrary,
+  ProgramReport,
+} from '../../shared/protocol/programs.ts'
+import { groupBy, ranksOf } from '../../shared/ranks.ts'
 import { findPorts } from '../placement/environment.ts'
 import { LOOPBACK } from '../placement/host.ts'
 import { gpuOfRank, type RankSlot } from '../placement/slots.ts'
@@ -9,7 +15,7 @@ import type { WorldPlan } from '../world/world-plan.ts'
 /** The file that the `library` option stands for. Rejects if there is none. */
 export async function findForcedLibrary(
   { library, slots }: WorldPlan,
-  { usesOwnLibrary }: LaunchRequest,
+  { usesOwnLibrary }: Pick<LaunchRequest, 'usesOwnLibrary'>,
 ): Promise<ProgramLibrary | undefined> {
   if (library === undefined || usesOwnLibrary) return undefined
   const found = await slots[0]?.host.ask('findLibraryFile', library)
@@ -17,6 +23,18 @@ export async function findForcedLibrary(
   throw new Error(
     `The library option (${library}) is not a libnccl file or a prefix that has one, so programs cannot be made to load it.`,
   )
+}
+
+/** The ranks whose programs loaded another NCCL than the `forced` one. `text` follows their name. */
+export function findStrayLibraries(
+  reports: Pick<ProgramReport, 'rank' | 'library'>[],
+  forced: ProgramLibrary | undefined,
+): { ranks: number[]; text: string }[] {
+  const stray = reports.filter(({ library }) => forced && library && library.path !== forced.path)
+  return groupBy(stray, ({ library }) => library?.path).map((bucket) => ({
+    ranks: ranksOf(bucket),
+    text: `loaded NCCL ${bucket[0].library?.version} (${bucket[0].library?.path || 'linked into it'}), and not the library option's ${forced?.version} (${forced?.path})`,
+  }))
 }
 
 function torchrunVariables(
@@ -55,11 +73,11 @@ function torchrunVariables(
   }
 }
 
-/** Each rank's part in the world's launch of this number, with ports that no earlier one had. */
+/** Each rank's part in a launch, with ports that no earlier one had. `folder` is for its logs. */
 export async function planLaunch(
   plan: WorldPlan,
-  number: number,
-  request: LaunchRequest,
+  folder: string,
+  per: LaunchRequest['per'],
   library: string | undefined,
 ): Promise<LaunchGrant[]> {
   const ports = await findPorts(plan.slots)
@@ -75,14 +93,14 @@ export async function planLaunch(
     const user = plan.environments[rank]?.user ?? {}
     const rasPort = user.NCCL_RAS_ADDR ? undefined : ports.ras[rank]
     return {
-      runningRank: request.per === 'node' ? rank - localRank : rank,
+      runningRank: per === 'node' ? rank - localRank : rank,
       variables: {
-        ...torchrunVariables(plan, rank, request.per),
+        ...torchrunVariables(plan, rank, per),
         ...elastic,
         ...(!user.GLOO_SOCKET_IFNAME && { GLOO_SOCKET_IFNAME: host.interfaceName }),
         ...(rasPort && { NCCL_RAS_ADDR: `${LOOPBACK}:${rasPort}` }),
       },
-      folder: join(plan.logFolder ?? '', `launch-${number}`, `rank-${rank}`),
+      folder: join(folder, `rank-${rank}`),
       library,
       rasPort,
     }

@@ -1,3 +1,4 @@
+import { join } from 'node:path'
 import type { Clearance, OrRefusal } from '../../shared/protocol/messages/backend.ts'
 import type {
   LaunchOutcome,
@@ -44,7 +45,8 @@ export class Launches {
     try {
       const forced = await findForcedLibrary(this.#plan, request)
       await this.#services.takeGpus()
-      const grants = await planLaunch(this.#plan, ++this.#count, request, forced?.path)
+      const folder = join(this.#plan.logFolder ?? '', `launch-${++this.#count}`)
+      const grants = await planLaunch(this.#plan, folder, request.per, forced?.path)
       this.#run = new LaunchRun(this.#processes, request, forced, !this.#plan.isDebugging)
       this.#outcome = this.#run.outcome.then((outcome) => {
         this.#run = undefined

@@ -79,7 +79,7 @@ export function mergeCases(reports: ProgramReport[]): ProgramCase[] {
 }
 
 /** In order of making. Members that disagree on a group's class give it a type that matches none. */
-export function mergeGroups(reports: ProgramReport[]): ProgramGroup[] {
+export function mergeGroups(reports: Pick<ProgramReport, 'rank' | 'groups'>[]): ProgramGroup[] {
   const seen = reports.flatMap(({ rank, groups }) =>
     groups.map((group, turn) => ({ rank, turn, ...group })),
   )

@@ -12,6 +12,7 @@ import type { CauseKind, Origin } from '../../shared/protocol/states.ts'
 import { groupBy, nameRanks, ranksOf } from '../../shared/ranks.ts'
 import { firstLine, indent, plural } from '../../shared/text.ts'
 import { type CallDifference, describeLastCalls, findCallDifference } from './calls.ts'
+import { findStrayLibraries } from './launch-plan.ts'
 import { isPeerLoss, mergeCases, mergeGroups, titleOfCase } from './merge.ts'
 import { describeStacks, isWaiting, lineOf } from './stacks.ts'
 
@@ -114,12 +115,11 @@ function findFailedCases(cases: ProgramCase[]): LaunchProblem[] {
   ]
 }
 
-function findStrayLibraries({ reports, forced }: LaunchFacts): LaunchProblem[] {
-  const stray = reports.filter(({ library }) => forced && library && library.path !== forced.path)
-  return groupBy(stray, ({ library }) => library?.path).map((bucket) => ({
+function findStrayPrograms({ reports, forced }: LaunchFacts): LaunchProblem[] {
+  return findStrayLibraries(reports, forced).map(({ ranks, text }) => ({
     kind: 'backend',
-    culprits: ranksOf(bucket),
-    headline: `loaded NCCL ${bucket[0].library?.version} (${bucket[0].library?.path || 'linked into it'}), and not the library option's ${forced?.version} (${forced?.path})`,
+    culprits: ranks,
+    headline: text,
     details: ["Have it load libnccl.so.2 by that name, or pass library: 'own' to let it choose."],
     isFatal: true,
   }))
@@ -219,7 +219,7 @@ function explain(facts: LaunchFacts, cases: ProgramCase[]): LaunchFailure | unde
   const difference = findCallDifference(facts.calls)
   const causes = findCauses(facts, cases, difference)
   const missing = findMissingCases(facts, cases)
-  const problems = [...findStrayLibraries(facts), ...causes, ...missing]
+  const problems = [...findStrayPrograms(facts), ...causes, ...missing]
   const [first] = problems
   if (!first) return undefined
 

@@ -1,5 +1,6 @@
 // What a verdict may depend on, in a form that can be compared between runs.
 
+import type { PytestFacts } from '../../shared/protocol/facts.ts'
 import {
   CAPABILITY_NAMES,
   type DeviceFacts,
@@ -77,7 +78,7 @@ export function ofMachine({ ranks, gpus }: ReportedWorld): Circumstances {
 }
 
 export function ofWorld(world: ReportedWorld): Circumstances {
-  const { backend, size, sharing, ranks, setup } = world
+  const { backend, size, sharing, ranks, setup, pytest } = world
   const libraries = ranks.map(({ library: { version, path } }) => path && `${version} (${path})`)
   const named = setup.matrix?.axes.filter(({ kind }) => kind === 'named') ?? []
   return new Map([
@@ -86,6 +87,8 @@ export function ofWorld(world: ReportedWorld): Circumstances {
       library: (backend === 'nccl' && distinct(libraries)) || (setup.library ?? undefined),
     }),
     ...ofMachine(world),
+    ...(pytest ? ofPrograms([pytest]) : []),
+    ...observed({ Python: pytest?.pythonVersion, pytest: pytest?.version }),
     ...observed({
       'world size': `${size}`,
       sharing: backend ? sharing : undefined,
@@ -99,7 +102,9 @@ export function ofWorld(world: ReportedWorld): Circumstances {
   ])
 }
 
-function ofPrograms(programs: ReportedTest['programs']): [string, string][] {
+function ofPrograms(
+  programs: Pick<PytestFacts, 'libraries' | 'transports' | 'torch'>[],
+): [string, string][] {
   const libraries = programs.flatMap((program) =>
     program.libraries.map(({ version, path }) => `${version} (${path})`),
   )

@@ -33,10 +33,11 @@ function describeBackend({
   sharing,
   ranks,
   gpus: leased,
+  pytest,
 }: ReportedWorld): string {
   const distinct = (values: (string | undefined)[]): string => [...new Set(values)].join(', ')
-  if (backend === null && leased.length > 0)
-    return `running programs on ${leased.length} × ${distinct(leased.map(({ name }) => name))}, driver ${distinct(leased.map(({ driverVersion }) => driverVersion))}, sharing: ${sharing}`
+  if (ranks.length === 0 && leased.length > 0)
+    return `running ${pytest ? 'pytest' : 'programs'} on ${leased.length} × ${distinct(leased.map(({ name }) => name))}, driver ${distinct(leased.map(({ driverVersion }) => driverVersion))}, sharing: ${sharing}`
   if (backend === null) return 'with no backend started'
   if (backend === 'host')
     return `on the host backend, not NCCL${fallbackReason ? `: ${fallbackReason}` : ''}`

@@ -91,16 +91,16 @@ export function reportPrograms(
   }
 }
 
-function programGroups({ programs = [] }: Verdict): ReportedGroup[] {
+function programGroups({ programs = [], trace }: Verdict): ReportedGroup[] {
   const capabilities = Object.fromEntries(
     CAPABILITY_NAMES.map((name) => [name, 'unknown']),
   ) as Capabilities
-  return programs.flatMap(({ groups }) =>
-    groups.map(({ name, ranks, backend: { type, wraps } }) => ({
+  return [...programs.flatMap(({ groups }) => groups), ...(trace?.programGroups ?? [])].map(
+    ({ name, ranks, backend: { type, wraps } }) => ({
       name,
       ranks: [...ranks],
       backend: { type, wraps: [...wraps], transports: [], capabilities },
-    })),
+    }),
   )
 }
 

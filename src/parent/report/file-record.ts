@@ -1,6 +1,8 @@
 import { appendFileSync } from 'node:fs'
 import { join } from 'node:path'
-import type { WorldFacts } from '../../shared/protocol/facts.ts'
+import type { PytestFacts, WorldFacts } from '../../shared/protocol/facts.ts'
+import { backendInUse } from '../../shared/protocol/facts.ts'
+import type { PytestOptions } from '../../shared/protocol/pytest.ts'
 import type { TaskResult, TaskShape } from '../../shared/protocol/verdicts.ts'
 import { causeKeyOf } from './causes.ts'
 import { reportError, reportGroups, reportPrograms, reportRanks, roundMs } from './entries.ts'
@@ -21,6 +23,8 @@ export interface FileSetting {
   isFromConfig: (variable: string) => boolean
   makeLogFolder(): string
   onChange(): void
+  /** `folder` is that of one rank's logs. */
+  onPytestOptions(options: PytestOptions, folder: string): void
 }
 
 /** What one file adds to the report, and its ranks' logs. */
@@ -140,7 +144,6 @@ export class FileRecord {
     const { project, setup } = this.setting
     const {
       size = 0,
-      backend = null,
       fallbackReason = null,
       sharing = 'none',
       ranks = [],
@@ -148,10 +151,11 @@ export class FileRecord {
       nodes = [],
       gpus = [],
     } = world ?? {}
+    const { hasUsedNccl: _, ...pytest } = world?.pytest ?? {}
     return {
       project,
       size,
-      backend: ranks.length > 0 ? backend : null,
+      backend: (world && backendInUse(world)) ?? null,
       fallbackReason,
       sharing,
       setup: {
@@ -162,6 +166,7 @@ export class FileRecord {
       nodes,
       gpus,
       ranks,
+      ...(world?.pytest?.python && { pytest: pytest as PytestFacts }),
     }
   }
 
@@ -171,9 +176,14 @@ export class FileRecord {
     return { ...this.#place(''), world, ...failure, reproduce: this.#reproduce(world, '', false) }
   }
 
-  #reproduce(world: WorldFacts | undefined, name: string, isTest: boolean): string {
-    const { file, isFromConfig } = this.setting
-    return reproduceCommand(this.describeWorld(world), { file, name, isTest }, isFromConfig)
+  #reproduce(world: WorldFacts | undefined, id: string, isTest: boolean): string {
+    const target = { ...this.#place(id), ...this.#nodeIdOf(id), isTest }
+    return reproduceCommand(this.describeWorld(world), target, this.setting.isFromConfig)
+  }
+
+  #nodeIdOf(id: string): Pick<Failure, 'nodeId'> {
+    const { file, setup } = this.setting
+    return setup.pytest ? { nodeId: [file, ...this.#namesOf(id)].join('::') } : {}
   }
 
   #place(id: string): Pick<Failure, 'project' | 'file' | 'name'> {
@@ -194,12 +204,13 @@ export class FileRecord {
     const world = verdict?.trace?.world ?? (isFailure ? this.worlds.at(-1) : undefined)
     return {
       ...place,
+      ...this.#nodeIdOf(task.id),
       world,
       cause: (isFailure && verdict?.cause) || null,
       ...(isFailure &&
         lead && { causeKey: causeKeyOf(lead.kind, reportError(lead.error), lead.origin) }),
       errors: errors.map(reportError),
-      reproduce: isFailure ? this.#reproduce(world, place.name, task.type === 'test') : null,
+      reproduce: isFailure ? this.#reproduce(world, task.id, task.type === 'test') : null,
     }
   }
 

@@ -20,9 +20,12 @@ function element(name: string, attributes: Record<string, string | number>, cont
   return `<${name}${list.join('')}>${content}</${name}>`
 }
 
-function renderCase(each: ProgramCase): string {
-  const { suite, name, state, durationMs, ranks } = each
-  const { message = '', detail = '' } = reasonOfCase(each) ?? {}
+/** With no `reason`, that of its first failed rank. */
+type JunitEntry = ProgramCase & { reason?: { message: string; detail: string } }
+
+function renderCase(each: JunitEntry): string {
+  const { suite, name, state, durationMs, ranks, reason } = each
+  const { message = '', detail = '' } = reason ?? reasonOfCase(each) ?? {}
   const culprits = nameRanks(ranksOf(ranks.filter((rank) => rank.state === 'fail')))
   const property = element('property', {
     name: 'nccl.ranks',
@@ -31,7 +34,11 @@ function renderCase(each: ProgramCase): string {
   const outcomes = {
     pass: '',
     skip: element('skipped', { message }),
-    fail: element('failure', { message: `[${culprits}] ${message}` }, escape(detail)),
+    fail: element(
+      'failure',
+      { message: reason ? message : `[${culprits}] ${message}` },
+      escape(detail),
+    ),
   }
   return element(
     'testcase',
@@ -112,6 +119,30 @@ export function addFailuresToJunit(xml: string, report: Report): string {
       ),
     )
     .replace(end, (tag) => `${renderFailures(failures)}\n${tag}`)
+}
+
+/** Under the names that pytest's own file has, so that a dashboard keeps each case's history. */
+function asPytestCase(test: ReportedTest): JunitEntry {
+  const { nodeId = '', state, note, durationMs, errors, ranks } = test
+  const [, path = '', parameters = ''] = /^(.*?::[^[]*)(.*)$/s.exec(nodeId) ?? []
+  const [file = '', ...names] = path.split('::')
+  const message = state === 'fail' ? firstLine(errors[0]?.message ?? '') : (note ?? '')
+  const detail = errors.map((error) => error.stack ?? error.message).join('\n\n')
+  return {
+    name: `${names.pop()}${parameters}`,
+    suite: [file.replace(/\.py$/, '').replaceAll('/', '.'), ...names].join('.'),
+    state: state === 'todo' ? 'skip' : state,
+    durationMs,
+    ranks: ranks.map((each) => ({ rank: each.rank, state: each.state, message, detail })),
+    reason: { message, detail },
+  }
+}
+
+/** For pytest's `--junitxml`: every pytest file's cases, merged over the ranks. */
+export function renderPytestJunit(report: Report): string {
+  const cases = report.tests.filter(({ nodeId }) => nodeId !== undefined).map(asPytestCase)
+  const xml = renderFile(cases, [renderSuite('pytest', countsOf(cases), cases.map(renderCase))])
+  return addFailuresToJunit(xml, report)
 }
 
 /**

@@ -1,11 +1,12 @@
 // What the views say of launched programs and their cases.
 
+import type { PytestFacts } from '../../shared/protocol/facts.ts'
 import type { ProgramCase } from '../../shared/protocol/programs.ts'
 import { groupBy, nameRanks, ranksOf } from '../../shared/ranks.ts'
 import { alignColumns, firstLine, indent, plural } from '../../shared/text.ts'
 import { titleOfCase } from '../programs/merge.ts'
-import { countTests, titleOf } from './digest.ts'
-import type { Report, ReportedTest } from './types.ts'
+import { countTests, describeBackendType, titleOf } from './digest.ts'
+import type { Report } from './types.ts'
 
 const CASES_SHOWN = 20
 const SUITES_SHOWN = 20
@@ -15,7 +16,7 @@ export function describeProgram({
   libraries,
   transports,
   torch,
-}: ReportedTest['programs'][number]): string {
+}: Pick<PytestFacts, 'libraries' | 'transports' | 'torch'>): string {
   const loaded =
     libraries
       .map(({ version, path }) => `NCCL ${version} (${path || 'linked in'})`)
@@ -27,11 +28,53 @@ export function describeProgram({
 }
 
 /** A line for each kind of program that ran. */
-export function describePrograms({ tests }: Report): string[] {
-  return groupBy(
-    tests.flatMap(({ programs }) => programs),
+export function describePrograms(report: Report): string[] {
+  const launched = groupBy(
+    report.tests.flatMap(({ programs }) => programs),
     describeProgram,
   ).map((group) => `${plural(group.length, 'program')} ${describeProgram(group[0])}`)
+  return [...launched, ...describePytest(report)]
+}
+
+/** A line for each Python that ran pytest files, and one for the classes behind their groups. */
+function describePytest({ worlds, tests }: Report): string[] {
+  const byPython = groupBy(
+    worlds.filter(({ pytest }) => pytest?.version),
+    ({ pytest }) => pytest?.python,
+  )
+  const pythons = byPython.flatMap((alike) => {
+    // A file that needs no PyTorch loads less than the others.
+    const all = alike.flatMap(({ pytest }) => pytest ?? [])
+    const [first] = all
+    if (!first) return []
+    const loaded = describeProgram({
+      torch: all.find(({ torch }) => torch)?.torch ?? null,
+      libraries: groupBy(
+        all.flatMap(({ libraries }) => libraries),
+        ({ path }) => path,
+      ).map(([library]) => library),
+      transports: [...new Set(all.flatMap(({ transports }) => transports))],
+    })
+    const unwatched = alike.some(({ setup }) => !setup.checkCalls)
+      ? '. checkCalls is off, so no calls were watched'
+      : all.some(({ torch }) => torch)
+        ? ''
+        : ". Only PyTorch's calls are watched, and no file imported it"
+    return `pytest ${first.version} on Python ${first.pythonVersion} (${first.python}) ${loaded}${unwatched}`
+  })
+  const cases = tests.filter(({ nodeId }) => nodeId !== undefined)
+  const classes = groupBy(
+    cases.flatMap(({ groups }) => [
+      ...new Set(groups.map(({ backend }) => describeBackendType(backend))),
+    ]),
+    String,
+  ).map((uses) => `${plural(uses.length, 'case')} used ${uses[0]}`)
+  const notes = cases.filter(({ state, note }) => state === 'pass' && note).slice(0, CASES_SHOWN)
+  return [
+    ...pythons,
+    ...classes,
+    ...notes.map((test) => `${titleOf(test)} passed, but ${test.note}`),
+  ]
 }
 
 /** Such as `rank 1 fail, rank 0 blocked`, the worst first. */

@@ -7,6 +7,7 @@ import type { ReportedWorld } from './types.ts'
 export interface Target {
   file: string
   name: string
+  nodeId?: string | undefined
   isTest: boolean
 }
 
@@ -62,6 +63,22 @@ export function vitestArguments(
   ]
 }
 
+/** The words after `vitest-nccl` that run these files or cases as this world's were run. */
+export function pytestArguments(
+  { size, setup }: Pick<ReportedWorld, 'size' | 'setup'>,
+  targets: string[],
+): string[] {
+  const timeout = setup.command?.timeoutSeconds ?? undefined
+  return [
+    'pytest',
+    `--nproc-per-node=${size}`,
+    ...(timeout === undefined ? [] : [`--timeout=${timeout}`]),
+    // A word such as --cov would take the first of them for its value.
+    ...targets.map((target) => target.replace(/^[-@]/, './$&')),
+    ...(setup.pytest?.args ?? []),
+  ]
+}
+
 /** The NCCL library that a world loaded, or was told to. */
 export function libraryOf({
   backend,
@@ -88,7 +105,8 @@ export function reproduceCommand(
   )
   const variables = {
     VITEST_NCCL_LANE: setup.lane,
-    VITEST_NCCL_WORLD_SIZE: size,
+    VITEST_NCCL_WORLD_SIZE: !setup.command && size,
+    VITEST_NCCL_PYTHON: setup.pytest?.python,
     VITEST_NCCL_BACKEND: backend ?? setup.backend,
     VITEST_NCCL_SHARING: (sharing !== 'none' || setup.sharing !== 'network') && setup.sharing,
     VITEST_NCCL_LIBRARY: libraryOf(world),
@@ -97,6 +115,8 @@ export function reproduceCommand(
   const assignments = [...Object.entries(variables).filter(([, value]) => value), ...given].map(
     ([name, value]) => `${name}=${quoteWord(String(value))}`,
   )
-  const words = vitestArguments(world, [target.file], target.name && namePattern(target))
-  return [...assignments, 'npx', 'vitest', ...words.map(quoteWord)].join(' ')
+  const words = setup.command
+    ? ['vitest-nccl', ...pytestArguments(world, [target.nodeId ?? target.file])]
+    : ['vitest', ...vitestArguments(world, [target.file], target.name && namePattern(target))]
+  return [...assignments, 'npx', ...words.map(quoteWord)].join(' ')
 }

@@ -1,5 +1,6 @@
 import { join, relative } from 'node:path'
 import { messageOf } from '../../shared/text.ts'
+import { PytestOutputs } from '../pytest/outputs.ts'
 import { RunRecord } from './run-record.ts'
 import { RunFolder, writeReport } from './store.ts'
 import type { Report } from './types.ts'
@@ -18,6 +19,7 @@ export interface FinalReport {
 export class StoredRun {
   readonly folder: RunFolder
   readonly record: RunRecord
+  readonly pytestOutputs = new PytestOutputs()
 
   #checkpoint: NodeJS.Timeout | undefined
   #checkpointGapMs = SHORTEST_CHECKPOINT_GAP_MS
@@ -68,6 +70,7 @@ export class StoredRun {
     const report = this.record.toReport(status)
     try {
       if (!this.#isOpen) this.folder.create()
+      this.pytestOutputs.writeJunit(report)
       writeReport(report, this.#folders)
       // Another run in the same folder may replace the copy in outputDir.
       const page = relative(process.cwd(), join(this.folder.path, 'report.html'))

@@ -6,6 +6,7 @@ import type {
   Capabilities,
   DeviceFacts,
   GivenVariables,
+  PytestFacts,
   RankFacts,
   SharingInEffect,
 } from '../../shared/protocol/facts.ts'
@@ -42,13 +43,17 @@ export interface WorldSetup {
   checkCalls: boolean
   variables: GivenVariables
   matrix: { name: string; axes: AxisFacts[] } | null
+  /** For a pytest file: the options `python` and `pytest.args`. */
+  pytest?: { python: string | null; args: string[] }
+  /** Present if `vitest-nccl pytest` made the run, with no config. */
+  command?: { timeoutSeconds: number | null }
 }
 
 export interface ReportedWorld {
   id: number
   project: string
   size: number
-  /** `null` if no test needed a backend, or it did not start. `ranks` is then empty. */
+  /** `null` if no test needed a backend, or it did not start. `ranks` is then empty, as it is for pytest. */
   backend: BackendType | null
   /** Why `backend: 'auto'` chose the host backend. */
   fallbackReason: string | null
@@ -59,6 +64,7 @@ export interface ReportedWorld {
   /** The GPUs that it leased for programs. */
   gpus: DeviceFacts[]
   ranks: RankFacts[]
+  pytest?: PytestFacts
 }
 
 export interface ReportedCall {
@@ -98,6 +104,8 @@ export interface Failure {
   file: string
   /** With its suites, joined by ` > `. Empty for a file. */
   name: string
+  /** In a pytest file. Its path counts from the project's root. */
+  nodeId?: string
   /** The id of a world. */
   world: number | null
   cause: Cause | null

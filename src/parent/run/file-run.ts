@@ -2,6 +2,7 @@ import { tmpdir } from 'node:os'
 import type { Stream } from '../../shared/process/process-tree.ts'
 import { TemporaryFolder } from '../../shared/process/temporary-folder.ts'
 import type { HookName } from '../../shared/protocol/messages/lifecycle.ts'
+import type { PytestFindings } from '../../shared/protocol/messages/pytest.ts'
 import type { ProgramRecord } from '../../shared/protocol/programs.ts'
 import type { Fault, TaskShape, Verdict } from '../../shared/protocol/verdicts.ts'
 import { firstLine, messageOf } from '../../shared/text.ts'
@@ -103,6 +104,10 @@ export class FileRun implements WorldListener {
     this.#results.addProgram(record)
   }
 
+  onPytestFindings(findings: PytestFindings, folder: string): void {
+    this.#job.observer.pytestFindings(findings, folder)
+  }
+
   sharedDir(): string {
     return this.#sharedDir.under(this.#world?.plan.sharedFolder ?? tmpdir())
   }
@@ -165,6 +170,8 @@ export class FileRun implements WorldListener {
     this.#results.interrupt(isRecorded ? verdict : undefined, world.round.startTime)
     await this.#job.observer.flushed()
     if (this.#lockstep.isCancelled) return {}
+    const stopReason = world.processes.lostError?.stopReason ?? world.round.stopReason
+    if (stopReason) return { note: `not run: ${stopReason}` }
     const isDone = tasks !== undefined && !this.#results.hasWork
     switch (reason) {
       case 'node lost':

@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises'
 import type { Arrival, SyncReply } from '../../shared/protocol/messages/lifecycle.ts'
 import type { Fault, TaskShape, Verdict } from '../../shared/protocol/verdicts.ts'
-import { type NonEmpty, nameRanks } from '../../shared/ranks.ts'
+import { type NonEmpty } from '../../shared/ranks.ts'
 import { compareCollections, compareWithFirstCollection } from '../verdicts/collections.ts'
 import { mergeSnapshots } from '../verdicts/snapshots.ts'
 import { amend } from '../verdicts/verdict.ts'
@@ -52,15 +52,20 @@ export class Lockstep {
   /** Returns when the ranks have finished the file. Rejects with a `RanksLostError` if they cannot. */
   async drive(world: World): Promise<void> {
     for (;;) {
-      const { arrivals, reply } = await world.endRound((round, all) => ({
+      const { arrivals, reply, needsRestart, stopReason } = await world.endRound((round, all) => ({
         arrivals: all,
         reply: this.#record(round, all),
+        // Fresh ranks would import the file to the same effect.
+        needsRestart: all[0].point !== 'collected' && round.restartReason !== undefined,
+        stopReason: round.stopReason,
       }))
       const [arrival] = arrivals
       if (arrival.point === 'finished') return
       const answer =
-        arrival.point === 'testExit' ? await this.#followAttempt(reply, world, arrivals) : reply
-      if (arrivals.some(({ outcome }) => outcome.restartReason)) throw new RanksLostError()
+        arrival.point === 'testExit'
+          ? await this.#followAttempt(reply, world, arrivals, needsRestart)
+          : reply
+      if (needsRestart) throw new RanksLostError([], { stopReason })
       await world.release(answer, BETWEEN_TASKS, { needsGroups: this.#results.isInsideFile })
     }
   }
@@ -81,26 +86,23 @@ export class Lockstep {
       case 'suiteEnter':
         return { state: results.enterSuite(arrival.id, this.#judgeEntry(round)) ? 'pass' : 'skip' }
       case 'suiteReady': {
-        const verdict = this.#judge(round, arrivals)
+        const verdict = this.#judge(round)
         results.suiteReady(verdict)
         return { state: verdict.state }
       }
       case 'suiteExit':
-        results.exitSuite(this.#judge(round, arrivals))
+        results.exitSuite(this.#judge(round))
         return { state: 'pass' }
       case 'testEnter':
         return this.#answerTest(arrival.id, results.enterTest(arrival.id, this.#judgeEntry(round)))
       case 'testExit':
-        if (!arrivals.some(({ outcome }) => outcome.restartReason)) this.completedAttempts++
-        return this.#answerTest(
-          arrival.id,
-          results.endAttempt(this.#judge(round, arrivals), round.startTime),
-        )
+        if (!round.restartReason) this.completedAttempts++
+        return this.#answerTest(arrival.id, results.endAttempt(this.#judge(round), round.startTime))
       case 'snapshots': {
         const { writes, faults } = mergeSnapshots(
           arrivals.map((each) => ('snapshots' in each ? each.snapshots : [])),
         )
-        this.#failFileIfFailed(this.#judge(round, arrivals, faults))
+        this.#failFileIfFailed(this.#judge(round, faults))
         return { state: 'pass', snapshots: writes }
       }
       case 'finished':
@@ -136,17 +138,10 @@ export class Lockstep {
     return this.isCancelled || !this.#isCollectionValid ? NOT_RUN : round.judge()
   }
 
-  #judge(round: Round, arrivals: Arrival[], faults: Fault[] = []): Verdict {
+  #judge(round: Round, faults: Fault[] = []): Verdict {
     const verdict = round.judge(faults, { isCancelled: this.isCancelled })
-    const restartReason = arrivals.flatMap(({ outcome }, rank) =>
-      outcome.restartReason ? { rank, reason: outcome.restartReason } : [],
-    )
-    const reason = restartReason[0]?.reason
-    if (!reason) return verdict
-    return amend(
-      verdict,
-      `The ranks were killed, because on ${nameRanks(restartReason.map(({ rank }) => rank))} ${reason}.`,
-    )
+    const reason = round.restartReason
+    return reason ? amend(verdict, `The ranks were killed, because ${reason}.`) : verdict
   }
 
   /** What lies between one attempt and the next: `bail`, a cancellation, or a retry's delay. */
@@ -154,6 +149,7 @@ export class Lockstep {
     reply: SyncReply,
     world: World,
     arrivals: NonEmpty<Arrival>,
+    needsRestart: boolean,
   ): Promise<SyncReply> {
     const { attempt, state } = reply
     const { retry } = this.#results.current
@@ -163,14 +159,12 @@ export class Lockstep {
       this.#results.abandonTest()
       return this.#answerTest(arrivals[0].id ?? '', undefined)
     } else if (attempt.retry > 0 && retry.delay > 0) await sleep(retry.delay)
-    return this.#enterNext(reply, world, arrivals)
+    return needsRestart ? reply : this.#enterNext(reply, world, arrivals)
   }
 
   /** Saves a sync, after a plain pass alone: anything else may end the run, or need communicators reopened first. */
   #enterNext(answer: SyncReply, world: World, arrivals: NonEmpty<Arrival>): SyncReply {
-    const requests = arrivals.map((each) =>
-      each.point === 'testExit' && !each.outcome.restartReason ? each.next : undefined,
-    )
+    const requests = arrivals.map((each) => (each.point === 'testExit' ? each.next : undefined))
     const [id] = requests
     const isPlain =
       answer.state === 'pass' &&

@@ -1,11 +1,14 @@
 import type { Stream } from '../../shared/process/process-tree.ts'
 import type { WorldFacts } from '../../shared/protocol/facts.ts'
 import type { HookName } from '../../shared/protocol/messages/lifecycle.ts'
+import type { PytestFindings } from '../../shared/protocol/messages/pytest.ts'
 import type { TaskResult, TaskShape } from '../../shared/protocol/verdicts.ts'
 
 /** Hears of one file's run. Each task starts and finishes once, however often the ranks restart. */
 export interface FileObserver {
   worldStarted(world: WorldFacts): void
+  /** `folder` is that of the rank's logs. */
+  pytestFindings(findings: PytestFindings, folder: string): void
   collected(tasks: TaskShape[]): void
   started(task: TaskShape, result: TaskResult): void
   retried(task: TaskShape, result: TaskResult): void

@@ -113,7 +113,7 @@ export class Supervisor {
   async #startRanks(job: FileRequest, listener: WorldListener, restarts: number): Promise<World> {
     const { request, size } = await job.prepare()
     const kept = restarts === 0 ? this.#current : undefined
-    const kind = `${size} ${request.isListing} ${job.startKey}`
+    const kind = `${size} ${request.isListing} ${request.pytest?.file} ${job.startKey}`
     const wasStale = this.isStale
     this.isStale = false
     if (kept) kept.world.listener = listener

@@ -8,6 +8,7 @@ import type {
 } from '../../shared/protocol/verdicts.ts'
 import { nameRanks, range, ranksOf } from '../../shared/ranks.ts'
 import { labelError, mergeErrors, normalizeError, type RankError, reword } from './error-merge.ts'
+import { failingLine } from './failing-line.ts'
 
 export interface RoundOutcomes {
   worldSize: number
@@ -16,6 +17,8 @@ export interface RoundOutcomes {
   /** The ranks whose first error came before their teardown. */
   failedInBody?: ReadonlySet<number>
   faults: readonly Fault[]
+  /** Faults that the ranks' own errors follow from, and that therefore lead. */
+  causes?: readonly Fault[] | undefined
 }
 
 const VITEST_TIMEOUT =
@@ -74,7 +77,12 @@ function skipNote(outcomes: ReadonlyMap<number, Outcome>, worldSize: number): st
  * One verdict from what every rank said and what the parent saw. It goes by states, not by
  * errors, and passes only when every rank has said that it passed.
  */
-export function mergeOutcomes({ worldSize, failedInBody, ...round }: RoundOutcomes): Verdict {
+export function mergeOutcomes({
+  worldSize,
+  failedInBody,
+  causes = [],
+  ...round
+}: RoundOutcomes): Verdict {
   const outcomes = new Map([...round.outcomes].sort(([left], [right]) => left - right))
   const reported = [...outcomes].flatMap(([rank, outcome]) =>
     ownErrors(outcome).map((error, index) => ({
@@ -84,7 +92,15 @@ export function mergeOutcomes({ worldSize, failedInBody, ...round }: RoundOutcom
     })),
   )
   const { errors, faults } = explain(reported, round.faults)
-  const failures = [...mergeErrors(errors), ...faults]
+  // An exception that was in flight at a mismatch may have ended its test as well.
+  const isKnown = ({ rank, error }: RankError): boolean =>
+    causes.some(
+      (cause) =>
+        cause.ranks.includes(rank) &&
+        cause.error.name === error.name &&
+        failingLine(cause.error) === failingLine(error),
+    )
+  const failures = [...causes, ...mergeErrors(errors.filter((error) => !isKnown(error))), ...faults]
 
   const silent = range(worldSize).filter(
     (rank) => (outcomes.get(rank)?.state ?? 'blocked') === 'blocked',

@@ -1,10 +1,13 @@
 import { relative } from 'node:path'
 import type { RunnerTask, RunnerTaskResultPack, RunnerTestFile } from 'vitest'
 import type { TestProject } from 'vitest/node'
+import { isRerun } from '../../shared/options/overrides.ts'
 import type { Stream } from '../../shared/process/process-tree.ts'
 import type { WorldFacts } from '../../shared/protocol/facts.ts'
 import type { HookName } from '../../shared/protocol/messages/lifecycle.ts'
+import type { PytestFindings } from '../../shared/protocol/messages/pytest.ts'
 import type { TaskResult, TaskShape } from '../../shared/protocol/verdicts.ts'
+import { isPytestFile, PythonFiles } from '../pytest/python-files.ts'
 import type { FileRecord } from '../report/file-record.ts'
 import type { FileObserver } from '../run/observer.ts'
 import { labelLines } from '../run/output-budget.ts'
@@ -45,6 +48,8 @@ export class FileReporter implements FileObserver {
   #offered: RunnerTestFile | undefined
   #world: WorldFacts | undefined
   #isCollected = false
+  /** pytest's `-x` or `--maxfail`. */
+  #maxfail = 0
   #sent: Promise<void> = Promise.resolve()
 
   constructor(
@@ -71,6 +76,7 @@ export class FileReporter implements FileObserver {
       repeats: 0,
       tags: [],
     }
+    if (isPytestFile(filepath)) PythonFiles.of(project.vitest).onStart(filepath)
     this.#send('onQueued', this.#file)
   }
 
@@ -87,7 +93,16 @@ export class FileReporter implements FileObserver {
     this.#record?.addWorld(world)
   }
 
+  pytestFindings({ options, imported }: PytestFindings, folder: string): void {
+    const { vitest } = this.#project
+    if (imported) PythonFiles.of(vitest).addImports(this.#file.filepath, imported)
+    if (!options) return
+    if (!isRerun()) this.#maxfail = options.maxfail
+    this.#record?.setting.onPytestOptions(options, folder)
+  }
+
   collected(tasks: TaskShape[]): void {
+    if (tasks.length > 1) PythonFiles.of(this.#project.vitest).onCollected(this.#file.filepath)
     this.#record?.addTasks(tasks)
     this.#file = this.#offered ?? this.#file
     this.#announceTasks(new Set(tasks.flatMap(({ id, leftOut }) => (leftOut ? id : []))))
@@ -149,6 +164,11 @@ export class FileReporter implements FileObserver {
 
   #update(task: TaskShape, result: TaskResult, event: string | undefined): void {
     this.#announceTasks()
+    const { vitest } = this.#project
+    if (isPytestFile(this.#file.filepath) && result.errors.length > 0)
+      this.#then(() =>
+        PythonFiles.of(vitest).prepareFrames(this.#project, this.#file.filepath, result.errors),
+      )
     const meta = toVitestMeta(task, result, this.#tasks.get(task.id)?.meta)
     const pack: RunnerTaskResultPack = [task.id, toVitestResult(task, result), meta]
     this.#send('onTaskUpdate', [pack], event ? [[task.id, event, undefined]] : [])
@@ -156,7 +176,7 @@ export class FileReporter implements FileObserver {
 
   #applyBail(): void {
     const { vitest, serializedConfig } = this.#project
-    const { bail } = serializedConfig
+    const bail = serializedConfig.bail || this.#maxfail
     if (bail && vitest.state.getCountOfFailedTests() >= bail)
       void vitest.cancelCurrentRun('test-failure')
   }

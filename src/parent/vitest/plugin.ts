@@ -2,10 +2,12 @@ import type { Plugin } from 'vitest/config'
 import type { TestProject, Vitest } from 'vitest/node'
 import { type Declaration, guessOutputDir, ProjectSetup } from '../../shared/options/project.ts'
 import type { NcclOptions } from '../../shared/options/types.ts'
+import { isPytestFile, PythonFiles } from '../pytest/python-files.ts'
 import { lookAhead } from './hosts.ts'
 import { RunOutcome } from './run-outcome.ts'
 import { RunReporter } from './run-reporter.ts'
 import { RunState } from './run-state.ts'
+import { defineTags } from './tags.ts'
 import { NcclWorker, POOL_NAME } from './worker.ts'
 
 const PLUGIN_NAME = 'vitest-pool-nccl'
@@ -25,14 +27,6 @@ export function setupOf({ config }: TestProject): ProjectSetup | undefined {
   return (config.poolRunner as { setup?: ProjectSetup } | undefined)?.setup
 }
 
-function defineLaneTags({ config }: TestProject, lanes: string[]): void {
-  const missing = lanes.filter((lane) => !config.tags?.some(({ name }) => name === lane))
-  config.tags = [
-    ...(config.tags ?? []),
-    ...missing.map((name) => ({ name, description: 'A lane of the nccl pool' })),
-  ]
-}
-
 function configure(project: TestProject, vitest: Vitest, own: Declaration): void {
   const all = [vitest, ...vitest.projects].flatMap((each) => declarationIn(each) ?? [])
   for (const { error } of all) if (error) throw error
@@ -43,7 +37,8 @@ function configure(project: TestProject, vitest: Vitest, own: Declaration): void
     root: project.config.root,
     env: process.env,
   })
-  defineLaneTags(project, setup.lanes.names)
+  defineTags(project.config, setup.lanes.names, 'A lane of the nccl pool')
+  PythonFiles.of(vitest).register(project)
   // The shards may have chosen the pool on their command lines.
   if (vitest.config.mergeReports) {
     RunReporter.register(vitest)
@@ -72,12 +67,24 @@ function noteConfigError(vitest: Vitest, error: unknown): void {
   if (state.usesPool) RunOutcome.of(vitest).printed.add(error)
 }
 
+function loadPython(projects: TestProject[], id: string): string | undefined {
+  const project = projects.find((each) => each.matchesTestGlob(id)) ?? projects[0]
+  return project && PythonFiles.of(project.vitest).load(project, id)
+}
+
 export function pluginFor(own: Declaration): Plugin {
+  /** Several projects may share one plugin. */
+  const projects = new Set<TestProject>()
   return {
     name: PLUGIN_NAME,
+    load: {
+      order: 'pre',
+      handler: (id) => (isPytestFile(id) ? loadPython([...projects], id) : undefined),
+    },
     api: { declaration: own },
     configureVitest({ project, vitest }) {
       if (declarationIn(project) !== own) return
+      projects.add(project)
       try {
         configure(project, vitest, own)
       } catch (error) {

@@ -48,7 +48,7 @@ function addJunitProperties(modules: readonly TestModule[], vitest: Vitest): voi
     )
       continue
     task.annotations.push(
-      { type: 'nccl.backend', message: nccl.backend ? `${nccl.backend} ${nccl.version}` : 'none' },
+      { type: 'nccl.backend', message: [nccl.backend ?? 'none', nccl.version].join(' ').trim() },
       {
         type: 'nccl.ranks',
         message: nccl.ranks.map(({ rank, state }) => `${rank}:${state}`).join(' '),
@@ -140,8 +140,8 @@ export class RunReporter implements Reporter {
     }
     // With no module, a run that had files failed before them, and the lane is not the reason.
     const hasFailedEarly = hasFailed && this.#hasFiles && modules.length === 0
-    if (reason !== 'interrupted' && !hasFailedEarly) state.enforceStrictLane()
-    await Promise.all([state.surveyed, state.clusters.closeFailed()])
+    if (reason !== 'interrupted' && !hasFailedEarly) state.requireExecution()
+    await Promise.all([state.surveyed, state.clusters.closeFailed(), state.reportCoverage()])
     await this.#outcome.end(hasFailed || state.current?.record.hasFailure ? 'failed' : reason)
   }
 }

@@ -1,10 +1,15 @@
 import { join, relative, resolve } from 'node:path'
 import type { TestProject, Vitest } from 'vitest/node'
+import type { PytestCommand } from '../../shared/options/command.ts'
+import { isRerun } from '../../shared/options/overrides.ts'
 import type { ProjectSetup } from '../../shared/options/project.ts'
 import { findStrayVariables } from '../../shared/options/resolve.ts'
 import { DEFAULT_OUTPUT_DIR } from '../../shared/options/types.ts'
 import { findCommit } from '../../shared/probes/commit.ts'
 import type { Verdict } from '../../shared/protocol/verdicts.ts'
+import { messageOf } from '../../shared/text.ts'
+import { describePytest } from '../pytest/plan.ts'
+import { isPytestFile } from '../pytest/python-files.ts'
 import { reportError } from '../report/entries.ts'
 import { FileRecord, type FileSetting, type Unplaced } from '../report/file-record.ts'
 import { quoteWord } from '../report/reproduce.ts'
@@ -12,11 +17,13 @@ import { StoredRun } from '../report/stored-run.ts'
 import type { Failure } from '../report/types.ts'
 import { RunAllowance } from '../run/output-budget.ts'
 import { Clusters } from './clusters.ts'
+import { reportThrown } from './printed-errors.ts'
 import { SupervisorPools } from './supervisor-pools.ts'
 
 function describeSetup(
   { vitest, config, serializedConfig }: TestProject,
-  { settings, lane, matrix, axes }: ProjectSetup,
+  { settings, lane, matrix, axes, command }: ProjectSetup,
+  file: string,
   fallbackSeed: number,
 ): FileSetting['setup'] {
   const { configFile } = vitest.vite.config
@@ -34,6 +41,10 @@ function describeSetup(
     sharing: settings.sharing,
     checkCalls: settings.checkCalls,
     matrix: matrix === undefined ? null : { name: matrix, axes },
+    ...(isPytestFile(file) && {
+      pytest: { python: settings.python ?? null, args: settings.pytest.args ?? [] },
+    }),
+    ...(command && { command: { timeoutSeconds: command.timeoutSeconds ?? null } }),
   }
 }
 
@@ -42,7 +53,8 @@ export function runFailure(
   failure: Pick<Failure, 'cause' | 'errors'>,
   file = '',
 ): Unplaced<Failure> {
-  const command = ['npx', 'vitest', ...process.argv.slice(2)].map(quoteWord).join(' ')
+  const program = process.argv[2] === 'pytest' ? 'vitest-nccl' : 'vitest'
+  const command = ['npx', program, ...process.argv.slice(2)].map(quoteWord).join(' ')
   const lane = process.env.VITEST_NCCL_LANE
   const reproduce = lane ? `VITEST_NCCL_LANE=${quoteWord(lane)} ${command}` : command
   return { project: '', file, name: '', world: undefined, ...failure, reproduce }
@@ -68,6 +80,7 @@ export class RunState {
   #outputDir: string | undefined
   #lane: string | undefined
   #isStrict = false
+  #command: PytestCommand | undefined
   #warnings: string[] = []
   #run: StoredRun | undefined
 
@@ -99,7 +112,8 @@ export class RunState {
     this.#warnings = []
   }
 
-  addProject({ settings: { outputDir }, lane, isStrict, warnings }: ProjectSetup): void {
+  addProject({ settings: { outputDir }, lane, isStrict, warnings, command }: ProjectSetup): void {
+    this.#command = command
     this.usesPool = true
     this.#warnings.push(...warnings)
     this.#lane = lane
@@ -121,12 +135,21 @@ export class RunState {
     const run = this.begin()
     const file = relative(project.config.root, filepath)
     const fileRecord = new FileRecord({
-      setup: describeSetup(project, setup, this.seed),
+      setup: describeSetup(project, setup, file, this.seed),
       isFromConfig: (name) => name in setup.settings.env(0) || name in (project.config.env ?? {}),
       project: project.name,
       file,
       makeLogFolder: () => run.folder.makeLogFolder(file),
       onChange: () => run.scheduleCheckpoint(),
+      onPytestOptions: ({ junitFile, hasCoverage }, folder) => {
+        if (junitFile && !isRerun()) run.pytestOutputs.addJunit(junitFile)
+        if (hasCoverage && !isRerun())
+          run.pytestOutputs.addCoverage(
+            folder,
+            describePytest(project, setup, filepath),
+            setup.settings,
+          )
+      },
     })
     run.record.files.push(fileRecord)
     return fileRecord
@@ -142,15 +165,31 @@ export class RunState {
     record?.errors.push(source?.describeFailure(failure) ?? runFailure(failure, file))
   }
 
-  /** A strict lane must not pass by running nothing. */
-  enforceStrictLane(): void {
-    if (!this.#isStrict) return
+  async reportCoverage(): Promise<void> {
+    const run = this.#run
+    await run?.pytestOutputs
+      .reportCoverage((text) => this.#vitest.logger.log(text))
+      .catch((error: unknown) =>
+        run.record.errors.push(
+          runFailure({
+            cause: { kind: 'error', ranks: [] },
+            errors: [reportThrown(messageOf(error))],
+          }),
+        ),
+      )
+  }
+
+  /** A strict lane must not pass by running nothing, and nor must the command. */
+  requireExecution(): void {
+    if (!this.#isStrict && !this.#command) return
     const { record } = this.begin()
     const hasExecuted = [...record.files, ...record.shards].some(({ tests }) =>
       tests.some(({ state }) => state === 'pass' || state === 'fail'),
     )
-    if (hasExecuted) return
-    const message = `Lane ${this.#lane} is strict, and no test executed in it: all were skipped, filtered or left out. Check the tests' tags and the run's filters.`
+    if (hasExecuted || (!this.#isStrict && record.hasFailure)) return
+    const message = !this.#isStrict
+      ? 'No case passed or failed: all were skipped, xfailed or deselected.'
+      : `Lane ${this.#lane} is strict, and no test executed in it: all were skipped, filtered or left out. Check the tests' tags and the run's filters.`
     record.errors.push(
       runFailure({
         cause: { kind: 'requirement', ranks: [] },
@@ -163,6 +202,7 @@ export class RunState {
   createRun(): StoredRun {
     const run = new StoredRun(this.outputDir, this.#vitest.version)
     run.record.lane = this.#lane ?? null
+    if (this.#command?.junitFile) run.pytestOutputs.addJunit(this.#command.junitFile)
     run.record.warnings.push(...findStrayVariables(process.env), ...this.#warnings)
     return run
   }

@@ -1,4 +1,5 @@
 import type { RunnerTaskResult } from 'vitest'
+import { backendInUse } from '../../shared/protocol/facts.ts'
 import type { TaskResult, TaskShape } from '../../shared/protocol/verdicts.ts'
 
 /** What the pool adds to `task.meta`, and so to the JSON report. */
@@ -52,9 +53,9 @@ export function toVitestMeta(
   const world = verdict?.trace?.world
   if (task.type !== 'test' || !verdict || !world) return { ...collected, ...verdict?.meta }
   const nccl: NcclMeta = {
-    ...(world.ranks.length > 0 && {
+    ...(backendInUse(world) && {
       backend: world.backend,
-      version: world.ranks[0]?.library.version,
+      version: (world.ranks[0]?.library ?? world.pytest?.libraries[0])?.version,
     }),
     ranks: verdict.ranks.map(({ rank, state }) => ({ rank, state })),
     ...(world.restarts > 0 && { afterRestart: true }),

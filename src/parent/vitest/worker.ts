@@ -1,14 +1,17 @@
 import { EventEmitter } from 'node:events'
 import { readFile } from 'node:fs/promises'
 import type { PoolOptions, PoolWorker, WorkerRequest } from 'vitest/node'
-import { JAVASCRIPT } from '../../shared/options/comments.ts'
+import { syntaxOf } from '../../shared/options/comments.ts'
 import {
   findIgnoredComments,
+  PER,
   readWorldSizeComment,
   WORLD_SIZE,
 } from '../../shared/options/file-comment.ts'
 import { surelyNeedsGpu } from '../../shared/options/file-needs.ts'
 import type { FilePlan, ProjectSetup } from '../../shared/options/project.ts'
+import { planPytest } from '../pytest/plan.ts'
+import { isPytestFile } from '../pytest/python-files.ts'
 import type { FileRecord } from '../report/file-record.ts'
 import { type FileRequest, Supervisor } from '../run/supervisor.ts'
 import { leaveOut } from '../verdicts/selection.ts'
@@ -139,6 +142,7 @@ export class NcclWorker implements PoolWorker {
       onConsole: (...output) => this.#supervisor?.addOutput(...output),
     }
     const start = this.#start as StartRequest
+    const isPython = isPytestFile(filepath)
     let plan: FilePlan | undefined
     return {
       script: {
@@ -156,18 +160,23 @@ export class NcclWorker implements PoolWorker {
       file: reporter.shape,
       observer: reporter,
       allowance: run.allowance,
-      keepRanks: !project.config.isolate,
+      keepRanks: !project.config.isolate && !isPython,
       onVitestMessage: (rank, message, reply) =>
         this.#relay.fromRank(rank, message as RpcMessage, reply, events, reporter.flushed()),
       prepare: async () => {
         const source = await readFile(filepath, 'utf8')
-        for (const { line, warning } of findIgnoredComments(source, [WORLD_SIZE], JAVASCRIPT))
+        const [syntax, settings] = [syntaxOf(filepath), isPython ? [WORLD_SIZE, PER] : [WORLD_SIZE]]
+        for (const { line, warning } of findIgnoredComments(source, settings, syntax))
           record?.warnings.push(`${record.setting.file}:${line}: ${warning}`)
-        plan = this.#setup.planFile(readWorldSizeComment(source))
+        plan = this.#setup.planFile(readWorldSizeComment(source, syntax))
+        const pytest = isPython ? planPytest(project, this.#setup, filepath, source) : undefined
         const request = await this.#describeWorld(filepath, plan, record)
         const preparesGpus =
-          !request.isDebugging && runsEveryTest(start, runMessage) && surelyNeedsGpu(source)
-        return { size: plan.size, request: { ...request, preparesGpus } }
+          !isPython &&
+          !request.isDebugging &&
+          runsEveryTest(start, runMessage) &&
+          surelyNeedsGpu(source)
+        return { size: plan.size, request: { ...request, preparesGpus, pytest } }
       },
     }
   }

@@ -1,13 +1,17 @@
 import { basename } from 'node:path'
 import { type CrashTrace, parseCrashTrace } from '../../shared/parsers/crash-trace.ts'
+import { isUserFrame, placeOf } from '../../shared/parsers/python.ts'
 import { type RankProcess, signalName } from '../../shared/process/process-tree.ts'
 import { describeCall } from '../../shared/protocol/call-text.ts'
+import type { PythonDeath } from '../../shared/protocol/messages/pytest.ts'
 import type { Ending } from '../../shared/protocol/programs.ts'
 import type { Origin } from '../../shared/protocol/states.ts'
 import type { CallRecord, Fault } from '../../shared/protocol/verdicts.ts'
+import { toErrorData } from '../../shared/pytest/errors.ts'
 import { groupBy, ranksOf } from '../../shared/ranks.ts'
 import { indent } from '../../shared/text.ts'
 import type { Host } from '../placement/host.ts'
+import { describeStack } from '../programs/stacks.ts'
 import { minorityFirst } from '../verdicts/error-merge.ts'
 import type { WorldParts } from './round.ts'
 
@@ -21,26 +25,31 @@ interface Death {
   /** What it was doing, if it was not waiting for its peers. */
   step: string | undefined
   calls: CallRecord[]
+  python: PythonDeath | undefined
 }
 
-function headlineOf({ ending, step, host }: Death): string {
+function headlineOf({ ending, step, host, python }: Death): string {
+  const subject = python ? 'Python' : 'The process'
   const when = `${step ? `in ${step}` : 'while it waited for the other ranks'}${host.isRemote ? `, on ${host.name}` : ''}`
   switch (ending.how) {
     case 'lost':
       return ending.reason
     case 'unrunnable':
-      return `The process could not be run: ${ending.reason}`
+      return `${subject} could not be run: ${ending.reason}`
     case 'exit':
-      return `The process exited with status ${ending.status} ${when}.`
+      return `${subject} exited with status ${ending.status} ${when}.`
     case 'killed':
-      return `The process was killed ${when}.`
+      return `${subject} was killed ${when}.`
     case 'signal':
-      return `The process was killed by ${ending.signal} ${when}.${ending.signal === 'SIGKILL' ? ' The pool did not send it: suspect the out-of-memory killer (see dmesg) or a job scheduler.' : ''}`
+      return `${subject} was killed by ${ending.signal} ${when}.${ending.signal === 'SIGKILL' ? ' The pool did not send it: suspect the out-of-memory killer (see dmesg) or a job scheduler.' : ''}`
   }
 }
 
-function traceOf({ ending, process }: Death): CrashTrace | undefined {
-  const trace = parseCrashTrace(process.crashTrace)
+function traceOf({ ending, process, python }: Death): CrashTrace | undefined {
+  const trace = parseCrashTrace((python ?? process).crashTrace)
+  // The Python stack says what the interpreter's own frames would.
+  const interpreted = trace?.frames.findIndex(({ symbol }) => symbol.startsWith('_PyEval_')) ?? -1
+  if (python && interpreted > 0) trace?.frames.splice(interpreted)
   // Under a wrapper, the status is the wrapper's, and only the trace knows of the signal.
   const isSurvived = trace && ending.how === 'signal' && ending.signal !== signalName(trace.signal)
   return isSurvived ? undefined : trace
@@ -52,13 +61,15 @@ function originOf(death: Death): Origin {
   const frame = traceOf(death)?.frames.find(
     ({ file }) => !/\blib(c|stdc\+\+|gcc_s|pthread)[.-]/.test(file),
   )
+  const line = death.python?.stack.find(isUserFrame)
+  const native = frame?.file ? `${basename(frame.file)}+0x${frame.offset}` : ''
   return {
     detail: ending.how === 'signal' ? ending.signal : ending.how,
-    place: frame?.file ? `${basename(frame.file)}+0x${frame.offset}` : '',
+    place: line ? placeOf(line) : native,
   }
 }
 
-async function describeStack(death: Death): Promise<[string, string[]]> {
+async function describeNativeStack(death: Death): Promise<[string, string[]]> {
   const { host } = death
   const trace = traceOf(death)
   if (!trace) return ['', []]
@@ -71,7 +82,8 @@ async function describeStack(death: Death): Promise<[string, string[]]> {
 
 async function describeDeath(death: Death, whose: string): Promise<string> {
   const sections: [string, string[]][] = [
-    await describeStack(death),
+    ['Python stack', describeStack(death.python?.stack ?? [])],
+    await describeNativeStack(death),
     [
       'Last calls',
       death.calls
@@ -114,11 +126,14 @@ async function explainDeaths(deaths: Death[]): Promise<Fault[]> {
     const [first] = group
     const kind =
       first.ending.how === 'unrunnable' ? 'setup' : first.ending.how === 'exit' ? 'exit' : 'crash'
+    const [name, frames] = ['RankDiedError', first.python?.stack.filter(isUserFrame)]
     const message = await describeDeath(first, group.length > 1 ? ` of rank ${first.rank}` : '')
     return {
       kind,
       ranks: ranksOf(group),
-      error: { name: 'RankDiedError', message },
+      error: frames?.length
+        ? toErrorData({ name, message, frames, related: [] })
+        : { name, message },
       origin: originOf(first),
     }
   })
@@ -137,7 +152,15 @@ export async function killAndExplain(
     const [process, host] = [processes.processOf(rank), plan.slots[rank]?.host]
     const step = (processes.requests.get(rank) ?? watchdog.stepOf(rank))?.label
     return ending && process && host
-      ? { rank, host, ending, process, step, calls: callsOf(rank) }
+      ? {
+          rank,
+          host,
+          ending,
+          process,
+          step,
+          calls: callsOf(rank),
+          python: processes.pythonDeaths.get(rank),
+        }
       : []
   })
   const faults = [...(await explainDeaths(deaths)), ...(processes.lostError?.faults ?? [])]

@@ -3,7 +3,10 @@ import type { Call, SentCall } from '../../shared/protocol/calls.ts'
 import type { FixtureGroup } from '../../shared/protocol/messages/backend.ts'
 import type { HookName } from '../../shared/protocol/messages/lifecycle.ts'
 import type { ParentMethods } from '../../shared/protocol/messages/methods.ts'
+import type { ParentPytestMethods, PytestFindings } from '../../shared/protocol/messages/pytest.ts'
 import type { ProgramRecord } from '../../shared/protocol/programs.ts'
+import { PytestWorld } from '../pytest/pytest-world.ts'
+import { WatchedRound } from '../watching/watched-round.ts'
 import type { Barrier } from './barrier.ts'
 import type { Round, WorldParts } from './round.ts'
 
@@ -14,6 +17,8 @@ export interface WorldListener {
   /** Rank 0 has entered hooks of this kind, or left them. */
   onHook(hook: HookName | undefined): void
   onProgram(record: ProgramRecord): void
+  /** `folder` is that of the rank's logs. */
+  onPytestFindings(findings: PytestFindings, folder: string): void
   sharedDir(): string
 }
 
@@ -26,6 +31,24 @@ export interface Recipients extends WorldParts {
   start(group?: FixtureGroup): Promise<void>
 }
 
+function pytestHandlersFor(rank: number, world: Recipients): ParentPytestMethods {
+  const tell = <Result>(note: (watched: WatchedRound) => Result): Result => {
+    const result = note(world.round.watched as WatchedRound)
+    world.round.onProgress()
+    return result
+  }
+  return {
+    needPytest: () => (world.pytest as PytestWorld).grant(rank),
+    pytestFindings: (findings) => world.pytest?.learn(rank, findings),
+    watched: (event) => tell(({ evidence }) => evidence.add(rank, event)),
+    uncheckedCase: () => tell(({ evidence }) => void (evidence.checksCalls = false)),
+    pythonFailed: (error) => tell(({ evidence }) => evidence.fail(rank, error)),
+    partEnded: (part) => tell((watched) => watched.endPart(rank, part)),
+    caseEnded: (end) => tell(({ evidence }) => void (evidence.of(rank).end = end)),
+    pythonDied: (death) => world.processes.onPythonDied(rank, death),
+  }
+}
+
 /** Routes each message of one rank to the part of the world that deals with it. */
 export function handlersFor(rank: number, world: Recipients): ParentMethods {
   const withMembers = (call: SentCall): Call => ({
@@ -33,6 +56,7 @@ export function handlersFor(rank: number, world: Recipients): ParentMethods {
     group: world.groups.labelOf(call.group),
   })
   return {
+    ...pytestHandlersFor(rank, world),
     vitest: (message) =>
       world.listener.onVitestMessage(rank, message, (reply) =>
         world.processes.link(rank).tell('vitest', reply),

@@ -1,6 +1,7 @@
 import type { RankProcess, Stream } from '../../shared/process/process-tree.ts'
 import { Link } from '../../shared/protocol/link.ts'
 import type { ParentMethods, RankMethods } from '../../shared/protocol/messages/methods.ts'
+import type { PythonDeath } from '../../shared/protocol/messages/pytest.ts'
 import type { Ending } from '../../shared/protocol/programs.ts'
 import type { Fault } from '../../shared/protocol/verdicts.ts'
 import { range } from '../../shared/ranks.ts'
@@ -44,6 +45,8 @@ export class RankProcesses {
   readonly ranks: number[]
   /** How each rank ended that did so by itself and unasked. */
   readonly deaths = new Map<number, Ending>()
+  /** More is known of those among them that were a rank's Python. */
+  readonly pythonDeaths = new Map<number, PythonDeath>()
   /** What each rank has been asked to do, and has not yet done. */
   readonly requests = new Map<number, Pick<RankRequest<unknown>, 'label' | 'isPartOfCall'>>()
   readonly #plan: WorldPlan
@@ -106,6 +109,13 @@ export class RankProcesses {
   checkAlive(): void {
     if (this.isDoomed) this.markLost()
     if (this.lostError) throw this.lostError
+  }
+
+  /** A rank is of no use without its Python. */
+  onPythonDied(rank: number, death: PythonDeath): void {
+    if (this.lostError) return
+    this.pythonDeaths.set(rank, death)
+    this.#onEnded(rank, death.ending)
   }
 
   /** For a failure to start, which fresh ranks would meet too. Rejects once the ranks are lost. */

@@ -6,10 +6,17 @@ export class RanksLostError extends Error {
   /** Fresh ranks would do no better. */
   readonly isFinal: boolean
 
-  constructor(faults: Fault[] = [], { isFinal = false } = {}) {
+  /** Why the rest of the file must not run. */
+  readonly stopReason: string | undefined
+
+  constructor(
+    faults: Fault[] = [],
+    { isFinal = false, stopReason }: { isFinal?: boolean; stopReason?: string | undefined } = {},
+  ) {
     super('The ranks were lost.')
     this.faults = faults
     this.isFinal = isFinal
+    this.stopReason = stopReason
   }
 }
 

@@ -14,10 +14,15 @@ import type { WorldFacts } from '../../shared/protocol/facts.ts'
 import type { Clearance, OrRefusal } from '../../shared/protocol/messages/backend.ts'
 import type { LaunchRequest } from '../../shared/protocol/programs.ts'
 import type { Fault, Outcome, Verdict } from '../../shared/protocol/verdicts.ts'
+import { nameRanks, ranksOf } from '../../shared/ranks.ts'
 import { type Decision, Referee } from '../matching/referee.ts'
 import { UncheckedCalls } from '../matching/unchecked-calls.ts'
 import type { Launches } from '../programs/launches.ts'
+import { PytestWorld } from '../pytest/pytest-world.ts'
 import { mergeOutcomes } from '../verdicts/verdict.ts'
+import { judgeWatched } from '../watching/explain.ts'
+import { describeGroups } from '../watching/watched-groups.ts'
+import { WatchedRound } from '../watching/watched-round.ts'
 import { CallLog } from './call-log.ts'
 import { BackendFailures } from './communicators/backend-failures.ts'
 import type { Groups } from './communicators/groups.ts'
@@ -35,6 +40,7 @@ export interface WorldParts {
   watchdog: Watchdog
   groups: Groups
   launches: Launches
+  pytest: PytestWorld | undefined
 }
 
 interface PendingRequest {
@@ -47,6 +53,8 @@ export class Round {
   readonly startTime = Date.now()
   readonly log: CallLog
   readonly timeouts: Timeouts
+  /** In a pytest file, whose calls no referee clears. */
+  readonly watched: WatchedRound | undefined
   readonly #outcomes = new Map<number, Outcome>()
   readonly #failedInBody = new Set<number>()
   readonly #backendFailures = new BackendFailures()
@@ -68,11 +76,21 @@ export class Round {
       watchdog: world.watchdog,
       groups: world.groups,
       log: this.log,
-      waits: () => this.waits(),
+      waits: () => this.watched?.evidence.waits ?? this.waits(),
       conflict: () => this.#conflict,
       release: (...late) => this.release(...late),
       stopWaitingForPeers: () => this.#peerWait.giveUp(),
     })
+    this.watched =
+      world.pytest &&
+      new WatchedRound({
+        plan: world.plan,
+        processes: world.processes,
+        groups: world.pytest.groups,
+        log: this.log,
+        graceMs: world.plan.pytest?.graceMs ?? 0,
+        onLate: (...late) => this.timeouts.onLate(...late),
+      })
     this.#peerWait = new PeerWait({
       isNeeded: () => this.#hasUntoldFailure,
       haveAllStopped: () => world.processes.ranks.every((rank) => this.#hasStopped(rank)),
@@ -91,12 +109,22 @@ export class Round {
         outcomes.set(rank, { state: 'skip', errors: [] })
     }
     const conflict = this.#conflict
-    const verdict = mergeOutcomes({
+    const round = {
       worldSize: processes.ranks.length,
       outcomes,
       failedInBody: this.#failedInBody,
       faults: [...(conflict ? [conflict] : []), ...faults, ...this.timeouts.faults],
-    })
+    }
+    const { watched } = this
+    const verdict =
+      watched && !isCancelled
+        ? judgeWatched(
+            watched,
+            round,
+            this.#world.pytest?.check() ?? [],
+            this.#world.plan.pytest?.root ?? '',
+          )
+        : mergeOutcomes(round)
     const { calls, groups: used } = this.log.contents
     return {
       ...verdict,
@@ -106,8 +134,25 @@ export class Round {
         world: facts,
         calls,
         groups: used.map((group) => ({ ...group, infos: groups.infos.of(group.communicator) })),
+        programGroups: watched && describeGroups(watched.evidence.used),
       },
     }
+  }
+
+  /** Why these ranks must not run another test. It follows "because". */
+  get restartReason(): string | undefined {
+    const own = [...this.#outcomes].flatMap(([rank, { restartReason: reason }]) =>
+      reason ? { rank, reason } : [],
+    )
+    const [first] = own.sort((left, right) => left.rank - right.rank)
+    return first
+      ? `on ${nameRanks(ranksOf(own))} ${first.reason}`
+      : this.watched?.evidence.restartReason
+  }
+
+  /** Why the rest of the file must not run. */
+  get stopReason(): string | undefined {
+    return [...this.#outcomes.values()].find(({ stopReason }) => stopReason)?.stopReason
   }
 
   clear(rank: number, call: Call, payload: unknown): Promise<OrRefusal<Clearance>> {
@@ -147,6 +192,7 @@ export class Round {
     const reason = outcome.state === 'skip' ? 'skipped' : 'finished'
     this.#unchecked?.record(rank, reason)
     this.#referee.depart(rank, reason)
+    this.watched?.arrive(rank, outcome)
     this.onProgress()
   }
 
@@ -165,6 +211,7 @@ export class Round {
 
   onProgress(): void {
     this.#peerWait.update()
+    this.watched?.update()
     this.#abortUnmatched()
   }
 
@@ -208,6 +255,7 @@ export class Round {
     if (lostError) return false
     return (
       isDoomed ||
+      this.watched?.isHopeless === true ||
       this.#backendFailures.isPending ||
       this.#referee.hasRefusals ||
       this.#unchecked?.hasRefusals === true
@@ -219,6 +267,7 @@ export class Round {
     const { processes, watchdog } = this.#world
     if (processes.deaths.has(rank) || this.#backendFailures.has(rank)) return true
     if (processes.requests.has(rank)) return false
+    if (this.watched) return this.watched.hasStopped(rank)
     return !watchdog.stepOf(rank) || (this.#unchecked ?? this.#referee).hasStopped(rank)
   }
 
@@ -226,6 +275,7 @@ export class Round {
   #actOnFailure(): void {
     const { processes } = this.#world
     if (processes.isDoomed) processes.markLost()
+    else if (this.watched) this.watched.giveUp()
     else if (this.#backendFailures.isPending)
       this.#backendFailures.resolve((communicator, refusal) =>
         this.abort(communicator, refusal, true),

@@ -5,6 +5,7 @@ import { compiledFile } from '../../shared/package.ts'
 import type { ProcessSpec } from '../../shared/process/process-tree.ts'
 import type { DeviceFacts, Variant, WorldFacts } from '../../shared/protocol/facts.ts'
 import type { RankConfig } from '../../shared/protocol/messages/lifecycle.ts'
+import type { PytestConfig } from '../../shared/protocol/messages/pytest.ts'
 import {
   givenVariables,
   type RankEnvironment,
@@ -18,6 +19,10 @@ import { choosePlacement, type GpuSurvey, type Placement } from '../placement/pl
 /** The list of GPUs is cached for the whole run, so a short `startTimeout` must not cut the probe off. */
 const SHORTEST_PROBE_TIMEOUT_MS = 10_000
 
+export interface PytestPlan extends Omit<PytestConfig, 'wrap' | 'debugger'> {
+  graceMs: number
+}
+
 /** What the pool knows of the ranks that it wants. */
 export interface WorldRequest {
   settings: Settings
@@ -29,7 +34,7 @@ export interface WorldRequest {
   vitestDist: string
   /** A new folder for these ranks' logs. */
   makeLogFolder(): string
-  /** Listing tests takes one process and no GPU. */
+  /** Listing tests takes no GPU, and one process unless an import may wait for its peers. */
   isListing: boolean
   /** Someone may be sitting at a breakpoint. */
   isDebugging: boolean
@@ -39,9 +44,11 @@ export interface WorldRequest {
   purpose: string
   /** The file is sure to need them, so the ranks need not wait for a test to ask. */
   preparesGpus: boolean
+  pytest?: PytestPlan | undefined
 }
 
 export interface WorldPlan extends Placement {
+  pytest: PytestPlan | undefined
   size: number
   purpose: string
   preparesGpus: boolean
@@ -87,6 +94,10 @@ function describeProcess(
 ): ProcessSpec {
   const { settings, vitestDist, isDebugging, execArgv, isListing } = request
   const { binaries, isRemote } = host
+  const { debugRank } = settings
+  const wrap = !isListing && (debugRank ?? rank) === rank ? settings.wrap(rank) : []
+  const hasTerminal = !isListing && !isRemote && debugRank === rank
+  const place = hasTerminal ? 'here' : debugRank === undefined ? null : 'elsewhere'
   const config: RankConfig = {
     rank,
     worldSize,
@@ -99,19 +110,19 @@ function describeProcess(
     checkCalls: settings.checkCalls,
     variant: request.variant,
     strictLane: request.strictLane,
+    pytest: request.pytest && { ...request.pytest, wrap, debugger: place },
   }
-  const wrap = !isListing && (settings.debugRank ?? rank) === rank ? settings.wrap(rank) : []
   return {
     reaper: binaries.reaper,
     command: [
-      ...wrap,
+      ...(request.pytest ? [] : wrap),
       process.execPath,
       ...execArgv,
       compiledFile('src/rank/main.js'),
       JSON.stringify(config),
     ],
     env,
-    hasTerminal: !isListing && !isRemote && settings.debugRank === rank,
+    hasTerminal,
   }
 }
 
@@ -146,7 +157,7 @@ export async function planWorld(request: WorldRequest, wanted: WorldSize): Promi
   checkChoices(request, placement)
 
   const { slots, machines } = placement
-  const started = isListing ? slots.slice(0, 1) : slots
+  const started = isListing && !request.pytest ? slots.slice(0, 1) : slots
   const users = started.map(({ host }, rank) =>
     userEnvironment(host.inherit(inheritedEnv), settings, rank),
   )
@@ -162,6 +173,7 @@ export async function planWorld(request: WorldRequest, wanted: WorldSize): Promi
     size: slots.length,
     purpose: request.purpose,
     preparesGpus: request.preparesGpus,
+    pytest: request.pytest,
     describeGpus,
     library: settings.library,
     userVariables: users.map((_, rank) => Object.keys(settings.env(rank))),
@@ -197,5 +209,16 @@ export function plannedFacts(plan: WorldPlan, restarts: number): WorldFacts {
     gpus: [],
     ranks: [],
     warnings: [],
+    ...(plan.pytest && {
+      pytest: {
+        python: '',
+        pythonVersion: '',
+        version: '',
+        torch: null,
+        libraries: [],
+        transports: [],
+        hasUsedNccl: false,
+      },
+    }),
   }
 }

@@ -6,6 +6,7 @@ import type { CallRecord, Fault } from '../../shared/protocol/verdicts.ts'
 import { type NonEmpty, range } from '../../shared/ranks.ts'
 import type { WorldLease } from '../placement/world-lease.ts'
 import { Launches } from '../programs/launches.ts'
+import { PytestWorld } from '../pytest/pytest-world.ts'
 import { prepareGpus, startBackend, takeGpusForPrograms } from './backend-start.ts'
 import { Barrier } from './barrier.ts'
 import { Groups } from './communicators/groups.ts'
@@ -26,6 +27,7 @@ export class World implements Recipients {
   readonly watchdog: Watchdog
   readonly groups: Groups
   readonly launches: Launches
+  readonly pytest: PytestWorld | undefined
   listener: WorldListener
   readonly #lease: WorldLease
   readonly #logs: RankLogs
@@ -57,11 +59,22 @@ export class World implements Recipients {
       onOverdue: (...overdue) => this.round.timeouts.onOverdueRequest(...overdue),
     })
     this.groups = new Groups(this.processes)
+    const takeGpus = (): Promise<void> =>
+      this.#whileStarting(() => takeGpusForPrograms(this.processes, plan, lease, this.facts))
     this.launches = new Launches(this.processes, plan, {
-      takeGpus: () =>
-        this.#whileStarting(() => takeGpusForPrograms(this.processes, plan, lease, this.facts)),
+      takeGpus,
       onEnded: (record) => this.listener.onProgram(record),
     })
+    this.pytest =
+      plan.pytest &&
+      new PytestWorld({
+        plan,
+        processes: this.processes,
+        facts: this.facts,
+        takeGpus,
+        sharedDir: () => this.listener.sharedDir(),
+        onFindings: (...findings) => this.listener.onPytestFindings(...findings),
+      })
     this.#round = new Round(this)
     this.#watchAll('its start')
     if (plan.preparesGpus) void prepareGpus(this.processes, plan, lease)
@@ -135,6 +148,8 @@ export class World implements Recipients {
 
   /** Releases every rank from its calls, for a run that has been cancelled. */
   cancelCalls(): void {
+    // Nothing else ends a Python that is inside a call.
+    if (this.pytest) return this.processes.markLost()
     this.round.release(this.processes.ranks, TEARDOWN, [])
     this.launches.cancel()
   }
@@ -146,6 +161,7 @@ export class World implements Recipients {
 
   /** Resolves, when all processes are gone, to the faults that explain why the ranks were lost. */
   async killAll(): Promise<Fault[]> {
+    this.round.watched?.close()
     const faults = await killAndExplain(this, (rank) => [
       ...(this.#earlierCalls[rank] ?? []),
       ...this.round.log.of(rank),
@@ -155,7 +171,8 @@ export class World implements Recipients {
   }
 
   #beginRound(): void {
-    const { log } = this.round
+    const { log, watched } = this.round
+    watched?.close()
     for (const rank of this.processes.ranks)
       if (log.of(rank).length > 0) this.#earlierCalls[rank] = log.of(rank)
     this.#round = new Round(this)

@@ -1,4 +1,4 @@
-import { nextTurn } from './real-timers.ts'
+import { nextTurn } from '../../shared/process/real-timers.ts'
 
 /** Knows whether anyone has asked for its result: `await` calls `then` on a subclass. */
 class WatchedPromise<T> extends Promise<T> {

@@ -1,11 +1,13 @@
-import { writeSync } from 'node:fs'
 import pTimeout from 'p-timeout'
 import { findTraceback, TRACEBACK_START } from '../../shared/parsers/python.ts'
 import { summarizeRas } from '../../shared/parsers/ras.ts'
-import { descendantsOf } from '../../shared/probes/processes.ts'
 import { queryRas } from '../../shared/probes/ras.ts'
-import { FORWARD_EVERY_MS, NcclLogTap } from '../../shared/process/nccl-log-tap.ts'
-import { ProcessTree, type Stream } from '../../shared/process/process-tree.ts'
+import { print } from '../../shared/process/lines.ts'
+import { type Stream } from '../../shared/process/process-tree.ts'
+import { clearTimeout, setTimeout } from '../../shared/process/real-timers.ts'
+import { programEnvironment } from '../../shared/programs/environment.ts'
+import { ProbeFolder } from '../../shared/programs/probe-folder.ts'
+import { ProbedProcess } from '../../shared/programs/probed-process.ts'
 import type { RankConfig } from '../../shared/protocol/messages/lifecycle.ts'
 import type {
   Ending,
@@ -13,25 +15,16 @@ import type {
   ProgramReport,
   RunningProgram,
 } from '../../shared/protocol/programs.ts'
-import { clearTimeout, setTimeout } from '../comm/real-timers.ts'
-import { fillJunit, makePreloadable, probeVariables, programEnvironment } from './environment.ts'
-import { ProbeFolder } from './probe-folder.ts'
 import type { LaunchSettings } from './request.ts'
+import { fillJunit } from './request.ts'
 
 /** Of each stream, for the result. The ranks' own output has its own limit. */
 const OUTPUT_KEPT = 16 << 20
 /** After SIGINT, for a test framework to write its cases. */
 const WRITE_TIMEOUT_MS = 1500
 
-// Tests may fake these.
+// Tests may fake it.
 const now = performance.now.bind(performance)
-const write = writeSync
-
-/** As if the rank had printed it, so that the parent labels and bounds it. */
-function print(stream: Stream, text: string): void {
-  const bytes = Buffer.from(text)
-  for (let done = 0; done < bytes.length; ) done += write(stream === 'stdout' ? 1 : 2, bytes, done)
-}
 
 /** A user's program as one rank runs it, under a reaper that ends all its descendants with it. */
 export class ProgramProcess {
@@ -42,10 +35,8 @@ export class ProgramProcess {
   readonly #rank: number
   readonly #request: LaunchSettings
   readonly #grant: LaunchGrant
-  readonly #process: ProcessTree
-  readonly #tap: NcclLogTap
+  readonly #process: ProbedProcess
   readonly #startedAt = now()
-  #timer: NodeJS.Timeout | undefined
   #failedAtMs: number | undefined
   #state: 'running' | 'stopped' | 'ended' = 'running'
 
@@ -56,42 +47,29 @@ export class ProgramProcess {
     inherited: NodeJS.ProcessEnv,
   ) {
     const probeFolder = new ProbeFolder(grant.folder)
-    const env = programEnvironment(inherited, request, grant, probeFolder.junitFile)
-    const preload = makePreloadable([
-      ...(grant.library ? [grant.library] : []),
-      config.libraryProbePath,
-    ])
+    const fill = (word: string): string => fillJunit(word, request, probeFolder.junitFile)
+    const own = Object.entries(request.env).map(
+      ([name, value]) => [name, value && fill(value)] as const,
+    )
     this.probeFolder = probeFolder
     this.#rank = config.rank
     this.#request = request
     this.#grant = grant
-    this.#tap = new NcclLogTap(env, (text) => this.#take('stdout', text))
-    this.#process = new ProcessTree(
+    this.#process = new ProbedProcess(
       {
         reaper: config.reaperPath,
-        command: [
-          ...request.wrap,
-          ...request.command.map((word) => fillJunit(word, request, probeFolder.junitFile)),
-        ],
-        env: {
-          ...env,
-          ...probeVariables(env, probeFolder.folder),
-          ...this.#tap.variables(probeFolder.logPattern, ['INIT', 'COLL']),
-          LD_PRELOAD: undefined,
-        },
+        command: [...request.wrap, ...request.command.map(fill)],
+        env: programEnvironment(inherited, request.per, grant, Object.fromEntries(own)),
         hasTerminal: false,
-        program: {
-          cwd: request.cwd,
-          preload: [...(env.LD_PRELOAD ? [env.LD_PRELOAD] : []), ...preload.paths],
-        },
+        cwd: request.cwd,
+        folder: probeFolder,
+        libraryProbe: config.libraryProbePath,
+        library: grant.library,
+        subsystems: ['INIT', 'COLL'],
       },
       { onMessage: () => {}, onLines: (stream, text) => this.#take(stream, text) },
     )
-    this.#watchLogs()
-    this.report = this.#process.ended.then((ending) => {
-      preload.remove()
-      return this.#describe(ending)
-    })
+    this.report = this.#process.ended.then((ending) => this.#describe(ending))
   }
 
   /** Its stacks and what NCCL's RAS says, if it is still running. */
@@ -99,7 +77,7 @@ export class ProgramProcess {
     if (this.#state !== 'running') return undefined
     // From here on, whatever becomes of it is the pool's doing.
     this.#state = 'stopped'
-    const family = this.#family()
+    const { family } = this.#process
     this.probeFolder.lookAt(family)
     const { rasPort } = this.#grant
     const [stacks, ras] = await Promise.all([
@@ -110,7 +88,7 @@ export class ProgramProcess {
   }
 
   async stop(): Promise<void> {
-    const [program] = this.#request.hasCases ? this.#family() : []
+    const [program] = this.#request.hasCases ? this.#process.family : []
     if (program) {
       try {
         process.kill(program, 'SIGINT')
@@ -127,13 +105,8 @@ export class ProgramProcess {
         customTimers,
       })
     }
-    this.#process.kill()
+    this.#process.tree.kill()
     await this.report
-  }
-
-  #family(): number[] {
-    const { reaperPid } = this.#process
-    return reaperPid && this.#state !== 'ended' ? descendantsOf(reaperPid) : []
   }
 
   #take(stream: Stream, text: string): void {
@@ -145,25 +118,10 @@ export class ProgramProcess {
     print(stream, text)
   }
 
-  #followLogs(): void {
-    for (const { path } of this.probeFolder.logs) this.#tap.follow(path)
-    this.#tap.forward()
-  }
-
-  #watchLogs(): void {
-    this.#timer = setTimeout(() => {
-      this.probeFolder.lookAtLoggers()
-      this.#followLogs()
-      this.#watchLogs()
-    }, FORWARD_EVERY_MS)
-  }
-
   #describe(ending: Ending): ProgramReport {
     const wasStopped = this.#state === 'stopped'
     this.#state = 'ended'
-    clearTimeout(this.#timer)
-    this.#followLogs()
-    this.#tap.close()
+
     for (const stream of ['stdout', 'stderr'] as const)
       this.output[stream] = this.output[stream].slice(-OUTPUT_KEPT)
     return {
@@ -172,7 +130,7 @@ export class ProgramProcess {
       wasStopped,
       failedAtMs: this.#failedAtMs ?? now() - this.#startedAt,
       traceback: findTraceback(this.output.stderr),
-      lastOutput: this.#process.lastOutput,
+      lastOutput: this.#process.tree.lastOutput,
       ...this.probeFolder.readFacts(this.#grant.library),
       cases: this.#request.hasCases ? this.probeFolder.readCases() : [],
     }

@@ -9,12 +9,12 @@ import {
   checkWhole,
 } from '../../shared/checks.ts'
 import { FIELDS, LONGEST_TIMEOUT } from '../../shared/options/fields.ts'
+import { DEFAULT_GRACE_MS, PERS } from '../../shared/options/types.ts'
 import type { LaunchRequest } from '../../shared/protocol/programs.ts'
 import { show } from '../../shared/text.ts'
 
 export const JUNIT_PLACEHOLDER = '{junit}'
 const DEFAULT_TIMEOUT_MS = 120_000
-const DEFAULT_GRACE_MS = 5000
 const OPTIONS = [
   'per',
   'env',
@@ -33,6 +33,10 @@ export interface LaunchSettings extends LaunchRequest {
   cwd: string
   wrap: string[]
   rejects: boolean
+}
+
+export function fillJunit(word: string, { hasCases }: LaunchSettings, junitFile: string): string {
+  return hasCases ? word.replaceAll(JUNIT_PLACEHOLDER, () => junitFile) : word
 }
 
 function checkCommand(given: unknown): string[] {
@@ -62,7 +66,7 @@ export function checkRequest(command: unknown, options: unknown, rank: number): 
   const given = checkOptions('launch()', options, OPTIONS)
   const request = {
     command: checkCommand(command),
-    per: checkChoice('per', given.per ?? 'rank', ['rank', 'node']),
+    per: checkChoice('per', given.per ?? 'rank', PERS),
     env: FIELDS.env.check('env', given.env ?? {})(rank),
     cwd: checkFolder(given.cwd),
     wrap: FIELDS.wrap.check('wrap', given.wrap)(rank),

@@ -1,5 +1,5 @@
 import { promiseHooks } from 'node:v8'
-import { clearTimeout, setTimeout } from '../comm/real-timers.ts'
+import { clearTimeout, setTimeout } from '../../shared/process/real-timers.ts'
 
 const realNow = performance.now.bind(performance)
 

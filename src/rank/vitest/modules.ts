@@ -4,7 +4,8 @@ import type * as Vitest from 'vitest'
 import type * as Worker from 'vitest/worker'
 import type { RawError } from '../../shared/protocol/verdicts.ts'
 
-export interface VitestModules extends Pick<typeof Vitest, 'TestRunner' | 'expect'> {
+export interface VitestModules
+  extends Pick<typeof Vitest, 'TestRunner' | 'expect' | 'test' | 'describe' | 'afterAll'> {
   worker: typeof Worker
   processError(error: unknown, diffOptions: unknown): RawError
 }
@@ -13,12 +14,13 @@ export interface VitestModules extends Pick<typeof Vitest, 'TestRunner' | 'expec
 export async function importVitest(dist: string): Promise<VitestModules> {
   const load = <T>(file: string): Promise<T> =>
     import(pathToFileURL(join(dist, file)).href) as Promise<T>
-  const [worker, { TestRunner, expect }, { processError }] = await Promise.all([
-    load<typeof Worker>('worker.js'),
-    load<typeof Vitest>('index.js'),
-    load<{ processError: VitestModules['processError'] }>('browser.js'),
-  ])
-  return { worker, TestRunner, expect, processError }
+  const [worker, { TestRunner, expect, test, describe, afterAll }, { processError }] =
+    await Promise.all([
+      load<typeof Worker>('worker.js'),
+      load<typeof Vitest>('index.js'),
+      load<{ processError: VitestModules['processError'] }>('browser.js'),
+    ])
+  return { worker, TestRunner, expect, test, describe, afterAll, processError }
 }
 
 /** Vitest 4 forgets only what the watcher names, and Vitest 5 expects a fresh worker. */

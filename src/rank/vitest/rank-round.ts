@@ -1,4 +1,5 @@
 import pTimeout from 'p-timeout'
+import { clearTimeout, setTimeout } from '../../shared/process/real-timers.ts'
 import { BODY, type Phase } from '../../shared/protocol/calls.ts'
 import { PeerFailedError, RequirementError } from '../../shared/protocol/errors.ts'
 import type { Step } from '../../shared/protocol/messages/lifecycle.ts'
@@ -7,7 +8,6 @@ import type { ActiveRound } from '../comm/activity.ts'
 import { pointAt } from '../comm/call-site.ts'
 import { rethrowTyped } from '../comm/context.ts'
 import type { Owner } from '../comm/owner.ts'
-import { clearTimeout, setTimeout } from '../comm/real-timers.ts'
 import type { Rank } from '../rank.ts'
 import type { Limit } from './clock.ts'
 
@@ -31,6 +31,8 @@ export type ProcessError = (error: unknown) => RawError
 export class RankRound implements ActiveRound {
   readonly owner: Owner
   phase: Phase = BODY
+  restartReason: Outcome['restartReason']
+  stopReason: Outcome['stopReason']
 
   readonly #rank: Rank
   readonly #result: () => LiveResult | undefined
@@ -41,7 +43,6 @@ export class RankRound implements ActiveRound {
   readonly #ownErrors = new Set<object>()
   #errorsBeforeRelease: number | undefined
   #reportedErrors = -1
-  #restartReason: string | undefined
   #skipNote: string | undefined
   #unmetError: unknown
   /** A test's own way to skip, which keeps Vitest from taking it for a failure. */
@@ -108,6 +109,12 @@ export class RankRound implements ActiveRound {
     return errors
   }
 
+  /** Records an error that nothing here has thrown, and tells the parent at once. */
+  fail(error: Error): void {
+    this.#addOwnError(error)
+    this.#reportFailure()
+  }
+
   #addOwnError(error: unknown): void {
     for (const added of this.addThrown(error)) this.#ownErrors.add(added)
   }
@@ -137,7 +144,7 @@ export class RankRound implements ActiveRound {
     await this.#checkHealth()
     if (endsOwner) this.owner.end()
     await activity.drained()
-    return { ...this.#outcome(), durationMs, restartReason: this.#restartReason }
+    return { ...this.#outcome(), durationMs, restartReason: this.restartReason }
   }
 
   async #awaitAbandoned(): Promise<void> {
@@ -151,7 +158,7 @@ export class RankRound implements ActiveRound {
       customTimers,
     })
     if (ended) await this.settle('start')
-    else this.#restartReason = `the code that timed out was still running ${GRACE_MS}ms later`
+    else this.restartReason = `the code that timed out was still running ${GRACE_MS}ms later`
   }
 
   async #checkHealth(): Promise<void> {
@@ -161,7 +168,7 @@ export class RankRound implements ActiveRound {
     try {
       await context.engine.synchronize().catch((error: unknown) => {
         // An error that a synchronisation reports stays with the context for good.
-        this.#restartReason = 'the CUDA context is poisoned'
+        this.restartReason = 'the CUDA context is poisoned'
         rethrowTyped(error)
       })
       await context.communicators.checkHealth()
@@ -185,7 +192,8 @@ export class RankRound implements ActiveRound {
       (error, index) => cut === undefined || index < cut || this.#ownErrors.has(error),
     ) as RawError[]
     const hasFailedSilently = state === 'fail' && (cut === undefined || this.#reportedErrors >= 0)
-    if (errors.length > 0 || hasFailedSilently) return { state: 'fail', errors }
+    if (errors.length > 0 || hasFailedSilently)
+      return { state: 'fail', errors, stopReason: this.stopReason }
     if (cut !== undefined) return { state: 'blocked', errors }
     if (this.#skipNote !== undefined) return { state: 'skip', errors, note: this.#skipNote }
     return pending || state === 'skip' ? { state: 'skip', errors, note } : { state: 'pass', errors }

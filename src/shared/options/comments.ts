@@ -35,3 +35,22 @@ export const JAVASCRIPT: CommentSyntax = {
     }
   },
 }
+
+/** A string of any kind, or a comment. */
+const PYTHON_TOKEN = /("""|''')(?:\\[^]|[^\\])*?\1|(["'])(?:\\[^]|[^\\\n])*?\2|#.*|\r\n|[\n\r]/g
+
+export const PYTHON: CommentSyntax = {
+  mark: '#',
+  opening: /^\s*#+\s*/,
+  *commentsOf(source) {
+    let line = 1
+    for (const [token] of source.matchAll(PYTHON_TOKEN)) {
+      if (token.startsWith('#')) yield { line, text: token.replace(/^#+/, '').trim() }
+      line += token.split(LINE_BREAK).length - 1
+    }
+  },
+}
+
+export function syntaxOf(file: string): CommentSyntax {
+  return file.endsWith('.py') ? PYTHON : JAVASCRIPT
+}

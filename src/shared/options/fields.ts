@@ -1,3 +1,4 @@
+import { existsSync } from 'node:fs'
 import { homedir } from 'node:os'
 import { resolve } from 'node:path'
 import {
@@ -15,6 +16,7 @@ import {
   BACKENDS,
   DEFAULT_LINK_TIMEOUT_MS,
   MAX_WORLD_SIZE,
+  PERS,
   type Settings,
   SHARINGS,
   type WorldSize,
@@ -93,6 +95,15 @@ function checkCluster(name: string, value: unknown): Settings['cluster'] {
   }
 }
 
+function checkPytest(name: string, value: unknown): Settings['pytest'] {
+  const { args, per, grace } = checkOptions(name, value, ['args', 'per', 'grace'])
+  return {
+    ...(args !== undefined && { args: checkCommand('pytest.args', args) }),
+    ...(per !== undefined && { per: checkChoice('pytest.per', per, PERS) }),
+    ...(grace !== undefined && { grace: checkWhole('pytest.grace', grace, 0, LONGEST_TIMEOUT) }),
+  }
+}
+
 /** A value, checked now, or a function of the rank, checked when it is called. */
 function perRank<T>(
   check: (name: string, value: unknown) => T,
@@ -158,6 +169,12 @@ export const FIELDS: { [Name in keyof Settings]: Field<Settings[Name]> } = {
     check: checkText,
     variable: { name: 'VITEST_NCCL_OUTPUT_DIR', read: readPath },
   },
+  python: {
+    fallback: undefined,
+    check: checkText,
+    variable: { name: 'VITEST_NCCL_PYTHON', read: readPath },
+  },
+  pytest: { fallback: {}, check: checkPytest },
 }
 
 export const OPTION_NAMES = Object.keys(FIELDS) as (keyof Settings)[]
@@ -176,6 +193,9 @@ export function checkFields(
 }
 
 export function anchor(name: keyof Settings, value: unknown, folder: string): unknown {
-  const isPath = name === 'library' || name === 'outputDir'
+  // A bare name, such as python3.12, is looked for on the PATH.
+  const isPython =
+    name === 'python' && (String(value).includes('/') || existsSync(resolve(folder, String(value))))
+  const isPath = name === 'library' || name === 'outputDir' || isPython
   return isPath && typeof value === 'string' ? resolve(folder, value) : value
 }

@@ -1,10 +1,12 @@
 // Settings that a file makes in a comment, such as `// @nccl-world-size 4`.
 
 import { distance } from 'fastest-levenshtein'
+import { checkChoice } from '../checks.ts'
 import { type CommentSyntax, JAVASCRIPT, LINE_BREAK } from './comments.ts'
 import { checkWorldSize } from './fields.ts'
 import { readWord } from './typed-text.ts'
 import type { WorldSize } from './types.ts'
+import { PERS } from './types.ts'
 
 export interface CommentSetting<Value> {
   /** Without the `@`. */
@@ -23,7 +25,14 @@ export const WORLD_SIZE: CommentSetting<WorldSize> = {
   check: checkWorldSize,
 }
 
-const VALUE = /^\s*("[^"]*"|'[^']*'|[^\s*]*?)[;,.]?(?:\s|\*|\/\/|$)/
+export const PER: CommentSetting<(typeof PERS)[number]> = {
+  name: 'nccl-per',
+  example: 'rank',
+  looksLikeValue: /^["'`]?(rank|node)s?\b["'`]?/i,
+  check: (subject, word) => checkChoice(subject, word, PERS),
+}
+
+const VALUE = /^\s*("[^"]*"|'[^']*'|[^\s*]*?)[;,.]?(?:\s|\*|\/\/|#|$)/
 const MOST_SLIPS = 3
 
 /** What follows the setting's name, if the line is a comment that starts with it. */
@@ -57,8 +66,8 @@ export function readComment<Value>(
   return [...values][0]
 }
 
-export function readWorldSizeComment(source: string): WorldSize | undefined {
-  return readComment(source, WORLD_SIZE, JAVASCRIPT)
+export function readWorldSizeComment(source: string, syntax = JAVASCRIPT): WorldSize | undefined {
+  return readComment(source, WORLD_SIZE, syntax)
 }
 
 function lettersOf(text: string): string {

@@ -6,11 +6,19 @@ import type { Settings, WorldOptions } from './types.ts'
 export const OVERRIDES_VARIABLE = 'VITEST_NCCL_OVERRIDES'
 
 export interface Overrides {
-  options: Pick<WorldOptions, 'worldSize' | 'backend' | 'library' | 'sharing' | 'checkCalls'>
+  options: Pick<
+    WorldOptions,
+    'worldSize' | 'backend' | 'library' | 'sharing' | 'checkCalls' | 'python' | 'pytest'
+  >
   /** `null` removes one. */
   variables: Record<string, GivenVariables[string] | null>
   /** Another value for each of these named axes. */
   axes: Record<string, string>
+}
+
+/** A rerun must not overwrite the files of the run that it looks into. */
+export function isRerun(): boolean {
+  return Boolean(process.env[OVERRIDES_VARIABLE])
 }
 
 export function readOverrides(env: NodeJS.ProcessEnv): Overrides {

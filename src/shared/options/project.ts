@@ -4,6 +4,7 @@ import { checkChoice } from '../checks.ts'
 import type { AxisFacts, Variant } from '../protocol/facts.ts'
 import type { LeftOut } from '../protocol/verdicts.ts'
 import { plural } from '../text.ts'
+import type { PytestCommand } from './command.ts'
 import { checkLanes, type LaneDefinition, LaneTable } from './lanes.ts'
 import { type Combination, checkAxisValue, labelOf, variantOf, whatAxisSets } from './matrix.ts'
 import { type Overrides, overridesLayer, readOverrides } from './overrides.ts'
@@ -14,6 +15,8 @@ import type { NcclOptions, Settings, WorldSize } from './types.ts'
 export interface Declaration {
   options: NcclOptions | undefined
   matrix?: { name: string; combination: Combination; lanes: string[] | undefined }
+  /** In a run that has no config. */
+  command?: PytestCommand
   /** What `ncclMatrix()` found wrong with its arguments. */
   error?: unknown
 }
@@ -103,6 +106,7 @@ export class ProjectSetup {
   readonly matrix: string | undefined
   readonly axes: AxisFacts[]
   readonly warnings: string[]
+  readonly command: PytestCommand | undefined
 
   /** The lanes that run this project at all. */
   readonly #ownLanes: string[]
@@ -130,6 +134,7 @@ export class ProjectSetup {
       options,
       definition?.options ?? {},
       readVariables(env),
+      own.command?.flags ?? {},
       ...axisLayers,
       overridesLayer(overrides),
     ]
@@ -138,13 +143,15 @@ export class ProjectSetup {
     this.#axisSize = axisLayers.find(({ worldSize }) => worldSize)?.worldSize
     this.#forcedSize = overrides.options.worldSize
 
-    const moved: Variant = { ...overrides.options, ...overridesLayer(overrides).env?.(0) }
+    const { pytest: _, ...movable } = overrides.options
+    const moved: Variant = { ...movable, ...overridesLayer(overrides).env?.(0) }
     this.variant = Object.fromEntries(
       Object.entries(variantOf(combination)).map(([name, value]) => [
         name,
         Object.hasOwn(moved, name) ? moved[name] : value,
       ]),
     )
+    this.command = own.command
     this.matrix = own.matrix?.name
     this.axes = combination.map(({ axis }) => ({
       name: axis.name,

@@ -28,12 +28,13 @@ export function readVariables(env: NodeJS.ProcessEnv): Partial<Settings> {
   return Object.fromEntries(entries) as Partial<Settings>
 }
 
-/** Each layer beats those before it. Their `env` add up, variable by variable. */
+/** Each layer beats those before it. Their `env` and `pytest` add up, key by key. */
 export function stackLayers(layers: Partial<Settings>[]): Settings {
   const defaults = Object.fromEntries(OPTION_NAMES.map((name) => [name, FIELDS[name].fallback]))
   const env: Settings['env'] = (rank) =>
     Object.fromEntries(layers.flatMap((layer) => Object.entries(layer.env?.(rank) ?? {})))
-  return Object.assign(defaults, ...layers, { env }) as Settings
+  const pytest: unknown = Object.assign({}, ...layers.map((layer) => layer.pytest))
+  return Object.assign(defaults, ...layers, { env, pytest }) as Settings
 }
 
 /** A variable beats the option. The option is checked even so, and a bad config fails everywhere. */

@@ -2,6 +2,7 @@ export const BACKENDS = ['nccl', 'host', 'auto'] as const
 export const SHARINGS = ['network', 'p2p', 'never'] as const
 export const MAX_WORLD_SIZE = 256
 export const DEFAULT_LINK_TIMEOUT_MS = 15_000
+export const DEFAULT_GRACE_MS = 5000
 export const DEFAULT_OUTPUT_DIR = '.vitest-nccl'
 
 export type WorldSize = number | 'gpus'
@@ -19,6 +20,17 @@ export interface ClusterOptions {
   address?: string
   /** Milliseconds of silence after which a node, or the parent, is taken for lost. @default 15000 */
   linkTimeout?: number
+}
+
+export const PERS = ['rank', 'node'] as const
+
+export interface PytestFileOptions {
+  /** Further arguments for pytest. */
+  args?: Command
+  /** `'rank'` runs pytest on every rank, as torchrun does. `'node'` runs it once. @default 'node' */
+  per?: (typeof PERS)[number]
+  /** Milliseconds that stuck ranks get to raise an error of their own. @default 5000 */
+  grace?: number
 }
 
 export interface WorldOptions {
@@ -44,6 +56,9 @@ export interface WorldOptions {
   cluster?: ClusterOptions | 'slurm'
   /** Where the report and the ranks' logs go. @default '.vitest-nccl' */
   outputDir?: string
+  /** The interpreter for pytest files. By default the active environment's, else that of `.venv`, else `python3`. */
+  python?: string
+  pytest?: PytestFileOptions
 }
 
 export interface Lane extends WorldOptions {
@@ -79,4 +94,7 @@ export interface Settings {
   debugRank: number | undefined
   cluster: ClusterSettings | 'slurm' | undefined
   outputDir: string | undefined
+  python: string | undefined
+  /** Only what was given, so that layers add up. */
+  pytest: Omit<PytestFileOptions, 'args'> & { args?: string[] }
 }

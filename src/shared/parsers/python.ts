@@ -1,20 +1,38 @@
-import type { PythonFrame } from '../protocol/programs.ts'
+import type { PythonFrame, PythonStacks } from '../protocol/python.ts'
 
 export const TRACEBACK_START = 'Traceback (most recent call last):'
 const TRACEBACK_LINES_KEPT = 30
 const LONGEST_LINE = 400
 
-/** The main thread's frames in a dump by `faulthandler`, which lists that thread last. */
-export function parseStackDump(dump: string): PythonFrame[] {
-  const main = dump.split(/^(?:Current thread|Thread) 0x.*$/m).at(-1) ?? ''
+function parseFrames(thread: string): PythonFrame[] {
+  // faulthandler writes ASCII alone.
+  const unescape = (text: string): string =>
+    text.replace(/\\(x[\da-f]{2}|u[\da-f]{4}|U[\da-f]{8})/g, (_, code: string) =>
+      String.fromCodePoint(Number.parseInt(code.slice(1), 16)),
+    )
   return Array.from(
-    main.matchAll(/^ {2}File "(.*)", line (\d+) in (.*)$/gm),
+    thread.matchAll(/^ {2}File "(.*)", line (\d+) in (.*)$/gm),
     ([, file = '', line, name = '']) => ({
-      file,
+      file: unescape(file),
       line: Number(line),
-      name,
+      name: unescape(name),
     }),
   )
+}
+
+/** A dump by `faulthandler`, which lists the main thread last. */
+export function parseStackDump(dump: string): PythonStacks {
+  const threads = dump
+    .split(/^(?:Current thread|Thread) 0x.*$/m)
+    .slice(1)
+    .map(parseFrames)
+  return { main: threads.pop() ?? [], otherThreads: threads }
+}
+
+/** The thread that got a fatal signal, or the main one if that runs no Python. */
+export function parseCrashedThread(dump: string): PythonFrame[] {
+  const frames = parseFrames(/^Current thread 0x.*\n((?: .*\n)*)/m.exec(dump)?.[1] ?? '')
+  return frames.length > 0 ? frames : parseStackDump(dump).main
 }
 
 /** The last traceback in a program's standard error, down to its exception. */
@@ -36,4 +54,20 @@ export function findTraceback(stderr: string): string[] {
 /** Python's own files, and installed packages. */
 export function isLibraryFrame({ file }: PythonFrame): boolean {
   return /\/(site|dist)-packages\/|\/lib\/python3[\d.t]*\/|^<frozen /.test(file)
+}
+
+/** Frames of pytest, pluggy, Python's import machinery and this package, which explain nothing. */
+export function isRunnerFrame({ file }: PythonFrame): boolean {
+  return /\/(_pytest|pluggy|_vitest_nccl)\/|\/run_pytest\.py$|^<frozen (importlib|runpy)|\/importlib\/__init__\.py$|\/unittest\/case\.py$/.test(
+    file,
+  )
+}
+
+export function isUserFrame(frame: PythonFrame): boolean {
+  return !isLibraryFrame(frame) && !isRunnerFrame(frame)
+}
+
+/** `tests/test_ring.py:18`, or for an installed file its path inside the package. */
+export function placeOf({ file, line }: PythonFrame): string {
+  return `${file.replace(/.*\/((site|dist)-packages|lib\/python3[\d.t]*)\//, '').replace(`${process.cwd()}/`, '')}:${line}`
 }

@@ -1,7 +1,17 @@
+import { writeSync } from 'node:fs'
 import { StringDecoder } from 'node:string_decoder'
 
 /** A longer line is broken, so that output with no newline cannot pile up. */
 export const LONGEST_LINE = 1 << 20
+
+// Tests may fake it.
+const write = writeSync
+
+/** Writes to this process's own output at once, so that the parent labels and bounds it. */
+export function print(stream: 'stdout' | 'stderr', text: string): void {
+  const bytes = Buffer.from(text)
+  for (let done = 0; done < bytes.length; ) done += write(stream === 'stdout' ? 1 : 2, bytes, done)
+}
 
 /** Turns chunks of bytes into blocks of whole lines. */
 export class LineAssembler {

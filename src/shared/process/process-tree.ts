@@ -1,7 +1,7 @@
 import { type ChildProcess, spawn } from 'node:child_process'
 import type { Socket } from 'node:net'
 import { constants } from 'node:os'
-import { encodeFrame, FrameReader } from '../protocol/frames.ts'
+import { encodeFrame, FrameReader, JsonLineReader } from '../protocol/frames.ts'
 import {
   CRASH_TRACE_FD,
   FROM_PARENT_FD,
@@ -22,8 +22,8 @@ export interface ProcessSpec {
   env: NodeJS.ProcessEnv
   /** It uses the user's terminal, and its output is not collected. */
   hasTerminal: boolean
-  /** A user's program, which gets none of a rank's channels. */
-  program?: { cwd: string; preload: string[] }
+  /** A user's program. It gets a rank's channels only if it `speaksJson`, a message to a line. */
+  program?: { cwd: string; preload: string[]; speaksJson?: boolean | undefined }
 }
 
 export interface ProcessEvents {
@@ -73,6 +73,7 @@ export class ProcessTree implements RankProcess {
   readonly #reaper: ChildProcess
   readonly #tail = new Tail()
   readonly #assemblers: LineAssembler[] = []
+  readonly #speaksJson: boolean
   #reaperSaid = ''
   #isKilled = false
 
@@ -80,7 +81,8 @@ export class ProcessTree implements RankProcess {
     const standard = hasTerminal
       ? (['inherit', 'inherit', 'inherit'] as const)
       : (['ignore', 'pipe', 'pipe'] as const)
-    const channel = program ? 'ignore' : 'pipe'
+    this.#speaksJson = program?.speaksJson ?? false
+    const channel = program && !this.#speaksJson ? 'ignore' : 'pipe'
     // In a session of its own, the reaper survives a signal to Vitest's process group.
     this.#reaper = spawn(reaper, command, {
       env: program?.preload.length ? { ...env, REAPER_PRELOAD: program.preload.join(':') } : env,
@@ -108,7 +110,9 @@ export class ProcessTree implements RankProcess {
   }
 
   send(message: unknown): void {
-    this.#pipe(FROM_PARENT_FD)?.write(encodeFrame(message))
+    this.#pipe(FROM_PARENT_FD)?.write(
+      this.#speaksJson ? `${JSON.stringify(message)}\n` : encodeFrame(message),
+    )
   }
 
   get lastOutput(): string[] {
@@ -163,7 +167,7 @@ export class ProcessTree implements RankProcess {
     this.#pipe(CRASH_TRACE_FD)?.on('data', (chunk: Buffer) => {
       this.crashTrace = (this.crashTrace + chunk.toString()).slice(-LONGEST_TRACE)
     })
-    const frames = new FrameReader()
+    const frames = this.#speaksJson ? new JsonLineReader() : new FrameReader()
     this.#pipe(TO_PARENT_FD)?.on('data', (chunk: Buffer) => {
       try {
         for (const message of frames.read(chunk)) events.onMessage(message)

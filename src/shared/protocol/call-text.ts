@@ -64,7 +64,12 @@ export function describeCall(call: Call): string {
   return `${describeSignature(call)} on '${call.group.name}' at ${call.site}`
 }
 
-export function describeMismatch({ field, ordinal, detail, calls, culprits }: Mismatch): string {
+export function describeMismatch(mismatch: Mismatch): string {
+  const { ordinal, calls, culprits } = mismatch
+  return `${tabulateMismatch(mismatch)}${ordinal === undefined ? '' : hintAtOtherLine(calls, culprits)}`
+}
+
+export function tabulateMismatch({ field, ordinal, detail, calls, culprits }: Mismatch): string {
   const buckets = groupBy(calls, ({ call }) => `${describeSignature(call)} ${call.site}`)
   const rows = buckets.map((bucket) => [
     nameRanks(ranksOf(bucket)),
@@ -87,8 +92,7 @@ export function describeMismatch({ field, ordinal, detail, calls, culprits }: Mi
 
   const subject = ordinal === undefined ? 'a transfer' : `call ${ordinal}`
   const headline = `ranks disagree on ${subject} of group '${calls[0]?.call.group.name}'`
-  const hint = ordinal === undefined ? '' : hintAtOtherLine(calls, culprits)
-  return `${headline}${detail ? `: ${detail}` : ''}\n${indent(lines.join('\n'))}${hint}`
+  return `${headline}${detail ? `: ${detail}` : ''}\n${indent(lines.join('\n'))}`
 }
 
 /** JavaScript drops an error that is in flight when a finally block throws, so nothing can show it. */

@@ -44,19 +44,22 @@ export type CallKind =
   | 'measure'
   | 'launch'
 
+/** In a watched call, PyTorch's own name for an operation or a dtype. */
+type TorchName = string & {}
+
 export interface Transfer {
   direction: 'send' | 'recv'
   /** Counts within the group. */
   peer: number
   count: number
-  dtype: DType
+  dtype: DType | TorchName
 }
 
 /** What a rank passed, as far as its peers must agree with it. */
 export interface Signature {
-  kind: CallKind
+  kind: CallKind | TorchName
   count?: number
-  dtype?: DType
+  dtype?: DType | TorchName
   op?: string
   root?: number
   counts?: number[]

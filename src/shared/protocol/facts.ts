@@ -1,3 +1,5 @@
+import type { ProgramLibrary, TorchFacts } from './programs.ts'
+
 export type BackendType = 'nccl' | 'host'
 
 /** How ranks came to share a GPU. `'none'` when each has its own, or there is no GPU. */
@@ -77,6 +79,17 @@ export interface AxisFacts {
 /** A list has each rank's value, where they differ. */
 export type GivenVariables = Record<string, string | (string | null)[]>
 
+/** What ran a pytest file. */
+export interface PytestFacts {
+  /** The interpreter's path and release. Empty until it has started, as `version` is. */
+  python: string
+  pythonVersion: string
+  version: string
+  torch: TorchFacts | null
+  libraries: ProgramLibrary[]
+  transports: string[]
+}
+
 /** One set of rank processes. */
 export interface WorldFacts {
   size: number
@@ -95,6 +108,7 @@ export interface WorldFacts {
   /** Empty unless a test has needed the backend. */
   ranks: RankFacts[]
   warnings: string[]
+  pytest?: PytestFacts & { hasUsedNccl: boolean }
 }
 
 export interface BackendInfo {
@@ -131,4 +145,10 @@ export function compareVersions(left: string, right: string): number {
     if (difference !== 0) return difference
   }
   return 0
+}
+
+/** The backend that the ranks have really used so far. */
+export function backendInUse({ backend, ranks, pytest }: WorldFacts): BackendType | undefined {
+  const isInUse = pytest ? backend === 'host' || pytest.hasUsedNccl : ranks.length > 0
+  return isInUse ? backend : undefined
 }

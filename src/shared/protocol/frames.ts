@@ -35,3 +35,15 @@ export class FrameReader {
     return values
   }
 }
+
+/** For Python, which writes its JSON in ASCII. */
+export class JsonLineReader {
+  #partial = ''
+
+  /** The values that `chunk` completes. */
+  read(chunk: Buffer): unknown[] {
+    const lines = (this.#partial + chunk.toString()).split('\n')
+    this.#partial = lines.pop() ?? ''
+    return lines.map((line): unknown => JSON.parse(line))
+  }
+}

@@ -1,5 +1,6 @@
 // Users' programs under `launch`.
 
+import type { PythonError, PythonStacks } from './python.ts'
 import type { CauseKind, Origin, RankState } from './states.ts'
 
 export type Ending =
@@ -87,17 +88,13 @@ export interface ProgramReport {
   cases: JunitCase[] | string
 }
 
-export interface PythonFrame {
-  file: string
-  line: number
-  name: string
-}
-
 /** A program that was still running when the parent had it examined. */
 export interface RunningProgram {
   rank: number
-  /** The main thread of each Python process, innermost frame first. */
-  stacks: PythonFrame[][]
+  /** Of each Python process. */
+  stacks: PythonStacks[]
+  /** Those that are being handled in an except or finally block. */
+  exceptions?: PythonError[]
   ras: string[] | undefined
 }
 

@@ -1,6 +1,6 @@
 import type { Call, GroupLabel } from './calls.ts'
 import type { CommunicatorInfo, WorldFacts } from './facts.ts'
-import type { ProgramRecord } from './programs.ts'
+import type { ProgramGroup, ProgramRecord } from './programs.ts'
 import type { CauseKind, Origin, RankState } from './states.ts'
 
 /** An error as Vitest serialises it. Tests can throw anything, so no field is trusted. */
@@ -24,6 +24,8 @@ export interface Outcome {
   heap?: number
   /** Why this process cannot serve another test. */
   restartReason?: string
+  /** Why the rest of the file must not run. */
+  stopReason?: string
 }
 
 export interface Cause {
@@ -60,6 +62,8 @@ export interface Trace {
   calls: { total: number; latest: CallRecord[] }[]
   /** With what each member had seen of the communicator by the end of the test. */
   groups: (GroupLabel & { infos: CommunicatorInfo[] })[]
+  /** PyTorch's, in a pytest file. */
+  programGroups?: ProgramGroup[] | undefined
 }
 
 export interface Verdict {

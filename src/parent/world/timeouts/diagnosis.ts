@@ -1,9 +1,14 @@
+import { isUserFrame } from '../../../shared/parsers/python.ts'
 import { summarizeRas } from '../../../shared/parsers/ras.ts'
 import type { Wait } from '../../../shared/protocol/calls.ts'
 import type { BackendActivity } from '../../../shared/protocol/messages/backend.ts'
+import type { RunningProgram } from '../../../shared/protocol/programs.ts'
 import type { Fault } from '../../../shared/protocol/verdicts.ts'
+import { toErrorData } from '../../../shared/pytest/errors.ts'
+import { ranksOf } from '../../../shared/ranks.ts'
 import { indent } from '../../../shared/text.ts'
 import { withinAwake } from '../../awake-time.ts'
+import { describeStacks, isWaiting } from '../../programs/stacks.ts'
 import {
   assignBlame,
   describePositions,
@@ -14,6 +19,9 @@ import type { CallLog } from '../call-log.ts'
 import { PING_TIMEOUT_MS, type RankProcesses } from '../rank-processes.ts'
 import type { WorldPlan } from '../world-plan.ts'
 import type { Watchdog } from './watchdog.ts'
+
+/** For a rank to get its Python's stacks, and what NCCL's RAS says. */
+const EXAMINE_TIMEOUT_MS = 10_000
 
 /** What a diagnosis needs to know of its round. Functions, since it changes meanwhile. */
 export interface RoundView {
@@ -30,6 +38,8 @@ export interface RoundView {
 export type Deadline = { timeoutMs: number } & (
   | { of: 'Test' | 'Hook' }
   | { of: 'step'; label: string }
+  /** The `grace` after a rank's call raised this error as it waited. */
+  | { of: 'call'; rank: number; error: string }
 )
 
 /** Finds out, at the moment when time runs out, what every rank is doing and who is to blame. */
@@ -44,6 +54,7 @@ export class TimeoutDiagnosis {
   readonly #activities = new Map<number, BackendActivity>()
   readonly #late: number[] = []
   #ras: string[] | undefined
+  #pythons: RunningProgram[] = []
 
   constructor(round: RoundView, deadline: Deadline) {
     const { processes, log, watchdog } = round
@@ -76,7 +87,7 @@ export class TimeoutDiagnosis {
 
   async run(): Promise<void> {
     await this.#pingAll()
-    await this.#askRas()
+    await (this.#round.plan.pytest ? this.#examinePythons() : this.#askRas())
     this.isOpen = false
   }
 
@@ -90,6 +101,24 @@ export class TimeoutDiagnosis {
         else position.isSilent = !this.#activities.has(position.rank)
       }),
     )
+  }
+
+  async #examinePythons(): Promise<void> {
+    const { processes } = this.#round
+    const examine = async (position: Position): Promise<RunningProgram[]> => {
+      if (position.isSilent || !position.step) return []
+      const answer = processes.guard(processes.link(position.rank).ask('examineProgram'))
+      const running = await withinAwake(EXAMINE_TIMEOUT_MS, answer)
+      if (!running) return []
+      // Only a process that is stopped gives no stack.
+      position.isSilent = running.stacks.length === 0
+      position.isInBackend = isWaiting(running) && position.lastCall !== undefined
+      if (position.lastCall) position.lastCall.wasAgreed = !position.wait
+      return [running]
+    }
+    this.#pythons = (await Promise.all(this.#positions.map(examine))).flat()
+    // The ranks began together, so the others' time is up too, or is about to be.
+    if (this.deadline.of !== 'call') this.#late.push(...ranksOf(this.#pythons))
   }
 
   async #askRas(): Promise<void> {
@@ -129,21 +158,31 @@ export class TimeoutDiagnosis {
         origin: { place: 'suspended' },
       }
     }
-    const backend = this.#round.plan.backend === 'nccl' ? 'NCCL' : 'the host backend'
+    const { plan } = this.#round
+    const backend = plan.pytest ? 'PyTorch' : plan.backend === 'nccl' ? 'NCCL' : 'the host backend'
     const ras = this.#ras ? `\nNCCL's RAS says:\n${indent(this.#ras.join('\n'))}` : ''
-    const message = `${this.#headline}\n${describePositions(this.#positions, backend)}${ras}`
+    const positions = `${describePositions(this.#positions, backend)}${ras}`
+    const message = [this.#headline, positions, ...describeStacks(this.#pythons)].join('\n')
     const { culprits: ranks } = this
-    return {
-      kind: 'timeout',
-      ranks,
-      error: { name: 'TimeoutError', message },
-      origin: originOfTimeout(this.#positions, ranks),
-    }
+    const name = 'TimeoutError'
+    const frames = this.#pythons
+      .find(({ rank }) => rank === ranks[0])
+      ?.stacks[0]?.main.filter(isUserFrame)
+    return frames?.length
+      ? { kind: 'timeout', ranks, error: toErrorData({ name, message, frames, related: [] }) }
+      : {
+          kind: 'timeout',
+          ranks,
+          error: { name, message },
+          origin: originOfTimeout(this.#positions, ranks),
+        }
   }
 
   get #headline(): string {
     const { deadline } = this
     const { timeoutMs } = deadline
+    if (deadline.of === 'call')
+      return `A call of rank ${deadline.rank} gave up waiting, and its peers had not made it ${timeoutMs}ms later. It raised: ${deadline.error}`
     if (deadline.of !== 'step') return `${deadline.of} timed out in ${timeoutMs}ms.`
     const isRaisable = timeoutMs === this.#round.plan.startTimeoutMs
     return `Timed out after ${timeoutMs}ms in ${deadline.label}.${isRaisable ? ' If it is only slow, raise startTimeout.' : ''}`

@@ -59,12 +59,18 @@ export class Timeouts {
   onOverdueStep(rank: number, step: Step, timeoutMs: number): void {
     if (step.limit === 'start') return this.onOverdueRequest([rank], step.label, timeoutMs)
     this.#diagnose({ of: step.hook ? 'Hook' : 'Test', timeoutMs }, [rank], undefined, () => {
-      if (this.#round.watchdog.stepOf(rank) === step) this.#killRanks()
+      const { watchdog, plan } = this.#round
+      if (plan.pytest || watchdog.stepOf(rank) === step) this.#killRanks()
     })
   }
 
   onOverdueRequest(ranks: number[], label: string, timeoutMs: number): void {
-    this.#diagnose({ of: 'step', label, timeoutMs }, ranks, undefined, () => this.#killRanks())
+    this.onLate(ranks, { of: 'step', label, timeoutMs })
+  }
+
+  /** Nothing can release these ranks. */
+  onLate(ranks: number[], deadline: Deadline): void {
+    this.#diagnose(deadline, ranks, undefined, () => this.#killRanks())
   }
 
   #killRanks(): void {

@@ -86,7 +86,7 @@ export function measure(
   site: CallSite,
 ): Promise<Measurement> {
   const { communicator, context } = group
-  const { kind } = plan.signature
+  const kind = plan.signature.kind as CallKind
   const scratch = group.member(context.activity.owner()).allocate('uint8', 1)
   const barrier = planBarrier(scratch)
   const describe = (signature: Signature): ReturnType<Membership['describe']> =>

@@ -1,5 +1,5 @@
 import { checkOptions } from '../../../shared/checks.ts'
-import type { Transfer } from '../../../shared/protocol/calls.ts'
+import type { DType, Transfer } from '../../../shared/protocol/calls.ts'
 import { show } from '../../../shared/text.ts'
 import { BufferView } from '../buffers/buffer.ts'
 import type { Batch } from '../types.ts'
@@ -7,7 +7,7 @@ import { checkPeer, type GroupMember, operation, type Plan } from './plan.ts'
 
 interface Leg {
   buffer: BufferView
-  transfer: Transfer
+  transfer: Transfer & { dtype: DType }
 }
 
 function checkLeg(

@@ -4,6 +4,7 @@ import type { Phase } from '../calls.ts'
 import type { Variant } from '../facts.ts'
 import type { Outcome, TaskShape } from '../verdicts.ts'
 import type { BackendActivity } from './backend.ts'
+import type { PytestConfig } from './pytest.ts'
 import type { SharedSnapshot } from './vitest.ts'
 
 /** A rank's descriptors. The reaper takes number 5 for itself. */
@@ -28,6 +29,7 @@ export interface RankConfig {
   variant: Variant
   /** The lane, if it is a strict one. */
   strictLane: string | undefined
+  pytest: PytestConfig | undefined
 }
 
 export type HookName = 'beforeAll' | 'afterAll' | 'beforeEach' | 'afterEach'

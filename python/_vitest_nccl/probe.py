@@ -1,7 +1,7 @@
 """Records a launched program's PyTorch facts, and prints its stacks when the pool asks.
 
 It imports nothing that the program does not, and any failure of its own is dropped.
-src/rank/programs/probe-folder.ts reads what it writes.
+src/shared/programs/probe-folder.ts reads what it writes.
 """
 
 from __future__ import annotations
@@ -23,6 +23,9 @@ C10D = "torch.distributed.distributed_c10d"
 LONGEST_CHAIN = 16
 
 _folder = ""
+# Called with PyTorch's module once it has been imported, and with each group as it is made.
+on_import: list[Callable[[ModuleType], None]] = []
+on_group: list[Callable[[Any, list[int], list[str]], None]] = []
 
 
 def _open(name: str) -> int:
@@ -79,17 +82,21 @@ def _record_group(c10d: ModuleType, group: Any, ranks: dict[int, int]) -> None:
     while hasattr(chain[-1], "wrapped_pg") and len(chain) < LONGEST_CHAIN:
         chain.append(getattr(chain[-1], "wrapped_pg"))
     members = sorted(ranks, key=ranks.__getitem__)
-    _record(name=str(name), ranks=members, chain=[_class_of(link) for link in chain])
+    classes = [_class_of(link) for link in chain]
+    _record(name=str(name), ranks=members, chain=classes)
+    for listener in on_group:
+        listener(group, members, classes)
+
+
+class GroupRanks(dict):  # type: ignore[type-arg]
+    """Every way of making a group ends by storing its ranks, so no function needs wrapping."""
+
+    def __setitem__(self, group: object, ranks: dict[int, int]) -> None:
+        super().__setitem__(group, ranks)
+        _quietly(lambda: _record_group(sys.modules[C10D], group, ranks))
 
 
 def _watch_groups(c10d: ModuleType) -> None:
-    """Every way of making a group ends by storing its ranks, so no function needs wrapping."""
-
-    class GroupRanks(dict):  # type: ignore[type-arg]
-        def __setitem__(self, group: object, ranks: dict[int, int]) -> None:
-            super().__setitem__(group, ranks)
-            _quietly(lambda: _record_group(c10d, group, ranks))
-
     setattr(c10d, "_pg_group_ranks", GroupRanks(c10d._pg_group_ranks))
 
 
@@ -118,6 +125,8 @@ class _C10dFinder:
             _quietly(lambda: sys.meta_path.remove(self))
             _quietly(lambda: _watch_groups(module))
             _quietly(_record_torch)
+            for listener in on_import:
+                listener(module)
 
         loader.exec_module = exec_module
 
@@ -128,9 +137,27 @@ def _enlist() -> None:
 
 def start(folder: str) -> None:
     global _folder
+    if _folder:
+        return
     _folder = folder
     # This handler is written in C, so it answers even while the interpreter is stuck in a call.
     faulthandler.register(STACK_SIGNAL, _open("stacks"), all_threads=True)
     _enlist()
     os.register_at_fork(after_in_child=_enlist)
     sys.meta_path.insert(0, _C10dFinder())
+
+
+def when_imported(listener: Callable[[ModuleType], None]) -> None:
+    """A user's sitecustomize may have imported PyTorch already."""
+    if C10D in sys.modules:
+        listener(sys.modules[C10D])
+    else:
+        on_import.append(listener)
+
+
+def report_crashes(library_probe: str, trace_descriptor: int) -> None:
+    """Has a fatal signal write the native stack to the descriptor, and Python's to the folder."""
+    import ctypes
+
+    faulthandler.enable(_open(f"crash.{os.getpid()}"), all_threads=True)
+    ctypes.CDLL(library_probe).vitest_nccl_report_crashes(trace_descriptor)

@@ -1,24 +1,26 @@
 import { mkdirSync, readdirSync, readFileSync, rmSync, statSync } from 'node:fs'
 import { join } from 'node:path'
-import { readJunitFile } from '../../shared/parsers/junit.ts'
-import { CallReader } from '../../shared/parsers/nccl-calls.ts'
-import { parseReleaseBanner, parseTransports } from '../../shared/parsers/nccl-log.ts'
-import { parseStackDump } from '../../shared/parsers/python.ts'
-import { describeLibraryFile } from '../../shared/probes/library.ts'
-import { mappedNcclLibraries, mayHandle } from '../../shared/probes/processes.ts'
-import { GrowingFile } from '../../shared/process/growing-file.ts'
+import { readJunitFile } from '../parsers/junit.ts'
+import { CallReader } from '../parsers/nccl-calls.ts'
+import { parseReleaseBanner, parseTransports } from '../parsers/nccl-log.ts'
+import { parseCrashedThread, parseStackDump } from '../parsers/python.ts'
+import { describeLibraryFile } from '../probes/library.ts'
+import { mappedNcclLibraries, mayHandle } from '../probes/processes.ts'
+import { GrowingFile } from '../process/growing-file.ts'
+import { setTimeout } from '../process/real-timers.ts'
 import type {
   LoggedCalls,
   ProgramLibrary,
   ProgramReport,
-  PythonFrame,
   TorchFacts,
-} from '../../shared/protocol/programs.ts'
-import { messageOf } from '../../shared/text.ts'
-import { setTimeout } from '../comm/real-timers.ts'
+} from '../protocol/programs.ts'
+import type { PythonFrame, PythonStacks } from '../protocol/python.ts'
+import { messageOf } from '../text.ts'
 
-/** python/_vitest_nccl_probe.py has the same number. */
+/** python/_vitest_nccl/probe.py has the same number. */
 const STACK_SIGNAL = 60
+/** The name of a rank's coverage data, in its folder. */
+export const COVERAGE_DATA = 'coverage'
 const STACK_WAIT_MS = 1000
 const LOOK_EVERY_MS = 10
 const MOST_STACKS = 16
@@ -66,14 +68,20 @@ export class ProbeFolder {
   }
 
   /** `family` is the program's live processes. Only those that run the Python probe are signalled. */
-  async dumpStacks(family: number[]): Promise<PythonFrame[][]> {
+  async dumpStacks(family: number[]): Promise<PythonStacks[]> {
     const pythons = new Set(this.#lines('pythons').map(Number))
-    const stacks: PythonFrame[][] = []
+    const stacks: PythonStacks[] = []
     for (const pid of family
       .filter((each) => pythons.has(each) && mayHandle(each, STACK_SIGNAL))
       .slice(0, MOST_STACKS))
       stacks.push(await this.#dumpStack(pid))
-    return stacks.filter((stack) => stack.length > 0)
+    return stacks.filter(({ main }) => main.length > 0)
+  }
+
+  /** Where a Python that has had `report_crashes` called stood when a fatal signal came. */
+  readCrash(): PythonFrame[] {
+    const name = readdirSync(this.folder).find((each) => each.startsWith('crash.'))
+    return name ? parseCrashedThread(this.#read(name)) : []
   }
 
   readFacts(
@@ -146,12 +154,12 @@ export class ProbeFolder {
     return isForcedInUse ? own : (copies.find((copy) => copy !== own) ?? own)
   }
 
-  async #dumpStack(pid: number): Promise<PythonFrame[]> {
+  async #dumpStack(pid: number): Promise<PythonStacks> {
     const start = this.#read('stacks').length
     try {
       process.kill(pid, STACK_SIGNAL)
     } catch {
-      return []
+      return parseStackDump('')
     }
     // The dump comes in many small writes, and has no mark at its end.
     let dump = ''

@@ -1,0 +1,1 @@
+"""The part of vitest-pool-nccl that runs inside Python. It reports and obeys, and judges nothing."""

@@ -1,0 +1,182 @@
+"""Runs one case at a time, and reports each failure before the case's teardown begins."""
+
+from __future__ import annotations
+
+import contextlib
+import sys
+import unittest
+from typing import Any
+
+import pytest
+
+from .calls import waited_ms
+from .channel import Channel
+from .collection import suites_of
+from .errors import describe_error, describe_text
+from .plugin import Wrapper
+
+NOT_FAILURES = (unittest.SkipTest, pytest.skip.Exception, pytest.xfail.Exception)
+
+
+def _reason_of_skip(report: pytest.TestReport) -> str:
+    if hasattr(report, "wasxfail"):
+        return f"xfail: {report.wasxfail.removeprefix('reason: ')}".removesuffix(": ")
+    reason = report.longrepr[2] if isinstance(report.longrepr, tuple) else str(report.longrepr)
+    return reason.removeprefix("Skipped: ")
+
+
+def _name_of_subtest(report: Any) -> str | None:
+    """pytest 9 and pytest-subtests give each a report of its own."""
+    if not hasattr(report, "context"):
+        return None
+    message, parameters = report.context.msg, report.context.kwargs.items()
+    return ", ".join([*([str(message)] if message else []), *(f"{k}={v}" for k, v in parameters)])
+
+
+class Cases:
+    def __init__(self, channel: Channel) -> None:
+        self._channel = channel
+        self._item: Any = None
+        self._begin()
+
+    def _begin(self) -> None:
+        self._result: dict[str, Any] = {"hasPassed": False}
+        self._reported: list[BaseException] = []
+        self._exception: BaseException | None = None
+        self._has_failed = self._has_failed_subtest = self._is_body_over = False
+
+    def run(self, item: Any, is_retry: bool) -> dict[str, Any]:
+        self._begin()
+        self._item = item
+        try:
+            if is_retry:
+                self._prepare_retry(item)
+            # Which case comes next is the pool's choice, so wider fixtures stay until it says.
+            item.config.hook.pytest_runtest_protocol(item=item, nextitem=item.parent)
+        except (pytest.exit.Exception, KeyboardInterrupt) as error:
+            self._result["hasExited"] = True
+            self._fail(error)
+            self._end_body()
+            self._tear_down_to(None)
+        except Exception as error:
+            self._result["isBroken"] = True
+            self._fail(error)
+        self._end_body()
+        return self._take_result()
+
+    def tear_down(self, depth: int | None) -> dict[str, Any]:
+        """Ends the fixtures of the last case's classes below this depth, or with None all."""
+        self._begin()
+        self._end_body()
+        if self._item:
+            parents = [self._item, *suites_of(self._item)[::-1]][::-1]
+            self._tear_down_to(None if depth is None else parents[min(depth, len(parents) - 1)].parent)
+        return self._take_result()
+
+    def check_device(self) -> dict[str, Any] | None:
+        """An error in a kernel shows only at a later synchronisation, and stays for good."""
+        try:
+            sys.modules["torch"].cuda.synchronize()
+        except RuntimeError as error:
+            return describe_error(error)
+        return None
+
+    def _take_result(self) -> dict[str, Any]:
+        # An exception holds its frames, and they the case's tensors and groups.
+        result = self._result
+        self._begin()
+        return result
+
+    def _tear_down_to(self, node: Any) -> None:
+        try:
+            self._item.session._setupstate.teardown_exact(node)
+        except BaseException as error:
+            self._fail(error)
+
+    def _prepare_retry(self, item: Any) -> None:
+        item._report_sections.clear()
+        if getattr(item, "cls", None):
+            # Otherwise the attempts would share one instance of the class.
+            vars(item).pop("_instance", None)
+            item._obj = None
+        # A wider fixture that failed keeps its exception until its scope ends.
+        definitions = getattr(getattr(item, "_fixtureinfo", None), "name2fixturedefs", {})
+        results = [each.cached_result for named in definitions.values() for each in named]
+        if any(result and result[2] for result in results):
+            self._tear_down_to(None)
+
+    def _fail(self, error: BaseException, subtest: str | None = None) -> None:
+        if not any(error is each for each in self._reported):
+            self._reported.append(error)
+            self._tell_failure({**describe_error(error), "waitedMs": waited_ms(error)}, subtest)
+
+    def _tell_failure(self, error: dict[str, Any], subtest: str | None) -> None:
+        self._has_failed = True
+        self._channel.tell("failed", {**error, "subtest": subtest})
+
+    def _end_part(self, part: str) -> None:
+        """A rank that failed waits here, or its next call would pair with one that it skipped."""
+        send = self._channel.ask if self._has_failed else self._channel.tell
+        send("partEnded", part)
+
+    def _end_body(self) -> None:
+        if not self._is_body_over:
+            self._is_body_over = True
+            self._end_part("body")
+
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_runtest_call(self, item: Any) -> Wrapper:
+        """unittest runs tearDown before pytest hears of a failure."""
+        instance: Any = getattr(getattr(item, "obj", None), "__self__", None)
+        if not isinstance(instance, unittest.TestCase):
+            yield
+            return
+        call_method = getattr(instance, "_callTestMethod")
+        is_expected = item.get_closest_marker("xfail") or any(
+            getattr(each, "__unittest_expecting_failure__", False) for each in (instance, item.obj)
+        )
+
+        def call_and_report(method: object) -> None:
+            try:
+                call_method(method)
+            except BaseException as error:
+                is_control = isinstance(error, NOT_FAILURES) or type(error).__name__[0] == "_"
+                if not (is_expected or is_control or item.config.option.usepdb):
+                    self._fail(error)
+                    self._end_body()
+                raise
+
+        vars(instance)["_callTestMethod"] = call_and_report
+        yield
+        del vars(instance)["_callTestMethod"]
+
+    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
+    def pytest_runtest_makereport(self, call: Any) -> Wrapper:
+        yield
+        self._exception = call.excinfo and call.excinfo.value
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        subtest = _name_of_subtest(report)
+        error, self._exception = self._exception, None
+        if report.failed:
+            if error and type(error).__name__ != "FixtureLookupError":
+                self._fail(error, subtest)
+            elif error or not self._has_failed_subtest:
+                name = type(error).__name__ if error else "Failed"
+                self._tell_failure(describe_text(name, report.longreprtext), subtest)
+        if subtest is not None:
+            self._has_failed_subtest |= report.failed
+            self._end_part("subtest")
+        elif report.skipped:
+            self._result["skipReason"] = _reason_of_skip(report)
+        elif report.passed and report.when == "call":
+            self._result["hasPassed"] = True
+
+    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
+    def pytest_runtest_teardown(self) -> Wrapper:
+        self._end_body()
+        yield
+        # pytest keeps the exception for a debugger.
+        for name in ("last_type", "last_value", "last_traceback", "last_exc"):
+            with contextlib.suppress(AttributeError):
+                delattr(sys, name)

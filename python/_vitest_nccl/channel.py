@@ -1,0 +1,94 @@
+"""JSON lines to and from Node. src/shared/protocol/link.ts is the other end."""
+
+from __future__ import annotations
+
+import _thread
+import fcntl
+import json
+import os
+import queue
+from typing import Any
+
+from .errors import exceptions_in_flight
+
+FROM_NODE_FD = 3
+TO_NODE_FD = 4
+LOWEST_PRIVATE_FD = 100
+
+
+def take_descriptor(descriptor: int) -> int:
+    """Moves it to where no test will look, and no program that a test starts will inherit it."""
+    moved = fcntl.fcntl(descriptor, fcntl.F_DUPFD_CLOEXEC, LOWEST_PRIVATE_FD)
+    os.close(descriptor)
+    os.set_blocking(moved, True)
+    return moved
+
+
+class Request:
+    def __init__(self, channel: Channel, envelope: dict[str, Any]) -> None:
+        self.method: str = envelope["method"]
+        self.parameters: list[Any] = envelope["parameters"]
+        self._channel = channel
+        self._id: int = envelope["id"]
+
+    def answer(self, value: object = None) -> None:
+        self._channel.post({"id": self._id, "value": value})
+
+
+class Channel:
+    def __init__(self) -> None:
+        # Tests may replace these.
+        self._write, self._getpid, self._exit = os.write, os.getpid, os._exit
+        self._encode, self._decode = json.JSONEncoder().encode, json.JSONDecoder().decode
+        self._pid = os.getpid()
+        self._incoming = take_descriptor(FROM_NODE_FD)
+        self._outgoing = take_descriptor(TO_NODE_FD)
+        self._writing = _thread.allocate_lock()
+        self._requests: queue.SimpleQueue[Request] = queue.SimpleQueue()
+        self._answers: queue.SimpleQueue[Any] = queue.SimpleQueue()
+        # Unlike a threading.Thread, it does not show in a test that counts threads.
+        _thread.start_new_thread(self._listen, (os.read,))
+
+    @property
+    def is_forked(self) -> bool:
+        """This is a child that a test has forked, and the channel is its parent's."""
+        return self._getpid() != self._pid
+
+    def post(self, envelope: dict[str, Any]) -> None:
+        """Node has it when this returns, even if the next line crashes or never ends."""
+        if self.is_forked:
+            return
+        line = f"{self._encode(envelope)}\n".encode()
+        with self._writing:
+            while line:
+                line = line[self._write(self._outgoing, line) :]
+
+    def tell(self, method: str, *parameters: object) -> None:
+        self.post({"method": method, "parameters": parameters})
+
+    def ask(self, method: str, *parameters: object) -> Any:
+        """For one thread at a time."""
+        self.post({"method": method, "parameters": parameters, "id": 0})
+        return None if self.is_forked else self._answers.get()
+
+    def next_request(self) -> Request:
+        return self._requests.get()
+
+    def _listen(self, read: Any) -> None:
+        pending = b""
+        while True:
+            chunk = read(self._incoming, 1 << 16)
+            if not chunk:
+                self._exit(1)
+            *lines, pending = (pending + chunk).split(b"\n")
+            for line in lines:
+                self._deliver(self._decode(line.decode()))
+
+    def _deliver(self, envelope: dict[str, Any]) -> None:
+        if "method" not in envelope:
+            self._answers.put(envelope.get("value"))
+        elif envelope["method"] == "exceptionsInFlight":
+            # The main thread is stuck when this is asked.
+            Request(self, envelope).answer(exceptions_in_flight())
+        else:
+            self._requests.put(Request(self, envelope))

@@ -1,0 +1,74 @@
+"""Exceptions as data. src/shared/protocol/python.ts has their type."""
+
+from __future__ import annotations
+
+import itertools
+import os
+import sys
+from types import TracebackType
+from typing import Any
+
+LONGEST_MESSAGE = 1 << 16
+MOST_FRAMES = 100
+MOST_RELATED = 10
+
+
+def _column(entry: TracebackType) -> int:
+    """From 1. Python knows it from 3.11 on."""
+    positions = getattr(entry.tb_frame.f_code, "co_positions", tuple)()
+    position = next(itertools.islice(positions, max(entry.tb_lasti, 0) // 2, None), None)
+    return (position[2] or 0) + 1 if position else 1
+
+
+def _frames(error: BaseException) -> list[dict[str, Any]]:
+    """Innermost first, without the frames that ask pytest or unittest to hide them."""
+    frames = []
+    entry = error.__traceback__
+    while entry:
+        frame, code = entry.tb_frame, entry.tb_frame.f_code
+        hides = frame.f_locals.get("__tracebackhide__") or frame.f_globals.get("__tracebackhide__")
+        if not (hides or "__unittest" in frame.f_globals):
+            place = {"line": entry.tb_lineno or 1, "column": _column(entry)}
+            frames.append({"file": code.co_filename, "name": code.co_name, **place})
+        entry = entry.tb_next
+    if isinstance(error, SyntaxError) and error.filename and os.path.isfile(error.filename):
+        place = {"line": error.lineno or 1, "column": max(error.offset or 1, 1)}
+        frames.append({"file": error.filename, "name": "<module>", **place})
+    return frames[::-1][:MOST_FRAMES]
+
+
+def _describe_one(error: BaseException) -> dict[str, Any]:
+    try:
+        message = "\n".join([str(error), *getattr(error, "__notes__", [])])
+    except Exception:
+        message = "(its message could not be printed)"
+    name = type(error).__name__
+    return {"name": name, "message": message[:LONGEST_MESSAGE], "frames": _frames(error)}
+
+
+def related_to(error: BaseException) -> list[BaseException]:
+    """Its causes, and for a group its members."""
+    found = [error]
+    for each in found:
+        cause = each.__cause__ or (None if each.__suppress_context__ else each.__context__)
+        members = getattr(each, "exceptions", ()) if "Group" in type(each).__name__ else ()
+        for other in (*members, cause):
+            if isinstance(other, BaseException) and not any(other is seen for seen in found):
+                found.append(other)
+    return found[1 : MOST_RELATED + 1]
+
+
+def describe_error(error: BaseException) -> dict[str, Any]:
+    return {**_describe_one(error), "related": [_describe_one(each) for each in related_to(error)]}
+
+
+def describe_text(name: str, message: str) -> dict[str, Any]:
+    """A failure that has no exception."""
+    return {"name": name, "message": message[:LONGEST_MESSAGE], "frames": [], "related": []}
+
+
+def exceptions_in_flight() -> list[dict[str, Any]]:
+    """Those that some thread is handling in an except or finally block. It needs Python 3.10."""
+    handled = getattr(sys, "_current_exceptions", dict)().values()
+    errors = [each[1] if isinstance(each, tuple) else each for each in handled]
+    return [describe_error(error) for error in errors if error is not None]

@@ -1,0 +1,51 @@
+"""Says which Python and pytest these are, and carries out the request that follows."""
+
+from __future__ import annotations
+
+import os
+import platform
+import sys
+from typing import Any
+
+from . import bytecode, probe
+from .channel import Channel, take_descriptor
+from .errors import describe_error
+
+CRASH_TRACE_FD = 6
+
+
+def _describe_torch() -> dict[str, Any] | None:
+    """For the doctor. Importing PyTorch loads its NCCL, which the probe then records."""
+    try:
+        torch: Any = __import__("torch")
+    except ModuleNotFoundError as error:
+        if error.name == "torch":
+            return None
+        raise
+    return {"cuda": torch.version.cuda, "hasDistributed": torch.distributed.is_available()}
+
+
+def serve() -> None:
+    channel = Channel()
+    probe.start(os.environ["VITEST_NCCL_PROBE_DIR"])
+    probe.report_crashes(sys.argv[1], take_descriptor(CRASH_TRACE_FD))
+    bytecode.bypass_for_imports()
+    versions: dict[str, Any] = {"path": sys.executable, "version": platform.python_version()}
+    try:
+        versions["pytestVersion"] = __import__("pytest").__version__
+    except Exception as error:
+        versions["pytestError"] = describe_error(error)
+    channel.tell("started", versions)
+
+    request = channel.next_request()
+    if request.method == "describeTorch":
+        request.answer(_describe_torch())
+        return
+    # These need a pytest that the pool has found new enough.
+    from .coverage_report import CoverageReport
+    from .discovery import Discovery
+    from .session import Session
+
+    bytecode.bypass_for_pytest()
+    plugins = {"collect": Session, "discover": Discovery, "reportCoverage": CoverageReport}
+    plugins[request.method](channel, request).run_pytest()

@@ -1,0 +1,134 @@
+"""One file's pytest session on one rank. In place of pytest's loop, it runs what Node asks for."""
+
+from __future__ import annotations
+
+import os
+import pdb
+import sys
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from . import options
+from .calls import CallWatcher
+from .cases import Cases
+from .channel import Channel, Request
+from .collection import describe_case, targets_in
+from .errors import describe_text
+from .fixtures import Fixtures
+from .paths import ImportedFiles
+from .plugin import Plugin
+
+
+def _do_nothing(*_args: object, **_kwargs: object) -> None:
+    pass
+
+
+class Session(Plugin):
+    def __init__(self, channel: Channel, request: Request) -> None:
+        super().__init__(channel, request)
+        self._file = Path(self.settings["file"])
+        self._watcher = CallWatcher(
+            lambda event: channel.tell("watched", event), self.settings["watchesCalls"]
+        )
+        self._cases = Cases(channel)
+        self._fixtures = Fixtures(channel, self._watcher, self.settings["backend"])
+        self._imported = ImportedFiles()
+        self._collection: dict[str, Any] = {"cases": [], "deselected": 0}
+        self._has_coverage = False
+        self._has_failed_case = False
+
+    def arguments(self) -> list[str]:
+        # Captured output would be lost in a crash, and the pool keeps each case's anyway.
+        return ["--capture=no", *self.settings["args"], "--capture=no", "--color=no"]
+
+    def plugins(self) -> list[object]:
+        return [*super().plugins(), self._cases, self._fixtures]
+
+    def configure(self, config: pytest.Config) -> None:
+        taken = options.take_over(config)
+        self._has_coverage = taken["hasCoverage"]
+        config.args[:] = targets_in(config, self._file)
+        if config.option.basetemp:
+            # Each rank empties it as it starts.
+            os.makedirs(config.option.basetemp, exist_ok=True)
+            config.option.basetemp = os.path.join(config.option.basetemp, os.environ["RANK"])
+        if self.settings["debugger"] != "here":
+            if self.settings["debugger"] is None and (config.option.usepdb or config.option.trace):
+                taken["ignored"].append("--pdb")
+            config.option.usepdb = config.option.trace = False
+        self.channel.tell("configured", taken)
+
+    @pytest.hookimpl(trylast=True)
+    def pytest_configure(self, config: pytest.Config) -> None:
+        options.silence_coverage(config)
+        if self.settings["debugger"] != "here":
+            options.redirect_terminal(config, self.folder)
+        if self.settings["debugger"] == "elsewhere":
+            for owner in (pdb, pytest):
+                setattr(owner, "set_trace", _do_nothing)
+        self._collection["timeout"] = options.default_timeout(config)
+
+    def pytest_exception_interact(self, call: Any, report: Any) -> None:
+        if report.when == "collect":
+            self.report_error(call.excinfo.value)
+
+    def pytest_collectreport(self, report: pytest.CollectReport) -> None:
+        if report.skipped and isinstance(report.longrepr, tuple):
+            self._collection["skipReason"] = report.longrepr[2].removeprefix("Skipped: ")
+        elif report.failed and not self.reported:
+            self.channel.tell("failed", describe_text("CollectError", report.longreprtext))
+
+    def pytest_deselected(self, items: list[pytest.Item]) -> None:
+        self._collection["deselected"] += len(items)
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        self._has_failed_case |= report.failed
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtestloop(self, session: pytest.Session) -> bool:
+        items = session.items
+        self._collection["cases"] = [describe_case(item) for item in items]
+        self._answer(self._collection)
+        attempted = set()
+        while True:
+            self.request = self.channel.next_request()
+            method, parameters = self.request.method, self.request.parameters
+            if method == "close":
+                return True
+            if method == "checkDevice":
+                self.request.answer(self._cases.check_device())
+                continue
+            if method == "run":
+                self._fixtures.forget_destroyed()
+                result = self._cases.run(items[parameters[0]], parameters[0] in attempted)
+                attempted.add(parameters[0])
+            else:
+                result = self._cases.tear_down(parameters[0])
+            if self.channel.is_forked:
+                # A test's forked child has returned into pytest.
+                os._exit(0)
+            self._save_coverage()
+            cuda = getattr(sys.modules.get("torch"), "cuda", None)
+            uses_cuda = bool(getattr(cuda, "_initialized", False))
+            self._answer({**result, "usesCuda": uses_cuda, "groups": self._watcher.named_groups})
+
+    def finish(self, status: int) -> None:
+        if self.request.method == "collect":
+            self._answer({**self._collection, "cases": [], "exitStatus": status})
+        else:
+            is_explained = status == pytest.ExitCode.TESTS_FAILED and self._has_failed_case
+            self.request.answer(0 if is_explained else status)
+
+    def _answer(self, value: object) -> None:
+        files = self._imported.take_new()
+        if files:
+            self.channel.tell("imported", files)
+        self.request.answer(value)
+
+    def _save_coverage(self) -> None:
+        """Now, since the next case may get this process killed."""
+        current = self._has_coverage and sys.modules["coverage"].Coverage.current()
+        if current:
+            current.save()

@@ -1,0 +1,178 @@
+import type { Mismatch, NextCall, Wait } from '../../shared/protocol/calls.ts'
+import { ranksOf } from '../../shared/ranks.ts'
+import { compareCollective, transferMismatch } from './compare.ts'
+
+// Matches calls that went to the backend with nobody holding them. A false alarm is worse than a miss.
+
+/** A call as its rank made it. A transfer has one entry in `transfers`. */
+export interface WatchedCall extends NextCall {
+  /** Each backend of a group keeps an order of its own. */
+  backend: string
+  /** How many parts of its case the rank had ended. */
+  part: number
+  isAfterFailure: boolean
+  /** Where the backend keeps transfers with different tags apart. */
+  tag?: number | undefined
+  bytes?: number | undefined
+  /** The backend lets a receive be longer than its send. */
+  mayBeLonger?: boolean
+  /** For a receive from any source, the pairs; otherwise all the calls on its communicator. */
+  isUnordered?: 'receive' | 'communicator' | undefined
+}
+
+export interface WatchedMismatch<Watched> extends Mismatch {
+  calls: (Watched & NextCall)[]
+}
+
+/** Calls that must pair up in order: a communicator's collectives, or transfers in one direction. */
+interface Queue<Watched> {
+  /** A side for each member, or for the sender and the receiver. */
+  sides: { rank: number; pending: Watched[] }[]
+  /** It is not judged once any of these has had an unordered call. */
+  scopes: string[]
+  matched: number
+  mismatch?: WatchedMismatch<Watched> | undefined
+}
+
+/** Fields that a call may leave open. They are compared only if every member gives them. */
+const OPTIONAL_FIELDS = ['dtype', 'count', 'counts', 'op'] as const
+
+function compareMembers(calls: WatchedCall[]): Mismatch | undefined {
+  const open = OPTIONAL_FIELDS.filter((field) =>
+    calls.some(({ call }) => call[field] === undefined),
+  )
+  const blanks = Object.fromEntries(open.map((field) => [field, undefined]))
+  return compareCollective(calls.map(({ rank, call }) => ({ rank, call: { ...call, ...blanks } })))
+}
+
+function comparePair([send, receive]: WatchedCall[]): Mismatch | undefined {
+  const [sent, expected] = [send?.call.transfers?.[0], receive?.call.transfers?.[0]]
+  if (!send?.bytes || !receive?.bytes || !sent || !expected) return undefined
+  const fits = send.bytes === receive.bytes || (receive.mayBeLonger && send.bytes < receive.bytes)
+  const isRaw = [sent, expected].some(({ dtype }) => dtype.endsWith('int8'))
+  const isSameType = sent.dtype === expected.dtype
+  if (fits && (isRaw || isSameType)) return undefined
+  return transferMismatch(isSameType ? 'count' : 'dtype', send, sent, receive, expected)
+}
+
+function append<Value>(map: Map<string, Value>, key: string, make: () => Value): Value {
+  const value = map.get(key) ?? make()
+  map.set(key, value)
+  return value
+}
+
+/** Its answers depend on each rank's own order of calls, and never on the order between ranks. */
+export class WatchedCalls<Watched extends WatchedCall = WatchedCall> {
+  readonly #queues = new Map<string, Queue<Watched>>()
+  readonly #unordered = new Set<string>()
+  /** For each receiver and tag, its sends less its receives. It needs no pairs. */
+  readonly #balances = new Map<string, { scope: string; surplus: number }>()
+
+  /** Asked for after every call, so the usual answer must cost nothing. */
+  #hasMismatch = false
+
+  record(watched: Watched): void {
+    const { rank, call, backend, isUnordered, tag = '' } = watched
+    const scope = `${call.group.communicator} ${backend}`
+    const [transfer] = call.transfers ?? []
+    if (isUnordered === 'communicator') this.#unordered.add(scope)
+    if (!transfer && !isUnordered) {
+      const { ranks } = call.group
+      return this.#add(scope, [scope], ranks, ranks.indexOf(rank), watched)
+    }
+    const isSend = transfer?.direction === 'send'
+    const peer = call.group.ranks[transfer?.peer ?? -1]
+    const inbox = `${scope} to ${isSend ? peer : rank} ${tag}`
+    append(this.#balances, inbox, () => ({ scope, surplus: 0 })).surplus += isSend ? 1 : -1
+    if (isUnordered === 'receive') this.#unordered.add(inbox)
+    if (peer === undefined) return
+    const pair = isSend ? [rank, peer] : [peer, rank]
+    this.#add(`${inbox} from ${pair[0]}`, [scope, inbox], pair, isSend ? 0 : 1, watched)
+  }
+
+  /** The first mismatch of each queue that has one. */
+  get mismatches(): WatchedMismatch<Watched>[] {
+    if (!this.#hasMismatch) return []
+    return this.#judged((queue) => queue.mismatch !== undefined).flatMap(
+      ({ mismatch }) => mismatch ?? [],
+    )
+  }
+
+  /** In each queue, the first call of each rank that still lacks a partner. */
+  get waits(): (Watched & Wait)[] {
+    return this.#judged(({ sides }) => sides.some(({ pending }) => pending.length > 0)).flatMap(
+      ({ sides }) => {
+        const heads = sides.flatMap(({ pending }) => pending.slice(0, 1))
+        return heads.flatMap((head) => {
+          const absent = sides.filter(({ pending: [other] }) => !other || hasSkipped(other, head))
+          return absent.length > 0 ? { ...head, awaited: ranksOf(absent) } : []
+        })
+      },
+    )
+  }
+
+  /** A later call could pair with one of these. */
+  get isOutOfStep(): boolean {
+    const hasSurplus = [...this.#balances.values()].some(
+      ({ scope, surplus }) => surplus !== 0 && !this.#unordered.has(scope),
+    )
+    return hasSurplus || this.mismatches.length > 0 || this.waits.length > 0
+  }
+
+  /** Some calls could not be matched at all. */
+  get hasUnordered(): boolean {
+    return this.#unordered.size > 0
+  }
+
+  #judged(isWanted: (queue: Queue<Watched>) => boolean): Queue<Watched>[] {
+    return [...this.#queues]
+      .filter(([, queue]) => isWanted(queue) && !this.#isUnordered(queue))
+      .sort(([left], [right]) => (left < right ? -1 : 1))
+      .map(([, queue]) => queue)
+  }
+
+  #isUnordered({ scopes }: Queue<Watched>): boolean {
+    return scopes.some((scope) => this.#unordered.has(scope))
+  }
+
+  #add(
+    key: string,
+    scopes: string[],
+    ranks: readonly number[],
+    side: number,
+    watched: Watched,
+  ): void {
+    const queue = append(
+      this.#queues,
+      key,
+      (): Queue<Watched> => ({
+        sides: ranks.map((rank) => ({ rank, pending: [] })),
+        scopes,
+        matched: 0,
+      }),
+    )
+    if (this.#isUnordered(queue)) return
+    // Only a call that is first on its side can complete a match.
+    if (queue.sides[side]?.pending.push(watched) !== 1) return
+    if (queue.sides.some(({ pending }) => pending.length === 0)) return
+    const heads = queue.sides.map(({ pending }) => pending[0] as Watched)
+    const late = heads.filter(({ isAfterFailure }) => isAfterFailure)
+    if (late.some((call) => heads.some((other) => hasSkipped(call, other)))) return
+    for (const { pending } of queue.sides) pending.shift()
+    queue.matched++
+    if (queue.mismatch) return
+    const isTransfer = watched.call.transfers !== undefined
+    const found = isTransfer ? comparePair(heads) : compareMembers(heads)
+    this.#hasMismatch ||= found !== undefined
+    queue.mismatch = found && {
+      ...found,
+      calls: heads,
+      ...(!isTransfer && { ordinal: queue.matched }),
+    }
+  }
+}
+
+/** The rank of `call` failed, and moved on from the part in which `other` was made. */
+function hasSkipped(call: WatchedCall, other: WatchedCall): boolean {
+  return call.isAfterFailure && call.part > other.part
+}

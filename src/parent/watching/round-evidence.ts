@@ -1,0 +1,260 @@
+import type {
+  Call,
+  Deadlock,
+  GroupLabel,
+  Mismatch,
+  Signature,
+  Wait,
+} from '../../shared/protocol/calls.ts'
+import { BODY, NO_COMMUNICATOR, TEARDOWN } from '../../shared/protocol/calls.ts'
+import type { CaseEnd } from '../../shared/protocol/messages/pytest.ts'
+import type { PythonError } from '../../shared/protocol/python.ts'
+import type { CallEvent, WatchEvent } from '../../shared/protocol/watched-calls.ts'
+import { ascending, groupBy, range } from '../../shared/ranks.ts'
+import type { WatchedCall } from '../matching/watched-calls.ts'
+import { WatchedCalls } from '../matching/watched-calls.ts'
+import { isPeerLoss } from '../programs/merge.ts'
+import { CallLog } from '../world/call-log.ts'
+import { readOperator } from './operators.ts'
+import type { WatchedGroup } from './watched-groups.ts'
+import { WatchedGroups } from './watched-groups.ts'
+
+/** The part that follows a case's body. Its subtests count up from 0. */
+export const TEARDOWN_PART = Number.MAX_SAFE_INTEGER
+
+/** A call that raised after this long was waiting for its peers, and not refusing its arguments. */
+const SHORTEST_WAIT_MS = 100
+/** A program's own timeout is waited for, up to this. */
+const LONGEST_OWN_TIMEOUT_MS = 60_000
+
+export interface SeenCall extends WatchedCall {
+  timeoutMs: number | undefined
+  inFlight?: PythonError | undefined
+}
+
+export type SeenWait = SeenCall & Wait
+
+export interface RankProgress {
+  rank: number
+  part: number
+  /** Its first. `isFromCall`: a call raised it. `isFromPeer`: and waited for a peer, or lost one. */
+  failure?: { message: string; isFromCall: boolean; isFromPeer: boolean }
+  end?: CaseEnd
+  /** One of its calls or waits raised, or it aborted a group. */
+  hasRaised: boolean
+  waitTimeoutMs?: number
+  /** The group that it is making at this moment. */
+  making?: (SeenCall & { number: number }) | undefined
+  /** How many groups it has begun to make, for each list of members. */
+  made: Map<string, number>
+}
+
+/** A mismatch, or calls that wait for ranks which have finished without them. */
+export type Conflict = { calls: SeenCall[] } & ({ mismatch: Mismatch } | { deadlock: Deadlock })
+
+/** What the ranks' programs have done in one round, and what follows from it. It has no clock. */
+export class RoundEvidence {
+  readonly ranks: RankProgress[]
+  readonly used = new Set<WatchedGroup>()
+  /** Otherwise calls are still watched, to know when a failure has left a peer waiting. */
+  checksCalls = true
+
+  readonly #groups: WatchedGroups
+  readonly #log: CallLog
+  readonly #calls = new WatchedCalls<SeenCall>()
+
+  constructor(size: number, groups: WatchedGroups, log: CallLog) {
+    this.ranks = range(size).map((rank) => ({ rank, part: 0, hasRaised: false, made: new Map() }))
+    this.#groups = groups
+    this.#log = log
+  }
+
+  of(rank: number): RankProgress {
+    return this.ranks[rank] as RankProgress
+  }
+
+  add(rank: number, event: WatchEvent): void {
+    const own = this.of(rank)
+    if (event.type === 'group') this.#groups.add(rank, event)
+    const group = 'group' in event ? this.#groups.find(rank, event.group) : undefined
+    if (group) this.used.add(group)
+    if (event.type === 'call' && group) this.#addCall(own, group.label, event)
+    else if (event.type === 'making') this.#addMaking(own, event)
+    else if (event.type === 'made') own.making = undefined
+    else if (event.type === 'raised') own.hasRaised = true
+    else if (event.type === 'timedWait') own.waitTimeoutMs = event.timeoutMs
+    else if (event.type === 'unwatched')
+      this.#groups.unwatchedReason ??= `PyTorch's private parts have moved (${event.reason})`
+  }
+
+  fail(rank: number, { message, waitedMs }: Pick<PythonError, 'message' | 'waitedMs'>): void {
+    const isFromPeer = (waitedMs ?? 0) >= SHORTEST_WAIT_MS || isPeerLoss(message)
+    this.of(rank).failure ??= {
+      message,
+      isFromCall: isFromPeer || typeof waitedMs === 'number',
+      isFromPeer,
+    }
+  }
+
+  get hasFailure(): boolean {
+    return this.ranks.some(({ failure }) => failure)
+  }
+
+  get waits(): SeenWait[] {
+    if (this.#groups.unwatchedReason) return []
+    const making = this.ranks.flatMap(({ making: call }) => {
+      const members = call?.call.group.ranks ?? []
+      const awaited = members.filter(
+        (rank) => (this.ranks[rank]?.made.get(members.join()) ?? 0) < (call?.number ?? 0),
+      )
+      return call && awaited.length > 0 ? { ...call, awaited } : []
+    })
+    return [...this.#calls.waits, ...making].sort((left, right) => left.rank - right.rank)
+  }
+
+  /** Calls that a rank which has failed will never make. */
+  get stranded(): SeenWait[] {
+    if (!this.hasFailure) return []
+    return this.waits.filter(({ awaited, part }) =>
+      awaited.some((rank) => this.#hasFailedPast(rank, part)),
+    )
+  }
+
+  /** Calls that raised as they waited for ranks which are still busy. */
+  get abandoned(): SeenWait[] {
+    return this.waits.filter(
+      ({ rank, awaited }) =>
+        this.of(rank).failure?.isFromPeer &&
+        awaited.some((other) => !this.of(other).failure && !this.of(other).end),
+    )
+  }
+
+  /** Whether or not it counts against the case. */
+  get conflict(): Conflict | undefined {
+    if (this.#groups.unwatchedReason) return undefined
+    const all = this.#conflicts
+    return all.find((each) => !this.isExcused(each)) ?? all[0]
+  }
+
+  /** Suites test their error paths on purpose. */
+  isExcused({ calls }: Conflict): boolean {
+    if (!this.checksCalls) return true
+    const members = calls.flatMap(({ call }) => call.group.ranks)
+    return !this.hasFailure && members.some((rank) => this.ranks[rank]?.hasRaised)
+  }
+
+  /** The case has failed, and some rank may wait for ever. */
+  get isHopeless(): boolean {
+    if (!this.hasFailure) return false
+    const past = this.ranks.filter(({ failure, part, end }) => failure && (part > 0 || end))
+    const hasMismatch =
+      past.length > 0 && this.conflict !== undefined && 'mismatch' in this.conflict
+    // Its peers took that call for made.
+    const hasRefusedCall = past.some(({ failure }) => failure?.isFromCall && !failure.isFromPeer)
+    const isAnyInBody = this.ranks.some(({ part, end }) => part < TEARDOWN_PART && !end)
+    return hasMismatch || (hasRefusedCall && isAnyInBody) || this.stranded.length > 0
+  }
+
+  /** Not every call is known, so a failure may have left one unmatched. */
+  get isUncertain(): boolean {
+    return this.#calls.hasUnordered || this.#groups.unwatchedReason !== undefined
+  }
+
+  /** Why these processes must not run another test. Ask once all have ended. */
+  get restartReason(): string | undefined {
+    if (!this.#groups.unwatchedReason && this.#calls.isOutOfStep)
+      return "some calls had no match, and could pair with the next test's"
+    if (this.ranks.some(({ failure }) => failure?.isFromCall))
+      return 'a call raised, which may have broken its group'
+    if (this.hasFailure && this.isUncertain) return 'not every call could be matched'
+    const isCutShort = this.hasFailure || this.ranks.some(({ end }) => end?.isSkipped)
+    const counts = new Set(this.ranks.flatMap(({ end }) => end?.groups ?? []))
+    return isCutShort && counts.size > 1 ? 'they had made different numbers of groups' : undefined
+  }
+
+  /** The longest that the program itself has said these calls may take. */
+  ownTimeoutMs({ calls }: Conflict): number {
+    const given = calls.flatMap(({ rank, timeoutMs }) => [
+      timeoutMs ?? 0,
+      this.of(rank).waitTimeoutMs ?? 0,
+    ])
+    return Math.max(0, ...given.filter((each) => each <= LONGEST_OWN_TIMEOUT_MS))
+  }
+
+  get #conflicts(): Conflict[] {
+    const mismatches = this.#calls.mismatches.map((mismatch) => ({
+      mismatch,
+      calls: mismatch.calls,
+    }))
+    const isAbsent = (rank: number): boolean =>
+      this.of(rank).end !== undefined && !this.of(rank).failure
+    if (!this.ranks.some(({ rank }) => isAbsent(rank))) return mismatches
+    const byGroup = groupBy(
+      this.waits.filter(({ awaited }) => awaited.some(isAbsent)),
+      ({ call }) => call.group.communicator,
+    )
+    const deadlocks = byGroup.map((waits) => {
+      const absent = ascending(waits.flatMap(({ awaited }) => awaited.filter(isAbsent))).map(
+        (rank) => ({
+          rank,
+          reason: this.of(rank).end?.isSkipped ? ('skipped' as const) : ('finished' as const),
+        }),
+      )
+      return { deadlock: { waits, absent }, calls: waits }
+    })
+    return [...mismatches, ...deadlocks]
+  }
+
+  #hasFailedPast(rank: number, part: number): boolean {
+    const own = this.of(rank)
+    return own.failure !== undefined && (own.end !== undefined || own.part > part)
+  }
+
+  #placeIn(
+    own: RankProgress,
+    signature: Signature,
+    group: GroupLabel,
+    site: string,
+  ): Omit<SeenCall, 'backend' | 'timeoutMs'> {
+    const { rank, part, failure } = own
+    const call: Call = {
+      group,
+      site,
+      phase: part === TEARDOWN_PART ? TEARDOWN : BODY,
+      ...signature,
+    }
+    return { rank, call, part, isAfterFailure: failure !== undefined }
+  }
+
+  #addCall(own: RankProgress, group: GroupLabel, event: CallEvent): void {
+    const { signature, ...reading } = readOperator(event)
+    const { timeout } = event.arguments
+    const placed = this.#placeIn(own, signature, group, event.site)
+    this.#log.add(own.rank, placed.call, 'unchecked')
+    this.#calls.record({
+      ...placed,
+      ...reading,
+      backend: event.backend,
+      timeoutMs:
+        typeof timeout === 'number' && timeout > 0 ? timeout : (event.timeoutMs ?? undefined),
+      inFlight: event.inFlight,
+    })
+  }
+
+  #addMaking(
+    own: RankProgress,
+    { kind, ranks, site, timeoutMs }: Extract<WatchEvent, { type: 'making' }>,
+  ): void {
+    const isWorld = kind === 'init_process_group'
+    // The members of some other world have numbers that mean nothing here.
+    if (
+      isWorld ? ranks.length !== this.ranks.length : ranks.some((rank) => rank >= this.ranks.length)
+    )
+      return
+    const number = (own.made.get(ranks.join()) ?? 0) + 1
+    own.made.set(ranks.join(), number)
+    const group = { communicator: NO_COMMUNICATOR, name: 'world', ranks }
+    const call = this.#placeIn(own, { kind, ...(!isWorld && { ranks }) }, group, site)
+    own.making = { ...call, backend: '', timeoutMs: timeoutMs ?? undefined, number }
+  }
+}

@@ -1,0 +1,61 @@
+import type { BackendType } from '../facts.ts'
+import type { Ending, LaunchGrant, ProgramReport } from '../programs.ts'
+import type { CasePart, CollectRequest, PytestOptions, PythonVersions } from '../pytest.ts'
+import type { PythonError, PythonFrame } from '../python.ts'
+import type { WatchEvent } from '../watched-calls.ts'
+
+// Messages about a pytest file, between the parent and the rank that drives its Python.
+
+/** The part of a rank's config that a pytest file adds. */
+export interface PytestConfig {
+  file: string
+  /** The folder that pytest runs in. */
+  root: string
+  python: string
+  args: string[]
+  /** The user's `testTimeout`, if they set one. */
+  timeoutMs: number | undefined
+  wrap: string[]
+  debugger: CollectRequest['debugger']
+}
+
+export interface PythonDeath {
+  ending: Ending
+  crashTrace: string
+  stack: PythonFrame[]
+}
+
+/** What a rank has found out. Each part is told when it is known, and again if it changes. */
+export interface PytestFindings {
+  versions?: PythonVersions
+  options?: PytestOptions
+  loaded?: Pick<ProgramReport, 'library' | 'transports' | 'torch'> & { hasUsedNccl: boolean }
+  imported?: string[]
+}
+
+export interface CaseEnd {
+  isSkipped: boolean
+  /** How many groups PyTorch has named. */
+  groups?: number
+}
+
+export interface ParentPytestMethods {
+  /** Resolves once the world has its GPUs. */
+  needPytest(): Promise<LaunchGrant & { backend: BackendType }>
+  pytestFindings(findings: PytestFindings): void
+  watched(event: WatchEvent): void
+  /** The running case has turned call checking off. */
+  uncheckedCase(): void
+  /** It follows `failed`, with what only Python knows of that error. */
+  pythonFailed(error: Pick<PythonError, 'message' | 'waitedMs'>): void
+  /** For a rank that has failed, it resolves when its peers have got as far. */
+  partEnded(part: CasePart): Promise<void>
+  /** The rank will make no more calls in this round. */
+  caseEnded(end: CaseEnd): void
+  pythonDied(death: PythonDeath): void
+}
+
+export interface RankPytestMethods {
+  /** The ranks are out of step and will be replaced, so a wait for the GPU may never end. */
+  skipDeviceCheck(): void
+}

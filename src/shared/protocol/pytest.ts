@@ -1,0 +1,110 @@
+import type { BackendType } from './facts.ts'
+import type { PythonError } from './python.ts'
+import type { WatchEvent } from './watched-calls.ts'
+
+// What Node and python/run_pytest.py say to each other.
+
+export interface PythonVersions {
+  path: string
+  version: string
+  pytestVersion?: string
+  /** Why pytest could not be imported. */
+  pytestError?: PythonError
+}
+
+/** The options that the pool acts on in pytest's place. */
+export interface PytestOptions {
+  /** Flags that have no effect here. */
+  ignored: string[]
+  maxfail: number
+  junitFile: string | null
+  hasCoverage: boolean
+}
+
+export interface PytestCase {
+  name: string
+  /** Its classes, from the outermost. */
+  suites: string[]
+  line: number | null
+  marks: string[]
+  /** In seconds, as its mark gives it. */
+  timeout: unknown
+  /** The arguments of its `nccl` mark. */
+  options: Record<string, unknown>
+}
+
+export interface Collection {
+  cases: PytestCase[]
+  deselected: number
+  /** Why the whole module was skipped. */
+  skipReason?: string
+  /** In seconds, from pytest-timeout's option, variable or ini key. */
+  timeout?: unknown
+  /** pytest ended before it could run any case. */
+  exitStatus?: number
+}
+
+export interface CollectRequest {
+  file: string
+  args: string[]
+  backend: BackendType
+  watchesCalls: boolean
+  /** Where the rank is that has the terminal. */
+  debugger: 'here' | 'elsewhere' | null
+}
+
+/** Failures are not here: each has been told as it happened. */
+export interface CaseResult {
+  hasPassed: boolean
+  skipReason?: string
+  /** By `pytest.exit` or `KeyboardInterrupt`. */
+  hasExited?: boolean
+  /** An exception left pytest itself. */
+  isBroken?: boolean
+  usesCuda: boolean
+  /** How many groups PyTorch has named. */
+  groups: number
+}
+
+export interface Discovery {
+  files: string[]
+  /** Which of the arguments are paths and node ids. */
+  targets: number[]
+  /** Under `--collect-only`. */
+  nodeIds: string[] | null
+  /** Above 0 with `-v`, and below with `-q`. */
+  verbosity: number
+  /** It would show the output of failed cases alone. */
+  captures: boolean
+}
+
+/** A case's subtests come first, then the rest of its body, and last its teardown. */
+export type CasePart = 'subtest' | 'body'
+
+export interface PythonMethods {
+  collect(request: CollectRequest): Collection
+  run(index: number): CaseResult
+  /** Ends the fixtures of classes below this depth, or with `null` all. */
+  tearDown(depth: number | null): CaseResult
+  checkDevice(): PythonError | null
+  /** Resolves to pytest's exit status, unless failed cases explain that. */
+  close(): number
+  exceptionsInFlight(): PythonError[]
+
+  /** Each of these is the only request that its process gets. */
+  discover(request: { args: string[] }): Discovery
+  reportCoverage(request: { args: string[]; dataFiles: string[] }): number
+  describeTorch(): { cuda: string | null; hasDistributed: boolean } | null
+}
+
+export interface PythonEvents {
+  started(versions: PythonVersions): void
+  configured(options: PytestOptions): void
+  failed(error: PythonError): void
+  /** A rank that has failed waits for the answer. */
+  partEnded(part: CasePart): Promise<void>
+  watched(event: WatchEvent): void
+  startingWorld(isStarting: boolean): void
+  /** More of the project's modules. */
+  imported(files: string[]): void
+}

@@ -1,0 +1,29 @@
+// Python's stacks and exceptions, as data.
+
+export interface PythonFrame {
+  file: string
+  line: number
+  name: string
+  column?: number
+}
+
+/** The stacks of one process. Each has its innermost frame first. */
+export interface PythonStacks {
+  main: PythonFrame[]
+  otherThreads: PythonFrame[][]
+}
+
+export interface PythonException {
+  name: string
+  message: string
+  /** Innermost first. */
+  frames: PythonFrame[]
+}
+
+export interface PythonError extends PythonException {
+  /** Its causes, and for a group its members. */
+  related: PythonException[]
+  /** If a watched call or wait raised it, how long that had been waiting. */
+  waitedMs?: number | null
+  subtest?: string | null
+}
