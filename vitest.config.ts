@@ -31,6 +31,7 @@ export default defineConfig({
       })),
       endToEnd('e2e', { include: ['test/e2e/*.test.ts'], exclude: SLOW }),
       endToEnd('e2e-slow', { include: SLOW }),
+      endToEnd('e2e-pytest', { include: ['test/pytest/*.test.ts'] }),
       {
         test: {
           name: 'gpu',

@@ -159,11 +159,13 @@ class Cases:
         subtest = _name_of_subtest(report)
         error, self._exception = self._exception, None
         if report.failed:
-            if error and type(error).__name__ != "FixtureLookupError":
+            if isinstance(error, pytest.FixtureLookupError):
+                text = error.formatrepr().errorstring
+                self._tell_failure(describe_text("FixtureLookupError", text), subtest)
+            elif error:
                 self._fail(error, subtest)
-            elif error or not self._has_failed_subtest:
-                name = type(error).__name__ if error else "Failed"
-                self._tell_failure(describe_text(name, report.longreprtext), subtest)
+            elif not self._has_failed_subtest:
+                self._tell_failure(describe_text("Failed", report.longreprtext), subtest)
         if subtest is not None:
             self._has_failed_subtest |= report.failed
             self._end_part("subtest")

@@ -28,8 +28,10 @@ class Fixtures:
         self._watcher = watcher
         self._backend = backend
         self._local_rank = int(os.environ["LOCAL_RANK"])
+        self._place = {name.lower(): int(os.environ[name]) for name in ("RANK", "WORLD_SIZE")}
         self._groups: list[Any] = []
         self._world_request: Any = None
+        self._store: Any = None
 
     def forget_destroyed(self) -> None:
         """If a case has destroyed one of the groups, the next case that asks gets new ones."""
@@ -65,6 +67,14 @@ class Fixtures:
         torch.cuda.set_device(self._local_rank)
         return torch.device("cuda", self._local_rank)
 
+    def _start_world(self, distributed: Any, device: Any) -> None:
+        given = {"backend": "nccl", "device_id": device} if device.type == "cuda" else {"backend": "gloo"}
+        if self._store:
+            # A later world would otherwise read the addresses that an earlier one left in the store.
+            given.update(store=distributed.PrefixStore("again", self._store), **self._place)
+        distributed.init_process_group(**given)
+        self._store = distributed.distributed_c10d._get_default_store()
+
     def _new_group(self, ranks: list[int], name: str) -> Any:
         distributed = _import_torch().distributed
         with self._off_the_clock():
@@ -85,10 +95,8 @@ class Fixtures:
         with self._off_the_clock():
             distributed, device = _import_torch().distributed, self._open_device()
             is_ours = not distributed.is_initialized()
-            if is_ours and device.type == "cuda":
-                distributed.init_process_group("nccl", device_id=device)
-            elif is_ours:
-                distributed.init_process_group("gloo")
+            if is_ours:
+                self._start_world(distributed, device)
         self._groups, self._world_request = [distributed.group.WORLD], request
         yield self._groups[0]
         is_current = distributed.group.WORLD is self._groups[0]

@@ -68,8 +68,8 @@ class TimeoutOptions:
     """Accepts pytest-timeout's settings where it is missing, and stops its timers where it is not."""
 
     @pytest.hookimpl(tryfirst=True)
-    def pytest_load_initial_conftests(self, parser: pytest.Parser, early_config: Any) -> None:
-        if not hasattr(early_config.hook, "pytest_timeout_set_timer"):
+    def pytest_load_initial_conftests(self, parser: pytest.Parser) -> None:
+        if "timeout" not in parser._inidict:
             parser.addini("timeout", "seconds that each case may take")
 
     @pytest.hookimpl(tryfirst=True, optionalhook=True)

@@ -64,15 +64,15 @@ export class Project {
   }
 
   /** Starts Vitest with exactly these arguments. */
-  vitest(args, env = {}) {
-    return this.start([join(modules, 'vitest', 'vitest.mjs'), ...args], env)
+  vitest(args, env = {}, options = {}) {
+    return this.start([join(modules, 'vitest', 'vitest.mjs'), ...args], env, options)
   }
 
   cli(args, env = {}) {
     return this.start([join(repository, 'dist', 'src', 'cli', 'main.js'), ...args], env).done
   }
 
-  start(args, env) {
+  start(args, env, { stdin = 'ignore' } = {}) {
     const inherited = Object.entries(process.env).filter(
       ([name]) => !/^(VITEST(?!_NCCL_(LIBRARY|SHARING)$)|CI$|GITHUB_|TEST$|FORCE_)/.test(name),
     )
@@ -85,7 +85,7 @@ export class Project {
         VITEST_NCCL_LEASE_DIR: this.path('leases'),
         ...env,
       },
-      stdio: ['ignore', 'pipe', 'pipe'],
+      stdio: [stdin, 'pipe', 'pipe'],
     })
     const output = { stdout: '', stderr: '' }
     for (const stream of ['stdout', 'stderr']) {

@@ -4,6 +4,7 @@ import type { Origin } from '../../shared/protocol/states.ts'
 import { groupBy, type NonEmpty, nameRanks, ranksOf } from '../../shared/ranks.ts'
 import { firstLine } from '../../shared/text.ts'
 import { failingLine } from '../verdicts/failing-line.ts'
+import { describeBackendType } from './digest.ts'
 import type { Failure, Report, ReportedError, ReportedTest } from './types.ts'
 
 export interface CauseGroup {
@@ -13,6 +14,8 @@ export interface CauseGroup {
   failures: NonEmpty<Failure>
 }
 
+const USUAL_CLASS = /^torch\.distributed\.distributed_c10d\.ProcessGroup(NCCL|Gloo)$/
+const GROUPS_SHOWN = 3
 const RANK_LABEL = /^\[ranks? [\d,-]+\] /
 
 function wordingOf({ message }: ReportedError): string {
@@ -60,6 +63,18 @@ function headlineOf(failures: NonEmpty<Failure>): string {
 
 export function failuresIn({ tests, errors }: Report): Failure[] {
   return [...errors, ...tests.filter(({ state }) => state === 'fail')]
+}
+
+/** For each group that all these failures used, its class, if that is not PyTorch's usual one. */
+export function describeOddGroups(failures: NonEmpty<Failure | ReportedTest>): string[] {
+  const [first = [], ...others] = failures.map((failure) =>
+    ('groups' in failure ? failure.groups : [])
+      .filter(({ backend }) => backend.wraps && !USUAL_CLASS.test(backend.type))
+      .map(({ name, backend }) => `Group '${name}' is ${describeBackendType(backend)}`),
+  )
+  return [...new Set(first)]
+    .filter((line) => others.every((lines) => lines.includes(line)))
+    .slice(0, GROUPS_SHOWN)
 }
 
 /** The largest group first. */

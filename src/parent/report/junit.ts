@@ -132,16 +132,30 @@ function asPytestCase(test: ReportedTest): JunitEntry {
     name: `${names.pop()}${parameters}`,
     suite: [file.replace(/\.py$/, '').replaceAll('/', '.'), ...names].join('.'),
     state: state === 'todo' ? 'skip' : state,
-    durationMs,
+    durationMs: Math.round(durationMs),
     ranks: ranks.map((each) => ({ rank: each.rank, state: each.state, message, detail })),
     reason: { message, detail },
+  }
+}
+
+function asOutsideCase(failure: Failure): JunitEntry {
+  const { message = '', stack = message } = failure.errors[0] ?? {}
+  const name = titleOf(failure) || OUTSIDE_CASES
+  return {
+    suite: RUN_SUITE,
+    name,
+    state: 'fail',
+    durationMs: 0,
+    ranks: [],
+    reason: { message: firstLine(message), detail: stack },
   }
 }
 
 /** For pytest's `--junitxml`: every pytest file's cases, merged over the ranks. */
 export function renderPytestJunit(report: Report): string {
   const cases = report.tests.filter(({ nodeId }) => nodeId !== undefined).map(asPytestCase)
-  const xml = renderFile(cases, [renderSuite('pytest', countsOf(cases), cases.map(renderCase))])
+  const all = [...cases, ...report.errors.map(asOutsideCase)]
+  const xml = renderFile(all, [renderSuite('pytest', countsOf(all), all.map(renderCase))])
   return addFailuresToJunit(xml, report)
 }
 

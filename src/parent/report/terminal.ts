@@ -1,6 +1,6 @@
 import { groupBy } from '../../shared/ranks.ts'
 import { indent, indentedTable, plural, printable } from '../../shared/text.ts'
-import { type CauseGroup, failuresIn, groupByCause } from './causes.ts'
+import { type CauseGroup, describeOddGroups, failuresIn, groupByCause } from './causes.ts'
 import { describeNotRun, describeWorlds, STATUS_NOTES, titleOf } from './digest.ts'
 import { drawGrids, type Grid, markCell } from './grid.ts'
 import { describeCases, describePrograms } from './programs.ts'
@@ -13,6 +13,7 @@ const LONGEST_HEADLINE = 240
 function describeCause({ kind, headline, failures }: CauseGroup): string {
   const rest = failures.length - TESTS_SHOWN
   const details = [
+    ...describeOddGroups(failures),
     ...failures.slice(0, TESTS_SHOWN).map((failure) => titleOf(failure).replaceAll('\n', ' ')),
     ...(rest > 0 ? [`and ${rest} more`] : []),
     ...(failures[0].reproduce ? [`Reproduce: ${failures[0].reproduce}`] : []),
