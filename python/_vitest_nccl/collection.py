@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import functools
 import inspect
+import os
 from pathlib import Path
 from typing import Any
 
@@ -13,15 +14,18 @@ import pytest
 
 def targets_in(config: pytest.Config, file: Path) -> list[str]:
     """Of the paths and node ids that pytest was given, those that choose among this file's cases."""
+    # pytest takes a bracket for the start of a parameter, so such a file is reached by its folder.
+    own, bracket, _ = os.path.relpath(file).partition("[")
+    whole = [os.path.dirname(own) or "." if bracket else own]
     node_ids = []
     for argument in config.args:
         path, separator, rest = argument.partition("::")
-        target = Path(config.invocation_params.dir, path).resolve()
+        target = Path(path).resolve()
         if not separator and target in (file.resolve(), *file.resolve().parents):
-            return [str(file)]
+            return whole
         if separator and target == file.resolve():
-            node_ids.append(f"{file}::{rest}")
-    return node_ids or [str(file)]
+            node_ids.append(f"{own}::{rest}")
+    return node_ids or whole
 
 
 @functools.lru_cache(maxsize=None)

@@ -70,6 +70,11 @@ class Session(Plugin):
                 setattr(owner, "set_trace", _do_nothing)
         self._collection["timeout"] = options.default_timeout(config)
 
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_ignore_collect(self, collection_path: Path) -> bool | None:
+        is_on_the_way = collection_path in (self._file, *self._file.parents)
+        return None if is_on_the_way or collection_path.name == "__init__.py" else True
+
     def pytest_exception_interact(self, call: Any, report: Any) -> None:
         if report.when == "collect":
             self.report_error(call.excinfo.value)

@@ -54,7 +54,7 @@ describe.runIf(canRun('pytest', 'pytest'))('a file that cannot run', () => {
       'a crash in the import',
       { 'test_a.py': 'import os\nos.abort()' },
       {},
-      /SIGABRT in the import of the file.\nPython stack:\n {2}test_a.py:2/,
+      /SIGABRT in the import of the file.\nPython stack.*:\n {2}test_a.py:2/,
     ],
     [
       'an unknown argument',

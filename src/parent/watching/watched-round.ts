@@ -34,6 +34,8 @@ export class WatchedRound {
   /** Ranks that have failed, and wait for their peers to end the same part. */
   readonly #held = new Map<number, () => void>()
   #timer: AwakeTimer | undefined
+  /** Where ranks slept at the last stall. One that still does at the next is taken for stuck. */
+  #lastAsleep: string[] = []
   #hasAllEnded = false
 
   constructor(services: WatchedRoundServices) {
@@ -147,6 +149,11 @@ export class WatchedRound {
     if (this.#timer !== timer) return
     if (examined.some((running) => running && (evidence.isUncertain || isWaiting(running))))
       return this.giveUp()
+    const asleep = examined.flatMap((running) =>
+      running?.isAsleep ? JSON.stringify([running.rank, running.stacks[0]?.main]) : [],
+    )
+    if (asleep.some((place) => this.#lastAsleep.includes(place))) return this.giveUp()
+    this.#lastAsleep = asleep
     this.#release(() => true)
     this.update()
   }

@@ -2,6 +2,7 @@ import { join } from 'node:path'
 import pTimeout from 'p-timeout'
 import { isUserFrame } from '../../shared/parsers/python.ts'
 import { summarizeRas } from '../../shared/parsers/ras.ts'
+import { isAsleep } from '../../shared/probes/processes.ts'
 import { queryRas } from '../../shared/probes/ras.ts'
 import { print } from '../../shared/process/lines.ts'
 import { programEnvironment } from '../../shared/programs/environment.ts'
@@ -134,8 +135,10 @@ export class PytestSession {
 
   async examine(): Promise<RunningProgram> {
     const { rasPort } = this.#grant
+    const { family } = this.#python
+    const wasAsleep = family.every(isAsleep)
     const [stacks, exceptions = [], ras] = await Promise.all([
-      this.#folder.dumpStacks(this.#python.family),
+      this.#folder.dumpStacks(family),
       pTimeout(this.#python.link.ask('exceptionsInFlight'), {
         milliseconds: EXCEPTIONS_WAIT_MS,
         message: false,
@@ -143,7 +146,13 @@ export class PytestSession {
       rasPort && this.#folder.logs.length > 0 ? queryRas(rasPort) : undefined,
     ])
     this.#tellFacts()
-    return { rank: this.#config.rank, stacks, exceptions, ras: ras ? summarizeRas(ras) : undefined }
+    return {
+      rank: this.#config.rank,
+      stacks,
+      exceptions,
+      isAsleep: wasAsleep,
+      ras: ras ? summarizeRas(ras) : undefined,
+    }
   }
 
   #events(started: PythonEvents['started']): PythonEvents {

@@ -27,6 +27,11 @@ export function descendantsOf(ancestor: number): number[] {
   return [...family].slice(1)
 }
 
+/** Its main thread waits in the kernel at this moment. */
+export function isAsleep(pid: number): boolean {
+  return readProc(pid, 'stat').split(') ').at(-1)?.startsWith('S') === true
+}
+
 export function mappedNcclLibraries(pid: number): string[] {
   return [...new Set(readProc(pid, 'maps').match(/\/.*libnccl\.so[\d.]*$/gm))]
 }

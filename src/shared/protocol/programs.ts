@@ -95,6 +95,8 @@ export interface RunningProgram {
   stacks: PythonStacks[]
   /** Those that are being handled in an except or finally block. */
   exceptions?: PythonError[]
+  /** None of its processes was computing. */
+  isAsleep?: boolean
   ras: string[] | undefined
 }
 
