@@ -20,10 +20,15 @@ target_link_libraries(addon PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
 
 add_executable(reaper native/process/reaper.cc native/process/leftovers.cc)
 
-# It goes into users' programs, and must not bring the system's libstdc++ in ahead of theirs.
+# These go into users' programs, and must not bring the system's libstdc++ in ahead of theirs.
 add_library(library-probe MODULE native/process/library_probe.cc native/process/crash_handler.cc)
-target_include_directories(library-probe PRIVATE native)
-set_target_properties(library-probe PROPERTIES PREFIX "")
-target_compile_options(library-probe PRIVATE -fno-exceptions)
-target_link_options(library-probe PRIVATE -nodefaultlibs)
-target_link_libraries(library-probe PRIVATE c)
+add_library(virtual-gpus MODULE native/virtual_gpus/calls.cc native/virtual_gpus/devices.cc)
+foreach(preloaded library-probe virtual-gpus)
+  target_include_directories(${preloaded} PRIVATE native)
+  set_target_properties(${preloaded} PROPERTIES PREFIX "")
+  target_compile_options(${preloaded} PRIVATE -fno-exceptions)
+  target_link_options(${preloaded} PRIVATE -nodefaultlibs)
+  target_link_libraries(${preloaded} PRIVATE c pthread ${CMAKE_DL_LIBS})
+endforeach()
+# Its dlsym needs a tail call in every kind of build, and no loop may become a call into libc.
+target_compile_options(virtual-gpus PRIVATE -O2 -fno-builtin)

@@ -70,7 +70,9 @@ class Cases:
         self._end_body()
         if self._item:
             parents = [self._item, *suites_of(self._item)[::-1]][::-1]
-            self._tear_down_to(None if depth is None else parents[min(depth, len(parents) - 1)].parent)
+            self._tear_down_to(
+                None if depth is None else parents[min(depth, len(parents) - 1)].parent
+            )
         return self._take_result()
 
     def check_device(self) -> dict[str, Any] | None:

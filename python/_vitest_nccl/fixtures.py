@@ -68,7 +68,11 @@ class Fixtures:
         return torch.device("cuda", self._local_rank)
 
     def _start_world(self, distributed: Any, device: Any) -> None:
-        given = {"backend": "nccl", "device_id": device} if device.type == "cuda" else {"backend": "gloo"}
+        given = (
+            {"backend": "nccl", "device_id": device}
+            if device.type == "cuda"
+            else {"backend": "gloo"}
+        )
         if self._store:
             # A later world would otherwise read the addresses that an earlier one left in the store.
             given.update(store=distributed.PrefixStore("again", self._store), **self._place)

@@ -14,8 +14,9 @@ import {
 import { tmpdir } from 'node:os'
 import { join } from 'node:path'
 import { promisify } from 'node:util'
-import { afterAll, expect, test } from 'vitest'
+import { afterAll, beforeAll, expect, test } from 'vitest'
 import { repository } from '../support/native.ts'
+import { canRun, PYTHON_ENV } from '../support/python.ts'
 
 const scratch = mkdtempSync(join(tmpdir(), 'nccl-install-'))
 afterAll(() => rmSync(scratch, { recursive: true, force: true }))
@@ -73,19 +74,52 @@ async function projectWith(name, source) {
 
 const runExample = (folder, env) => run(folder, 'npx', ['vitest', 'run', '--pool=nccl'], env)
 
-test("a tarball runs the README's example with no build, and explains a build that cannot happen", async () => {
+async function pack() {
   const sources = copyOfSources('packed')
   for (const folder of ['dist', 'build'])
     cpSync(join(repository, folder), join(sources, folder), { recursive: true })
   await run(sources, 'ln', ['-s', join(repository, 'node_modules')])
   await run(sources, 'npm', ['pack', '--pack-destination', scratch])
-  const folder = await projectWith(
-    'from-tarball',
-    join(
-      scratch,
-      readdirSync(scratch).find((name) => name.endsWith('.tgz')),
-    ),
+  return join(
+    scratch,
+    readdirSync(scratch).find((name) => name.endsWith('.tgz')),
   )
+}
+
+let tarball
+beforeAll(async () => {
+  tarball = await pack()
+})
+
+test.runIf(canRun('pytest', 'pytest'))(
+  'npx runs a pytest suite from the tarball, in a folder that has nothing else',
+  async () => {
+    const folder = join(scratch, 'python-only')
+    mkdirSync(folder)
+    writeFileSync(
+      join(folder, 'test_a.py'),
+      'import os\ndef test_size():\n    assert os.environ["WORLD_SIZE"] == "2"\n',
+    )
+    const command = [
+      '--yes',
+      '--package',
+      tarball,
+      'vitest-nccl',
+      'pytest',
+      '--nproc-per-node',
+      '2',
+    ]
+    const { stdout } = await run(folder, 'npx', command, {
+      ...PYTHON_ENV,
+      PYTHONDONTWRITEBYTECODE: '',
+    })
+    expect(stdout).toMatch(/Tests {2}1 passed \(1\)/)
+    expect(readdirSync(folder).sort()).toEqual(['.vitest-nccl', 'test_a.py'])
+  },
+)
+
+test("a tarball runs the README's example with no build, and explains a build that cannot happen", async () => {
+  const folder = await projectWith('from-tarball', tarball)
 
   const { stdout, stderr } = await runExample(folder)
   expect(stdout).toMatch(/Tests {2}1 passed \(1\)/)

@@ -5,6 +5,7 @@ import { setTimeout as sleep } from 'node:timers/promises'
 import { expect, test } from 'vitest'
 import { childrenOf, descendantsOf, isAlive, stateOf } from '../support/processes.ts'
 import { Project } from '../support/project.ts'
+import { canRun, pytestProject } from '../support/python.ts'
 
 const FAULTS = Number(process.env.SOAK_FAULTS ?? 200)
 const TESTS = 60
@@ -27,6 +28,59 @@ describe.for([0, 1, 2])('suite %i', (suite) => {
     appendFileSync('signed', n + ' ' + rank + '\\n')
   })
 })`
+
+const PYTHON_SOURCE = `# @nccl-world-size 3
+import pytest, torch, torch.distributed as dist
+
+@pytest.fixture(scope="class", autouse=True)
+def barriers(world):
+    dist.barrier()
+    yield
+    dist.barrier()
+
+def check(n, device):
+    rank = dist.get_rank()
+    tensor = torch.full((16 if n % 5 else 1 << 18,), n, device=device)
+    for _ in range(20):
+        dist.all_reduce(tensor, dist.ReduceOp.MAX)
+    dist.all_reduce(tensor)
+    assert tensor.eq(3 * n).all()
+    dist.barrier()
+    assert not (n % 7 == 3 and rank == n % 3), "planned"
+    with open("signed", "a") as signed:
+        print(n, rank, file=signed)
+${[0, 1, 2]
+  .map(
+    (suite) => `
+class TestSuite${suite}:
+    @pytest.mark.parametrize("n", range(${(suite * TESTS) / 3}, ${((suite + 1) * TESTS) / 3}))
+    def test(self, n, device):
+        check(n, device)
+`,
+  )
+  .join('')}`
+
+const SUBJECTS = {
+  TypeScript: {
+    makeProject: () =>
+      new Project(undefined, {
+        options: '{ startTimeout: 6000 }',
+        test: '{ testTimeout: 3000, hookTimeout: 3000 }',
+      }).write('a.test.ts', SOURCE),
+    findVictim: findRank,
+    longestDelayMs: 2500,
+  },
+  Python: {
+    makeProject: () =>
+      pytestProject(undefined, {
+        options: 'startTimeout: 10_000',
+        test: 'testTimeout: 3000',
+      }).write('test_a.py', PYTHON_SOURCE),
+    // The rank's child is a reaper, and Python is that one's.
+    findVictim: (vitest, rank) => childrenOf(findRank(vitest, rank)).flatMap(childrenOf)[0],
+    longestDelayMs: 6000,
+  },
+}
 
 let state = Number(process.env.SOAK_SEED ?? 1)
 function random(below) {
@@ -68,19 +122,20 @@ async function strike(pid, signal) {
   return true
 }
 
-async function runOnce() {
-  const project = new Project(undefined, {
-    options: '{ startTimeout: 6000 }',
-    test: '{ testTimeout: 3000, hookTimeout: 3000 }',
-  })
-  const { child, done } = project.write('a.test.ts', SOURCE).write('signed', '').begin()
+async function runOnce({ makeProject, findVictim, longestDelayMs }) {
+  const project = makeProject()
+  const { child, done } = project.write('signed', '').begin()
   const [injected, seen] = [[], new Set()]
   const isOver = () => child.exitCode !== null || child.signalCode !== null
   while (!isOver()) {
-    const fault = { rank: random(3), signal: SIGNALS[random(SIGNALS.length)], delay: random(2500) }
-    await until(() => isOver() || findRank(child.pid, fault.rank), 'waiting for ranks')
+    const fault = {
+      rank: random(3),
+      signal: SIGNALS[random(SIGNALS.length)],
+      delay: random(longestDelayMs),
+    }
+    await until(() => isOver() || findVictim(child.pid, fault.rank), 'waiting for ranks')
     await sleep(fault.delay)
-    const [pid, family] = [findRank(child.pid, fault.rank), descendantsOf(child.pid)]
+    const [pid, family] = [findVictim(child.pid, fault.rank), descendantsOf(child.pid)]
     for (const member of family) seen.add(member)
     if (!pid || !(await strike(pid, fault.signal))) continue
     injected.push(fault)
@@ -99,10 +154,9 @@ function check({ run, injected, seen, signed }) {
   const reported = [...messages.filter((message) => !message.includes('planned')), ...notes].map(
     (message) => {
       const [, ranks, signal = 'SIGSTOP'] =
-        /^\[ranks? ([\d,-]+)\] (?:The process was killed by (\w+)|.*imed out)/.exec(message) ?? [
+        /^\[ranks? ([\d,-]+)\] (?:(?:The process|Python) was killed by (\w+)|.*imed out)/.exec(
           message,
-          message,
-        ]
+        ) ?? [message, message]
       return `${ranks} ${signal}`
     },
   )
@@ -110,7 +164,7 @@ function check({ run, injected, seen, signed }) {
   expect(reported.sort(), run.stderr).toEqual(expected)
 
   for (const { name, state: verdict, messages: own, note } of run.tests) {
-    const n = Number(name.split(' > ')[1])
+    const n = Number(/(\d+)\]?$/.exec(name)[1])
     const isSigned = [0, 1, 2].every((rank) => signed.split('\n').includes(`${n} ${rank}`))
     if (verdict === 'passed')
       expect(isSigned, `${name} passed without running everywhere`).toBe(true)
@@ -123,16 +177,19 @@ function check({ run, injected, seen, signed }) {
   expect([...seen].filter(isAlive)).toEqual([])
 }
 
-test(`${FAULTS} faults are all reported, with no hang, wrong verdict or leftover`, async () => {
-  const tally = { runs: 0, faults: 0, passed: 0, failed: 0, skipped: 0 }
-  while (tally.faults < FAULTS) {
-    const result = await runOnce()
-    check(result)
-    tally.runs++
-    tally.faults += result.injected.length
-    for (const { signal } of result.injected) tally[signal] = (tally[signal] ?? 0) + 1
-    for (const { state: verdict } of result.run.tests) tally[verdict]++
-  }
-  console.log(tally)
-  expect(tally.passed).toBeGreaterThan(0)
-})
+test.for(['TypeScript', ...(canRun('PyTorch', 'torch', 'pytest') ? ['Python'] : [])])(
+  `${FAULTS} faults in %s are all reported, with no hang, wrong verdict or leftover`,
+  async (language) => {
+    const tally = { runs: 0, faults: 0, passed: 0, failed: 0, skipped: 0 }
+    while (tally.faults < FAULTS) {
+      const result = await runOnce(SUBJECTS[language])
+      check(result)
+      tally.runs++
+      tally.faults += result.injected.length
+      for (const { signal } of result.injected) tally[signal] = (tally[signal] ?? 0) + 1
+      for (const { state: verdict } of result.run.tests) tally[verdict]++
+    }
+    console.log(tally)
+    expect(tally.passed).toBeGreaterThan(0)
+  },
+)

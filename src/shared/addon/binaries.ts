@@ -10,6 +10,7 @@ export interface Binaries {
   addon: string
   reaper: string
   libraryProbe: string
+  virtualGpus: string
 }
 
 /** Holds the hash of the sources that the binaries beside it were built from. */
@@ -20,6 +21,7 @@ export function binariesIn(folder: string): Binaries {
     addon: join(folder, 'addon.node'),
     reaper: join(folder, 'reaper'),
     libraryProbe: join(folder, 'library-probe.so'),
+    virtualGpus: join(folder, 'virtual-gpus.so'),
   }
 }
 
@@ -53,13 +55,14 @@ export function cachedFolder(sourceHash: string): string {
 
 /** Why the binaries in a folder cannot be used, if they cannot. */
 export function findDefect(folder: string, sourceHash: string): string | undefined {
-  const { addon, reaper, libraryProbe } = binariesIn(folder)
+  const { addon, reaper, libraryProbe, virtualGpus } = binariesIn(folder)
   try {
     if (readFileSync(join(folder, STAMP_FILE), 'utf8') !== sourceHash) {
       return 'built from other sources'
     }
     accessSync(reaper, constants.X_OK)
     accessSync(libraryProbe)
+    accessSync(virtualGpus)
     loadAddon(addon)
     return undefined
   } catch (error) {
