@@ -84,8 +84,15 @@ export async function* examine(
   settings: Settings,
   builtWith: string | undefined,
 ): AsyncGenerator<Finding> {
-  const binaries = await ensureBinaries(announce)
+  yield* examineMachines(settings, builtWith)
   yield await examinePython(settings)
+}
+
+async function* examineMachines(
+  settings: Settings,
+  builtWith: string | undefined,
+): AsyncGenerator<Finding> {
+  const binaries = await ensureBinaries(announce)
   if (!settings.cluster)
     return yield* examineHosts(settings, [localHost(binaries, announce)], undefined, builtWith)
 
