@@ -1,6 +1,9 @@
+#include <execinfo.h>
+#include <fcntl.h>
 #include <napi.h>
 #include <sys/file.h>
 #include <sys/prctl.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -75,7 +78,27 @@ void prepareGpu(const Napi::CallbackInfo& info) {
 
 void reportCrashesTo(const Napi::CallbackInfo& info) {
   reserveSignalStack();
-  installCrashHandler(toInt(info[0], "descriptor", 0, INT_MAX));
+  static int descriptor = -1;
+  const bool isInstalled = descriptor >= 0;
+  descriptor = toInt(info[0], "descriptor", 0, INT_MAX);
+  if (isInstalled) return;
+  // The first call loads the unwinder, which should not happen inside the handler.
+  void* frame = nullptr;
+  backtrace(&frame, 1);
+  installCrashHandler({[](int /*signal*/) { return descriptor; }, [](int /*descriptor*/) {}});
+}
+
+// A file system that cannot do it keeps the bytes.
+void punchHole(const Napi::CallbackInfo& info) {
+  const int file = open(toText(info[0], "path").c_str(), O_WRONLY | O_CLOEXEC);
+  fallocate(file, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, info[1].ToNumber().Int64Value(),
+            info[2].ToNumber().Int64Value());
+  close(file);
+}
+
+void signalThread(const Napi::CallbackInfo& info) {
+  syscall(SYS_tgkill, toInt(info[0], "pid", 1, INT_MAX), toInt(info[1], "thread", 1, INT_MAX),
+          toInt(info[2], "signal", 1, NSIG));
 }
 
 void dieWithParent(const Napi::CallbackInfo& /*info*/) { prctl(PR_SET_PDEATHSIG, SIGKILL); }
@@ -107,6 +130,8 @@ Napi::Object initialize(Napi::Env env, Napi::Object exports) {
   exports["askNvml"] = Napi::Function::New(env, askNvml);
   exports["prepareGpu"] = Napi::Function::New(env, prepareGpu);
   exports["reportCrashesTo"] = Napi::Function::New(env, reportCrashesTo);
+  exports["punchHole"] = Napi::Function::New(env, punchHole);
+  exports["signalThread"] = Napi::Function::New(env, signalThread);
   exports["dieWithParent"] = Napi::Function::New(env, dieWithParent);
   exports["tryLock"] = Napi::Function::New(env, tryLock);
   exports["skipLibraryTeardown"] = Napi::Function::New(env, skipLibraryTeardown);

@@ -22,6 +22,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
+#include <string_view>
 
 #include "leftovers.h"
 #include "procfs.h"
@@ -32,25 +33,45 @@ constexpr int kLifeline = 5;
 constexpr int kCannotRun = 127;
 constexpr const char* kPreload = "REAPER_PRELOAD";
 
+// Once the rest of a Python program is gone, this helper removes its shared memory and exits.
+bool isCleaningUp(pid_t pid) {
+  constexpr std::string_view kHelper = "from multiprocessing.resource_tracker import main";
+  procfs::Text text{};
+  std::snprintf(text.data(), text.size(), "/proc/%d/cmdline", pid);
+  text = procfs::readText(text.data());
+  return std::string_view(text.data(), text.size()).find(kHelper) != std::string_view::npos;
+}
+
 // Only our own unreaped children are signalled, so no id can have passed to a stranger.
-void killChildren() {
+bool killChildren(bool sparesHelpers) {
+  bool hasKilled = false;
   DIR* processes = opendir("/proc");
-  if (processes == nullptr) return;
+  if (processes == nullptr) return true;
   while (const dirent* entry = readdir(processes)) {
     const pid_t pid = procfs::pidOf(entry->d_name);
-    if (pid > 0 && procfs::statOf(pid).parent == getpid()) kill(pid, SIGKILL);
+    if (pid <= 0 || procfs::statOf(pid).parent != getpid()) continue;
+    if (sparesHelpers && isCleaningUp(pid)) continue;
+    kill(pid, SIGKILL);
+    hasKilled = true;
   }
   closedir(processes);
+  return hasKilled;
 }
 
 // Each generation becomes ours as the one above it dies.
 void killDescendants() {
-  for (;;) {
+  constexpr int kCleanUpMs = 700;
+  constexpr int kLookEveryMs = 5;
+  for (int waitedMs = 0;;) {
     const pid_t reaped = waitpid(-1, nullptr, WNOHANG);
     if (reaped < 0) return;
     if (reaped > 0) continue;
-    killChildren();
-    waitpid(-1, nullptr, 0);
+    if (killChildren(waitedMs < kCleanUpMs)) {
+      waitpid(-1, nullptr, 0);
+    } else {
+      poll(nullptr, 0, kLookEveryMs);
+      waitedMs += kLookEveryMs;
+    }
   }
 }
 

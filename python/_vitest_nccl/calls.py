@@ -15,23 +15,30 @@ from datetime import timedelta
 from types import FrameType, ModuleType
 from typing import Any, Callable
 
-from . import probe
-from .errors import describe_error, related_to
+from . import events, groups
+from .errors import WAITED, describe_error
 from .paths import is_project_file
 
 # In the order of c10d::ReduceOp::RedOpType.
 REDUCTIONS = ["sum", "avg", "product", "min", "max", "band", "bor", "bxor", "premul_sum"]
-# How long the call that raised an exception had been waiting.
-WAITED = "_vitest_nccl_waited_ms"
+# Their members are threads, or do not exist.
+LOCAL_BACKENDS = ("fake", "threaded")
 
 # Tests may replace these.
 _now, _get_ident = time.monotonic, threading.get_ident
 
 
-def waited_ms(error: BaseException) -> float | None:
-    """None unless a call or a wait raised it, or an exception that led to it."""
-    waits = (vars(each).get(WAITED) for each in (error, *related_to(error)))
-    return next((wait for wait in waits if wait is not None), None)
+def _name_rendezvous(given: dict[str, Any]) -> str:
+    """The file or the port at which a world's members meet, which tells it from another."""
+    store = given.get("store")
+    while hasattr(store, "underlying_store"):
+        store = getattr(store, "underlying_store")
+    if store is not None:
+        return os.path.basename(str(getattr(store, "path", getattr(store, "port", ""))))
+    address = str(given.get("init_method") or "env://").partition("?")[0]
+    if address.startswith("env:"):
+        return os.environ.get("MASTER_PORT", "")
+    return os.path.basename(address.rpartition(":")[2])
 
 
 def _milliseconds(timeout: object) -> float | None:
@@ -48,9 +55,9 @@ def _is_background_thread() -> bool:
 
 
 class CallWatcher:
-    def __init__(self, report: Callable[[dict[str, Any]], None], watches_calls: bool) -> None:
-        self._report = report
-        self._watches_calls = watches_calls
+    def __init__(self) -> None:
+        self._report = events.report
+        self._watches_calls = False
         self._root = os.getcwd() + os.sep
         self._torch: Any = None
         self._c10d: Any = None
@@ -58,8 +65,6 @@ class CallWatcher:
         self._ids: dict[str, int] = {}
         self._group_count = 0
         self._is_making_group = False
-        probe.on_group.append(self._on_group)
-        probe.when_imported(self._on_import)
 
     @property
     def named_groups(self) -> int:
@@ -76,10 +81,12 @@ class CallWatcher:
             self._watches_calls = False
             self._report({"type": "unwatched", "reason": f"{type(error).__name__}: {error}"})
 
-    def _on_import(self, c10d: ModuleType) -> None:
+    def start(self, c10d: ModuleType, watches_calls: bool) -> None:
+        self._watches_calls = watches_calls
+        groups.listeners.append(self._on_group)
         self._torch, self._c10d = sys.modules["torch"], c10d
         try:
-            if not isinstance(c10d._world.pg_group_ranks, probe.GroupRanks):
+            if not isinstance(c10d._world.pg_group_ranks, groups.GroupRanks):
                 raise LookupError("PyTorch no longer keeps its groups in _pg_group_ranks")
             if self._watches_calls:
                 self._watch_making("init_process_group", self._members_of_world)
@@ -102,6 +109,7 @@ class CallWatcher:
                     "classes": classes,
                     "worldRank": world.rank(),
                     "worldSize": world.size(),
+                    "watchesCalls": self._watches_calls,
                 }
             )
             # Registering kernels takes a moment, which a file without groups is spared.
@@ -127,11 +135,20 @@ class CallWatcher:
     def _members_of_world(self, given: dict[str, Any]) -> list[int]:
         size = given.get("world_size", -1)
         size = int(os.environ.get("WORLD_SIZE", 0)) if size == -1 else size
-        return [] if given.get("backend") == "fake" else list(range(size))
+        return [] if given.get("backend") in LOCAL_BACKENDS else list(range(size))
 
     def _members_of_group(self, given: dict[str, Any]) -> list[int]:
-        is_member = given.get("group_rank") is not None and given.get("backend") != "fake"
+        is_real = given.get("backend") not in LOCAL_BACKENDS
+        is_member = is_real and given.get("group_rank") is not None
         return list(given.get("global_ranks_in_group") or []) if is_member else []
+
+    def _describe_making(self, name: str, given: dict[str, Any]) -> dict[str, Any]:
+        facts = {"site": self._site(), "timeoutMs": _milliseconds(given.get("timeout"))}
+        if name != "init_process_group":
+            return {**facts, "kind": "new_group"}
+        rank = given.get("rank", -1)
+        rank = int(os.environ.get("RANK", -1) if rank == -1 else rank)
+        return {**facts, "kind": name, "world": {"rank": rank, "id": _name_rendezvous(given)}}
 
     def _watch_making(self, name: str, members_of: Callable[[dict[str, Any]], list[int]]) -> None:
         """Members wait for each other as they make a group, before any operator is called."""
@@ -143,13 +160,12 @@ class CallWatcher:
             try:
                 given = signature.bind(*args, **kwargs).arguments
                 ranks = [] if self._is_making_group else members_of(given)
-            except (TypeError, ValueError):
+                facts = self._describe_making(name, given) if len(ranks) > 1 else {}
+            except Exception:
                 ranks = []
             if len(ranks) < 2:
                 return original(*args, **kwargs)
-            kind = name if name == "init_process_group" else "new_group"
-            facts = {"site": self._site(), "timeoutMs": _milliseconds(given.get("timeout"))}
-            self._report({"type": "making", "kind": kind, "ranks": ranks, **facts})
+            self._report({"type": "making", "ranks": ranks, **facts})
             self._is_making_group = True
             try:
                 return self._noting_errors(original, args, kwargs)
@@ -316,3 +332,6 @@ def _skip_frame(torch: Any, function: Any) -> None:
     else:
         action = frames._FrameAction.SKIP
         frames.set_code_exec_strategy(function.__code__, frames._FrameExecStrategy(action, action))
+
+
+watcher = CallWatcher()

@@ -9,10 +9,10 @@ from typing import Any
 
 import pytest
 
-from .calls import waited_ms
+from . import events, harness
 from .channel import Channel
 from .collection import suites_of
-from .errors import describe_error, describe_text
+from .errors import describe_error, describe_failure, describe_text
 from .plugin import Wrapper
 
 NOT_FAILURES = (unittest.SkipTest, pytest.skip.Exception, pytest.xfail.Exception)
@@ -62,6 +62,7 @@ class Cases:
             self._result["isBroken"] = True
             self._fail(error)
         self._end_body()
+        self._result["wouldSkipTheRest"] = harness.would_skip_the_rest(item)
         return self._take_result()
 
     def tear_down(self, depth: int | None) -> dict[str, Any]:
@@ -110,7 +111,7 @@ class Cases:
     def _fail(self, error: BaseException, subtest: str | None = None) -> None:
         if not any(error is each for each in self._reported):
             self._reported.append(error)
-            self._tell_failure({**describe_error(error), "waitedMs": waited_ms(error)}, subtest)
+            self._tell_failure(describe_failure(error), subtest)
 
     def _tell_failure(self, error: dict[str, Any], subtest: str | None) -> None:
         self._has_failed = True
@@ -139,6 +140,7 @@ class Cases:
         )
 
         def call_and_report(method: object) -> None:
+            events.quietly(lambda: harness.report_expectations(instance, method))
             try:
                 call_method(method)
             except BaseException as error:

@@ -9,14 +9,15 @@ import os
 import queue
 from typing import Any
 
-from .errors import exceptions_in_flight
+from .events import start_thread
+
 
 FROM_NODE_FD = 3
 TO_NODE_FD = 4
 LOWEST_PRIVATE_FD = 100
 
 
-def take_descriptor(descriptor: int) -> int:
+def _take_descriptor(descriptor: int) -> int:
     """Moves it to where no test will look, and no program that a test starts will inherit it."""
     moved = fcntl.fcntl(descriptor, fcntl.F_DUPFD_CLOEXEC, LOWEST_PRIVATE_FD)
     os.close(descriptor)
@@ -41,13 +42,13 @@ class Channel:
         self._write, self._getpid, self._exit = os.write, os.getpid, os._exit
         self._encode, self._decode = json.JSONEncoder().encode, json.JSONDecoder().decode
         self._pid = os.getpid()
-        self._incoming = take_descriptor(FROM_NODE_FD)
-        self._outgoing = take_descriptor(TO_NODE_FD)
+        self._incoming = _take_descriptor(FROM_NODE_FD)
+        self._outgoing = _take_descriptor(TO_NODE_FD)
         self._writing = _thread.allocate_lock()
         self._requests: queue.SimpleQueue[Request] = queue.SimpleQueue()
         self._answers: queue.SimpleQueue[Any] = queue.SimpleQueue()
-        # Unlike a threading.Thread, it does not show in a test that counts threads.
-        _thread.start_new_thread(self._listen, (os.read,))
+        self._read = os.read
+        start_thread(self._listen)
 
     @property
     def is_forked(self) -> bool:
@@ -74,10 +75,10 @@ class Channel:
     def next_request(self) -> Request:
         return self._requests.get()
 
-    def _listen(self, read: Any) -> None:
+    def _listen(self) -> None:
         pending = b""
         while True:
-            chunk = read(self._incoming, 1 << 16)
+            chunk = self._read(self._incoming, 1 << 16)
             if not chunk:
                 self._exit(1)
             *lines, pending = (pending + chunk).split(b"\n")
@@ -87,8 +88,5 @@ class Channel:
     def _deliver(self, envelope: dict[str, Any]) -> None:
         if "method" not in envelope:
             self._answers.put(envelope.get("value"))
-        elif envelope["method"] == "exceptionsInFlight":
-            # The main thread is stuck when this is asked.
-            Request(self, envelope).answer(exceptions_in_flight())
         else:
             self._requests.put(Request(self, envelope))

@@ -7,8 +7,10 @@ from typing import Any
 
 import pytest
 
-from . import options, probe
+from . import options
 from .discovery import fake_the_world
+from .groups import C10D
+from .imports import when_imported
 from .plugin import Plugin
 
 
@@ -18,7 +20,7 @@ class CoverageReport(Plugin):
         config.option.verbose = -1
 
     def run_pytest(self) -> None:
-        probe.when_imported(fake_the_world)
+        when_imported(C10D, fake_the_world)
         super().run_pytest()
 
     @pytest.hookimpl(tryfirst=True)

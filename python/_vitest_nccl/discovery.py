@@ -11,8 +11,10 @@ from typing import Any
 
 import pytest
 
-from . import options, probe
+from . import options
 from .channel import Channel, Request
+from .groups import C10D
+from .imports import when_imported
 from .plugin import Plugin
 
 PLACEHOLDER = "\0"
@@ -45,7 +47,8 @@ class Discovery(Plugin):
         self._found: dict[str, Any] = {"files": [], "targets": [], "nodeIds": None}
         self._files: dict[Path, None] = {}
         self._imports = False
-        probe.when_imported(fake_the_world)
+        if self.settings["per"] == "rank":
+            when_imported(C10D, fake_the_world)
 
     def configure(self, config: pytest.Config) -> int | None:
         args, option = self.settings["args"], config.option

@@ -11,6 +11,8 @@ from typing import Any
 LONGEST_MESSAGE = 1 << 16
 MOST_FRAMES = 100
 MOST_RELATED = 10
+# On an exception that a watched call raised: how long the call had been waiting.
+WAITED = "_vitest_nccl_waited_ms"
 
 
 def _column(entry: TracebackType) -> int:
@@ -46,7 +48,7 @@ def _describe_one(error: BaseException) -> dict[str, Any]:
     return {"name": name, "message": message[:LONGEST_MESSAGE], "frames": _frames(error)}
 
 
-def related_to(error: BaseException) -> list[BaseException]:
+def _related_to(error: BaseException) -> list[BaseException]:
     """Its causes, and for a group its members."""
     found = [error]
     for each in found:
@@ -59,7 +61,13 @@ def related_to(error: BaseException) -> list[BaseException]:
 
 
 def describe_error(error: BaseException) -> dict[str, Any]:
-    return {**_describe_one(error), "related": [_describe_one(each) for each in related_to(error)]}
+    return {**_describe_one(error), "related": [_describe_one(each) for each in _related_to(error)]}
+
+
+def describe_failure(error: BaseException) -> dict[str, Any]:
+    waits = (vars(each).get(WAITED) for each in (error, *_related_to(error)))
+    waited_ms = next((wait for wait in waits if wait is not None), None)
+    return {**describe_error(error), "waitedMs": waited_ms}
 
 
 def describe_text(name: str, message: str) -> dict[str, Any]:

@@ -10,7 +10,7 @@ from typing import Any, Callable
 
 import pytest
 
-from .calls import CallWatcher
+from .calls import watcher
 from .channel import Channel
 
 
@@ -23,9 +23,8 @@ def _import_torch() -> Any:
 
 
 class Fixtures:
-    def __init__(self, channel: Channel, watcher: CallWatcher, backend: str) -> None:
+    def __init__(self, channel: Channel, backend: str) -> None:
         self._channel = channel
-        self._watcher = watcher
         self._backend = backend
         self._local_rank = int(os.environ["LOCAL_RANK"])
         self._place = {name.lower(): int(os.environ[name]) for name in ("RANK", "WORLD_SIZE")}
@@ -45,7 +44,7 @@ class Fixtures:
         for name in ("world", "solo"):
             value = getattr(item, "funcargs", {}).get(name)
             if any(value is group for group in self._groups):
-                self._watcher.mention(value)
+                watcher.mention(value)
 
     @contextlib.contextmanager
     def _off_the_clock(self) -> Iterator[None]:
@@ -129,7 +128,26 @@ class Fixtures:
             name = f"world[{','.join(map(str, members))}]"
             if name not in made:
                 made[name] = self._new_group(members, name)
-            self._watcher.mention(made[name])
+            watcher.mention(made[name])
             return made[name]
 
         return subgroup
+
+
+def _refuse(name: str) -> Any:
+    def fixture(self: object) -> None:
+        pytest.fail(
+            f"The fixture {name} needs pytest on every rank, and this file runs it once. Pass "
+            "--nproc-per-node, set pytest: { per: 'rank' }, or add a `# @nccl-per rank` comment."
+        )
+
+    return pytest.fixture(scope="session", name=name)(fixture)
+
+
+class MisplacedFixtures:
+    """For a file whose cases start the ranks."""
+
+    world, solo, subgroup, device = map(_refuse, ("world", "solo", "subgroup", "device"))
+
+    def forget_destroyed(self) -> None:
+        pass

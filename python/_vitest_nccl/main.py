@@ -7,11 +7,9 @@ import platform
 import sys
 from typing import Any
 
-from . import bytecode, probe
-from .channel import Channel, take_descriptor
+from . import bytecode, events, failures, probe
+from .channel import Channel
 from .errors import describe_error
-
-CRASH_TRACE_FD = 6
 
 
 def _describe_torch() -> dict[str, Any] | None:
@@ -28,8 +26,7 @@ def _describe_torch() -> dict[str, Any] | None:
 def serve() -> None:
     channel = Channel()
     probe.start(os.environ["VITEST_NCCL_PROBE_DIR"])
-    probe.report_crashes(sys.argv[1], take_descriptor(CRASH_TRACE_FD))
-    bytecode.bypass_for_imports()
+    events.quietly(failures.answer_questions)
     versions: dict[str, Any] = {"path": sys.executable, "version": platform.python_version()}
     try:
         versions["pytestVersion"] = __import__("pytest").__version__

@@ -10,13 +10,13 @@ from typing import Any
 
 import pytest
 
-from . import options
-from .calls import CallWatcher
+from . import events, options
+from .calls import watcher
 from .cases import Cases
 from .channel import Channel, Request
 from .collection import describe_case, targets_in
 from .errors import describe_text
-from .fixtures import Fixtures
+from .fixtures import Fixtures, MisplacedFixtures
 from .paths import ImportedFiles
 from .plugin import Plugin
 
@@ -29,11 +29,12 @@ class Session(Plugin):
     def __init__(self, channel: Channel, request: Request) -> None:
         super().__init__(channel, request)
         self._file = Path(self.settings["file"])
-        self._watcher = CallWatcher(
-            lambda event: channel.tell("watched", event), self.settings["watchesCalls"]
-        )
         self._cases = Cases(channel)
-        self._fixtures = Fixtures(channel, self._watcher, self.settings["backend"])
+        self._is_rank = self.settings["per"] == "rank"
+        if self._is_rank:
+            events.send = lambda event: channel.tell("watched", event)
+        backend = self.settings["backend"]
+        self._fixtures = Fixtures(channel, backend) if self._is_rank else MisplacedFixtures()
         self._imported = ImportedFiles()
         self._collection: dict[str, Any] = {"cases": [], "deselected": 0}
         self._has_coverage = False
@@ -50,7 +51,7 @@ class Session(Plugin):
         taken = options.take_over(config)
         self._has_coverage = taken["hasCoverage"]
         config.args[:] = targets_in(config, self._file)
-        if config.option.basetemp:
+        if config.option.basetemp and self._is_rank:
             # Each rank empties it as it starts.
             os.makedirs(config.option.basetemp, exist_ok=True)
             config.option.basetemp = os.path.join(config.option.basetemp, os.environ["RANK"])
@@ -117,7 +118,7 @@ class Session(Plugin):
             self._save_coverage()
             cuda = getattr(sys.modules.get("torch"), "cuda", None)
             uses_cuda = bool(getattr(cuda, "_initialized", False))
-            self._answer({**result, "usesCuda": uses_cuda, "groups": self._watcher.named_groups})
+            self._answer({**result, "usesCuda": uses_cuda, "groups": watcher.named_groups})
 
     def finish(self, status: int) -> None:
         if self.request.method == "collect":

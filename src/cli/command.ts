@@ -33,17 +33,24 @@ export interface Command {
   takesFiles?: boolean
   /** Every word that is not one of its own options is another program's, and comes as a positional. */
   passesOn?: boolean
+  /** The first word that is not one of its options begins another program's command. */
+  takesProgram?: boolean
   /** Resolves to the exit status. */
   run(invocation: Invocation): Promise<number>
 }
 
 export function parseInvocation(
-  { options: own, takesFiles = false, passesOn }: Command,
+  { options: own, takesFiles = false, passesOn, takesProgram }: Command,
   args: string[],
 ): Invocation {
   const options = { ...own, help: { type: 'boolean', short: 'h' } } as const
-  if (!passesOn) return parseArgs({ args, options, allowPositionals: takesFiles })
+  if (!passesOn && !takesProgram) return parseArgs({ args, options, allowPositionals: takesFiles })
   const { tokens } = parseArgs({ args, options, strict: false, tokens: true })
+  if (takesProgram) {
+    const { index = args.length, kind } = tokens.find((token) => token.kind !== 'option') ?? {}
+    const { values } = parseArgs({ args: args.slice(0, index), options })
+    return { values, positionals: args.slice(kind === 'positional' ? index : index + 1) }
+  }
   const ours = new Set(
     tokens.flatMap((token) => {
       if (token.kind === 'option-terminator') return token.index

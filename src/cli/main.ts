@@ -6,6 +6,7 @@ import { type Command, type Invocation, parseInvocation, UsageError } from './co
 // Loaded when asked for, so that an agent does not wait for the other commands' modules.
 const COMMANDS = new Map<string, () => Promise<Command>>([
   ['pytest', async () => (await import('./pytest.ts')).pytest],
+  ['launch', async () => (await import('./launch.ts')).launch],
   ['doctor', async () => (await import('./doctor.ts')).doctor],
   ['lanes', async () => (await import('./lanes.ts')).lanes],
   ['report', async () => (await import('./report.ts')).report],

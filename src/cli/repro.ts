@@ -30,8 +30,8 @@ export const repro: Command = {
   help: `Usage: vitest-nccl repro report.json [options]
 
 Says how this machine differs from the report's, then runs the failures with the report's project,
-lane, world size, backend, sharing, library, variables and seed. Nothing in the report is executed.
-The exit status is 0 only if they all pass now.
+lane, world size, backend, sharing, library, variables and seed. Without --trust, nothing in the report
+is executed. The exit status is 0 only if they all pass now.
 
 ${RERUN_HELP}
   --debug-rank n   As the option debugRank. VITEST_NCCL_WRAP can name a debugger for it

@@ -55,7 +55,7 @@ export class BackendStarter {
     const library =
       request.type === 'nccl'
         ? loadLibrary(addon, request.library)
-        : { path: config.addonPath, version: packageVersion(), passedOver: [] }
+        : { path: config.binaries.addon, version: packageVersion(), passedOver: [] }
     this.#loaded = { request, library, env }
     return library
   }

@@ -39,7 +39,7 @@ export class Rank {
 
   constructor(config: RankConfig, onVitestMessage: (message: unknown) => void) {
     this.config = config
-    this.addon = loadAddon(config.addonPath)
+    this.addon = loadAddon(config.binaries.addon)
     this.parent = countingRepeats(connectToParent(this.#handlers(onVitestMessage)))
     this.progress = new Progress(this.parent, this.clock)
     this.launcher = new Launcher({
@@ -91,9 +91,8 @@ export class Rank {
           this.fixtureGroups.set(key, new Membership(this.started, name, communicator))
       },
       skipDeviceCheck: () => this.pytest?.skipDeviceCheck(),
-      examineProgram: () => (this.pytest ?? this.launcher).examine(),
+      examineProgram: (options) => (this.pytest ?? this.launcher).examine(options),
       stopProgram: () => this.launcher.stop(),
-      readProgramCalls: () => this.launcher.readCalls(),
       exit: () => {
         if (this.#backend.hasTouchedGpu) this.addon.skipLibraryTeardown()
         exit(0)

@@ -130,6 +130,14 @@ export class RankServices {
     return this.#rank.launcher.launch(command, options)
   }
 
+  /** For the test file of `vitest-nccl launch`. */
+  commandToLaunch(): { name: string; run: () => Promise<unknown> } {
+    const { config, launcher } = this.#rank
+    if (!config.launch) throw new Error('Only vitest-nccl launch runs this file.')
+    const { name, command, timeoutMs, ...options } = config.launch
+    return { name, run: () => launcher.launch(command, options, { timeoutMs }) }
+  }
+
   /** For the module that stands for a Python file. */
   async definePytestFile(): Promise<void> {
     const { definePytestFile } = await import('./pytest/file.ts')

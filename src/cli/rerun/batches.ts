@@ -1,7 +1,7 @@
 import { isAbsolute, normalize } from 'node:path'
 import { worldOf } from '../../parent/report/circumstances.ts'
 import { titleOf } from '../../parent/report/digest.ts'
-import type { Target } from '../../parent/report/reproduce.ts'
+import { quoteWord, type Target } from '../../parent/report/reproduce.ts'
 import type { Failure, Report, ReportedWorld, WorldSetup } from '../../parent/report/types.ts'
 import { groupBy } from '../../shared/ranks.ts'
 import { indent, printable, show } from '../../shared/text.ts'
@@ -62,6 +62,13 @@ function checkTargets(failures: FailedTask[], { isTrusted }: Location): void {
     )
 }
 
+function checkProgram(program: string[], { isTrusted }: Location): void {
+  if (!isTrusted)
+    throw new Error(
+      `The report's run launched this command. If you would run it yourself, pass --trust.\n${indent(program.map(quoteWord).join(' '))}`,
+    )
+}
+
 /** `filter` is any part of a failure's title. */
 export function findBatches(
   report: Report,
@@ -87,7 +94,9 @@ export function findBatches(
   const batches = groupBy(failures, keyOf).flatMap((group) => {
     const worlds = group.flatMap((failure) => worldOf(report, failure.world) ?? [])
     const world = worlds.find(({ backend }) => backend) ?? worlds[0]
-    if (world?.setup.command) checkTargets(group, location)
+    const { command } = world?.setup ?? {}
+    if (command?.program) checkProgram(command.program, location)
+    else if (command) checkTargets(group, location)
     return world
       ? { world: { ...world, setup: locate(world.setup, location) }, failures: group }
       : []

@@ -89,6 +89,7 @@ export async function replicate(
         backend: backend ?? setup.backend,
         sharing: setup.sharing,
         checkCalls: setup.checkCalls,
+        ...(setup.virtualGpus !== undefined && { virtualGpus: setup.virtualGpus }),
         library,
         ...chosen,
       },

@@ -4,7 +4,7 @@ import { existsSync, mkdirSync, rmSync, writeFileSync } from 'node:fs'
 import { dirname, join, resolve } from 'node:path'
 import { identify } from '../../parent/report/digest.ts'
 import { readReport } from '../../parent/report/read.ts'
-import { namePattern, pytestArguments, vitestArguments } from '../../parent/report/reproduce.ts'
+import { namePattern, commandArguments, vitestArguments } from '../../parent/report/reproduce.ts'
 import type { Report } from '../../parent/report/types.ts'
 import { OVERRIDES_VARIABLE, type Overrides } from '../../shared/options/overrides.ts'
 import { readVariables } from '../../shared/options/resolve.ts'
@@ -63,7 +63,7 @@ function commandFor(request: Rerun): string[] {
   if (world.setup.command) {
     const targets = isWhole ? files : failures.map(({ file, nodeId }) => nodeId ?? file)
     const setup = { ...world.setup, pytest: undefined }
-    return [compiledFile('src/cli/main.js'), ...pytestArguments({ ...world, setup }, targets)]
+    return [compiledFile('src/cli/main.js'), ...commandArguments({ ...world, setup }, targets)]
   }
   const setup = { ...world.setup, projectRoot: resolve(projectRoot) }
   return [

@@ -17,7 +17,7 @@ import { findPython } from '../../shared/pytest/interpreter.ts'
 import { range } from '../../shared/ranks.ts'
 import { messageOf, suggest } from '../../shared/text.ts'
 import { ownVitestVersion, withVitest } from '../checkout.ts'
-import { commandSettings } from '../pytest/run.ts'
+import { commandSettings } from '../no-config/own-vitest.ts'
 
 /** What a project of this checkout would get if it ran now, with nothing taken from the report. */
 export interface ThisMachine {

@@ -36,10 +36,17 @@ interface Queue<Watched> {
 
 /** Fields that a call may leave open. They are compared only if every member gives them. */
 const OPTIONAL_FIELDS = ['dtype', 'count', 'counts', 'op'] as const
+/** A rank that is further ahead of a peer than this ends the matching on that communicator. */
+export const MOST_PENDING = 100_000
 
 function compareMembers(calls: WatchedCall[]): Mismatch | undefined {
-  const open = OPTIONAL_FIELDS.filter((field) =>
-    calls.some(({ call }) => call[field] === undefined),
+  const [first] = calls
+  // Without a reduction, NCCL only moves bytes.
+  const movesSameBytes = calls.every(
+    ({ bytes, call }) => bytes && !call.op && bytes === first?.bytes,
+  )
+  const open = OPTIONAL_FIELDS.filter(
+    (field) => movesSameBytes || calls.some(({ call }) => call[field] === undefined),
   )
   const blanks = Object.fromEntries(open.map((field) => [field, undefined]))
   return compareCollective(calls.map(({ rank, call }) => ({ rank, call: { ...call, ...blanks } })))
@@ -63,6 +70,7 @@ function append<Value>(map: Map<string, Value>, key: string, make: () => Value):
 
 /** Its answers depend on each rank's own order of calls, and never on the order between ranks. */
 export class WatchedCalls<Watched extends WatchedCall = WatchedCall> {
+  hasOverflowed = false
   readonly #queues = new Map<string, Queue<Watched>>()
   readonly #unordered = new Set<string>()
   /** For each receiver and tag, its sends less its receives. It needs no pairs. */
@@ -151,6 +159,10 @@ export class WatchedCalls<Watched extends WatchedCall = WatchedCall> {
         matched: 0,
       }),
     )
+    if ((queue.sides[side]?.pending.length ?? 0) >= MOST_PENDING) {
+      this.hasOverflowed = true
+      for (const scope of scopes) this.#unordered.add(scope)
+    }
     if (this.#isUnordered(queue)) return
     // Only a call that is first on its side can complete a match.
     if (queue.sides[side]?.pending.push(watched) !== 1) return

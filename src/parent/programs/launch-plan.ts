@@ -1,12 +1,13 @@
 import { randomUUID } from 'node:crypto'
 import { join } from 'node:path'
+import type { WorldFacts } from '../../shared/protocol/facts.ts'
 import type {
   LaunchGrant,
   LaunchRequest,
   ProgramLibrary,
   ProgramReport,
 } from '../../shared/protocol/programs.ts'
-import { groupBy, ranksOf } from '../../shared/ranks.ts'
+import { groupBy, range, ranksOf } from '../../shared/ranks.ts'
 import { findPorts } from '../placement/environment.ts'
 import { LOOPBACK } from '../placement/host.ts'
 import { gpuOfRank, type RankSlot } from '../placement/slots.ts'
@@ -37,29 +38,48 @@ export function findStrayLibraries(
   }))
 }
 
+/** `isCommand` also holds for pytest files: they run what the user would have typed. */
+type LaunchShape = Pick<LaunchRequest, 'per' | 'isCommand' | 'checkCalls' | 'virtualGpus'>
+type Variables = LaunchGrant['variables']
+
+/** The pool's ranks have these, and suites read them as "already launched". */
+const TORCHRUN_VARIABLES = [
+  'RANK',
+  'LOCAL_RANK',
+  'WORLD_SIZE',
+  'LOCAL_WORLD_SIZE',
+  'MASTER_ADDR',
+  'MASTER_PORT',
+]
+
+/** A device for each of the node's ranks, on the GPU that the rank has. native/virtual_gpus reads these. */
+function virtualVariables({ slots, machines }: WorldPlan, rank: number): Variables {
+  const { localRank, localSize } = slots[rank] as RankSlot
+  const gpus = range(localSize).map((local) => {
+    const assignment = gpuOfRank(machines, rank - localRank + local)
+    return assignment?.candidates[assignment.ordinal]?.uuid
+  })
+  return { VITEST_NCCL_VIRTUAL_DEVICES: gpus.join(), CUDA_VISIBLE_DEVICES: range(localSize).join() }
+}
+
 function torchrunVariables(
   { size, slots, machines }: WorldPlan,
   rank: number,
   per: LaunchRequest['per'],
-): LaunchGrant['variables'] {
+  hasVirtualGpus: boolean,
+): Variables {
   const { node, localRank, localSize } = slots[rank] as RankSlot
   const nodes = (slots.at(-1)?.node ?? 0) + 1
-  const assignment = gpuOfRank(machines, rank)
+  const assignment = hasVirtualGpus ? undefined : gpuOfRank(machines, rank)
   const group = { GROUP_RANK: `${node}`, GROUP_WORLD_SIZE: `${nodes}`, NODE_RANK: `${node}` }
-  if (per === 'node') {
-    // That of its rank would be inherited by all the ranks that it starts.
-    const hostId = assignment?.sharing === 'network' && {
-      NCCL_HOSTID: nodes > 1 ? `vitest-nccl-node-${node}` : undefined,
-    }
+  if (per === 'node')
     return {
       ...group,
       RANK: `${node}`,
       WORLD_SIZE: `${nodes}`,
       LOCAL_RANK: '0',
       LOCAL_WORLD_SIZE: `${localSize}`,
-      ...hostId,
     }
-  }
   return {
     ...group,
     RANK: `${rank}`,
@@ -73,13 +93,27 @@ function torchrunVariables(
   }
 }
 
-/** Each rank's part in a launch, with ports that no earlier one had. `folder` is for its logs. */
+/** That of its rank would be inherited by all the ranks that it starts. */
+function hostIdOfNode({ slots, machines }: WorldPlan, rank: number): Variables {
+  const isAlone = slots.at(-1)?.node === 0
+  return gpuOfRank(machines, rank)?.sharing === 'network'
+    ? { NCCL_HOSTID: isAlone ? undefined : `vitest-nccl-node-${slots[rank]?.node}` }
+    : {}
+}
+
+/**
+ * Each rank's part in a launch, with ports that no earlier one had. `folder` is for its logs.
+ * Virtual GPUs are written into `facts`.
+ */
 export async function planLaunch(
   plan: WorldPlan,
+  facts: WorldFacts,
   folder: string,
-  per: LaunchRequest['per'],
   library: string | undefined,
+  { per, isCommand, ...shape }: LaunchShape,
 ): Promise<LaunchGrant[]> {
+  const isPlain = per === 'node' && isCommand
+  const wantsVirtualGpus = shape.virtualGpus ?? plan.virtualGpus ?? isCommand
   const ports = await findPorts(plan.slots)
   const elastic = {
     MASTER_PORT: `${ports.master}`,
@@ -92,11 +126,25 @@ export async function planLaunch(
   return plan.slots.map(({ host, localRank }, rank) => {
     const user = plan.environments[rank]?.user ?? {}
     const rasPort = user.NCCL_RAS_ADDR ? undefined : ports.ras[rank]
+    const hasVirtualGpus =
+      wantsVirtualGpus && (gpuOfRank(plan.machines, rank)?.sharing ?? 'none') !== 'none'
+    if (hasVirtualGpus) facts.virtualGpus = plan.size
     return {
       runningRank: per === 'node' ? rank - localRank : rank,
+      hasVirtualGpus,
+      watchesCalls: shape.checkCalls ?? plan.checkCalls,
+      // As under torchrun. Without the first, programs that share a machine would each take all its cores.
+      defaults: {
+        ...(per === 'rank' && plan.size > 1 && { OMP_NUM_THREADS: '1' }),
+        ...(!isPlain && { TORCH_NCCL_ASYNC_ERROR_HANDLING: '1' }),
+      },
       variables: {
-        ...torchrunVariables(plan, rank, per),
-        ...elastic,
+        ...(isPlain
+          ? Object.fromEntries(TORCHRUN_VARIABLES.map((name) => [name, user[name]]))
+          : { ...torchrunVariables(plan, rank, per, hasVirtualGpus), ...elastic }),
+        ...(hasVirtualGpus
+          ? virtualVariables(plan, rank)
+          : per === 'node' && hostIdOfNode(plan, rank)),
         ...(!user.GLOO_SOCKET_IFNAME && { GLOO_SOCKET_IFNAME: host.interfaceName }),
         ...(rasPort && { NCCL_RAS_ADDR: `${LOOPBACK}:${rasPort}` }),
       },

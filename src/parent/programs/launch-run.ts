@@ -1,13 +1,19 @@
-import type {
-  LaunchOutcome,
-  LaunchRequest,
-  ProgramLibrary,
-  ProgramReport,
-  RunningProgram,
-} from '../../shared/protocol/programs.ts'
+import type { ProcessEvent } from '../../shared/protocol/process-events.ts'
+import type { LaunchOutcome, ProgramReport } from '../../shared/protocol/programs.ts'
 import { AwakeTimer } from '../awake-time.ts'
+import { examineCrash } from '../verdicts/deaths.ts'
+import { Evidence } from '../watching/evidence.ts'
+import { Jobs } from '../watching/jobs.ts'
+import { ProcessTable } from '../watching/process-table.ts'
+import type { Watch, WatchServices } from '../watching/watch.ts'
+import { WatchedChildren } from '../watching/watched-children.ts'
+import { WatchedGroups } from '../watching/watched-groups.ts'
+import { WatchedRanks } from '../watching/watched-ranks.ts'
+import { CallLog } from '../world/call-log.ts'
+import { PeerWait } from '../world/peer-wait.ts'
 import type { RankProcesses, RankRequest } from '../world/rank-processes.ts'
-import { hasFailed, judgeLaunch } from './verdict.ts'
+import type { WorldPlan } from '../world/world-plan.ts'
+import { hasFailed, judgeLaunch, type LaunchSetting } from './verdict.ts'
 
 /** For a rank to examine its program or to stop it, which takes a few seconds at worst. */
 const REQUEST_TIMEOUT_MS = 30_000
@@ -16,64 +22,133 @@ const REQUEST_TIMEOUT_MS = 30_000
 export class LaunchRun {
   /** Rejects if the ranks are lost. */
   readonly outcome: Promise<LaunchOutcome>
-
   readonly #processes: RankProcesses
-  readonly #request: LaunchRequest
-  readonly #hasDeadlines: boolean
+  readonly #plan: WorldPlan
+  readonly #setting: LaunchSetting
+  readonly #watch: Watch
+  readonly #ranks: WatchedRanks | undefined
+  readonly #peerWait: PeerWait
   readonly #reports = new Map<number, ProgramReport | undefined>()
   readonly #timers: AwakeTimer[] = []
   #onAllEnded: () => void = () => {}
-  #stillRunning: Promise<RunningProgram[]> | undefined
+  #stopped: Promise<unknown> | undefined
+  #isOver = false
+  #hasGraceBegun = false
   #hasTimedOut = false
 
   constructor(
     processes: RankProcesses,
-    request: LaunchRequest,
-    forced: ProgramLibrary | undefined,
-    hasDeadlines: boolean,
+    plan: WorldPlan,
+    setting: LaunchSetting,
+    print: WatchServices['print'],
   ) {
     this.#processes = processes
-    this.#request = request
-    this.#hasDeadlines = hasDeadlines
+    this.#plan = plan
+    this.#setting = setting
+    this.#watch = this.#makeWatch(print)
+    const ranks = this.#watch instanceof WatchedRanks ? this.#watch : undefined
+    this.#ranks = ranks
+    // A rank that has raised is left to exit, so that its status is its own.
+    const hasStopped = (rank: number): boolean =>
+      !ranks?.evidence.of(rank).failure || ranks.hasStopped(rank)
+    this.#peerWait = new PeerWait({
+      isNeeded: () =>
+        !this.#isOver && ranks?.isHopeless === true && processes.ranks.every(hasStopped),
+      haveAllStopped: () => processes.ranks.every((rank) => ranks?.hasStopped(rank)),
+      nextDeadline: () => Infinity,
+      act: () => this.#stop(),
+    })
     const allEnded = new Promise<void>((resolve) => {
       this.#onAllEnded = resolve
     })
     this.outcome = processes
       .guard(allEnded)
-      .finally(() => this.#timers.forEach((timer) => timer.clear()))
-      .then(() => this.#judge(forced))
-    this.#after(request.timeoutMs, () => this.cancel())
+      .finally(() => this.#close())
+      .then(() => this.#judge())
+    if (setting.timeoutMs > 0) this.#after(setting.timeoutMs, () => this.cancel())
+  }
+
+  onEvents(rank: number, events: ProcessEvent[]): void {
+    if (this.#watch.add(rank, events)) this.#update()
   }
 
   ended(rank: number, report: ProgramReport | undefined): void {
     this.#reports.set(rank, report)
+    if (report && !report.wasStopped) {
+      const message = report.traceback.at(-1) ?? ''
+      const failure = hasFailed(report)
+        ? (this.#ranks?.exceptionOf(rank) ?? { message })
+        : undefined
+      this.#ranks?.evidence.leave(rank, failure, { isGone: true })
+      if (failure) this.#beginGrace()
+    }
     if (this.#reports.size === this.#processes.ranks.length) this.#onAllEnded()
-    else if (report && hasFailed(report)) this.#after(this.#request.graceMs, () => this.#stop())
+    else this.#update()
   }
 
   /** Ends it as a timeout would. */
   cancel(): void {
-    this.#hasTimedOut ||= !this.#stillRunning
+    this.#hasTimedOut ||= !this.#isOver
     this.#stop()
   }
 
+  #makeWatch(print: WatchServices['print']): Watch {
+    const { per, graceMs, isCommand } = this.#setting
+    const { size, slots, isDebugging } = this.#plan
+    const services: WatchServices = {
+      table: new ProcessTable((rank) => slots[rank]?.host),
+      ranks: this.#processes.ranks,
+      graceMs,
+      isDebugging,
+      root: process.cwd(),
+      overrulesPass: isCommand,
+      print,
+      examine: async (rank, isToBeStopped) =>
+        (await this.#ask([rank], (link) => link.ask('examineProgram', { isToBeStopped })))[0],
+      isOver: () => this.#isOver,
+      stop: () => this.#stop(),
+    }
+    if (per === 'node') return new WatchedChildren(services, new Jobs())
+    return new WatchedRanks(services, new Evidence(new WatchedGroups(size), new CallLog(size)), {
+      onAbandoned: () => this.#stop(),
+      onOutOfStep: () => {},
+    })
+  }
+
+  #update(): void {
+    this.#watch.update()
+    this.#peerWait.update()
+    if (this.#ranks?.isHopeless) this.#beginGrace()
+  }
+
+  #beginGrace(): void {
+    if (!this.#hasGraceBegun) this.#after(this.#setting.graceMs, () => this.#stop())
+    this.#hasGraceBegun = true
+  }
+
   #after(delayMs: number, act: () => void): void {
-    if (this.#hasDeadlines) this.#timers.push(new AwakeTimer(delayMs, act))
+    if (!this.#plan.isDebugging && !this.#isOver) this.#timers.push(new AwakeTimer(delayMs, act))
+  }
+
+  #close(): void {
+    this.#isOver = true
+    for (const timer of this.#timers) timer.clear()
+    this.#watch.close()
+    this.#peerWait.update()
   }
 
   #stop(): void {
-    this.#stillRunning ??= this.#askAll((link) => link.ask('examineProgram')).then(
-      async (stillRunning) => {
-        await this.#askAll((link) => link.ask('stopProgram'))
-        return stillRunning.filter((running) => running !== undefined)
-      },
-    )
-    this.#stillRunning.catch(() => {})
+    if (this.#isOver) return
+    this.#close()
+    this.#stopped = this.#watch
+      .examineAll()
+      .then(() => this.#ask(this.#processes.ranks, (link) => link.ask('stopProgram')))
+    this.#stopped.catch(() => {})
   }
 
-  #askAll<T>(ask: RankRequest<T>['ask']): Promise<T[]> {
+  #ask<T>(ranks: number[], ask: RankRequest<T>['ask']): Promise<T[]> {
     return this.#processes.askAll({
-      ranks: this.#processes.ranks,
+      ranks,
       label: 'launch()',
       isPartOfCall: true,
       timeoutMs: REQUEST_TIMEOUT_MS,
@@ -81,21 +156,23 @@ export class LaunchRun {
     })
   }
 
-  async #judge(forced: ProgramLibrary | undefined): Promise<LaunchOutcome> {
-    const { command, hasCases, timeoutMs } = this.#request
-    const stillRunning = (await this.#stillRunning) ?? []
-    const reports = this.#processes.ranks.flatMap((rank) => this.#reports.get(rank) ?? [])
-    const hasTimedOut = this.#hasTimedOut && stillRunning.length > 0
-    const isSound = !hasTimedOut && !reports.some(hasFailed)
-    const calls = isSound ? [] : (await this.#askAll((link) => link.ask('readProgramCalls'))).flat()
+  async #judge(): Promise<LaunchOutcome> {
+    await this.#stopped
+    await this.#watch.settled()
+    const ended = this.#processes.ranks.flatMap((rank) => this.#reports.get(rank) ?? [])
+    const reports = await Promise.all(
+      ended.map(async (report) => ({
+        ...report,
+        crash: await examineCrash(this.#plan.slots[report.rank]?.host, report.ending, report.crash),
+      })),
+    )
+    const wasStopped = reports.some((report) => report.wasStopped)
     return judgeLaunch({
-      command,
-      hasCases,
-      forced,
+      ...this.#setting,
+      watch: this.#watch,
+      worldSize: this.#plan.size,
       reports,
-      stillRunning,
-      calls,
-      timeoutMs: hasTimedOut ? timeoutMs : undefined,
+      hasTimedOut: this.#hasTimedOut && wasStopped,
     })
   }
 }

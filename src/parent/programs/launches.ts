@@ -1,5 +1,7 @@
 import { join } from 'node:path'
+import type { WorldFacts } from '../../shared/protocol/facts.ts'
 import type { Clearance, OrRefusal } from '../../shared/protocol/messages/backend.ts'
+import type { ProcessEvent } from '../../shared/protocol/process-events.ts'
 import type {
   LaunchOutcome,
   LaunchRequest,
@@ -7,6 +9,7 @@ import type {
   ProgramReport,
 } from '../../shared/protocol/programs.ts'
 import { messageOf } from '../../shared/text.ts'
+import type { WatchServices } from '../watching/watch.ts'
 import type { RankProcesses } from '../world/rank-processes.ts'
 import { RanksLostError, setupFault } from '../world/ranks-lost.ts'
 import type { WorldPlan } from '../world/world-plan.ts'
@@ -14,6 +17,8 @@ import { findForcedLibrary, planLaunch } from './launch-plan.ts'
 import { LaunchRun } from './launch-run.ts'
 
 export interface LaunchServices {
+  facts: WorldFacts
+  print: WatchServices['print']
   takeGpus(): Promise<void>
   onEnded(record: ProgramRecord): void
 }
@@ -46,8 +51,15 @@ export class Launches {
       const forced = await findForcedLibrary(this.#plan, request)
       await this.#services.takeGpus()
       const folder = join(this.#plan.logFolder ?? '', `launch-${++this.#count}`)
-      const grants = await planLaunch(this.#plan, folder, request.per, forced?.path)
-      this.#run = new LaunchRun(this.#processes, request, forced, !this.#plan.isDebugging)
+      const { facts, print } = this.#services
+      const grants = await planLaunch(this.#plan, facts, folder, forced?.path, request)
+      const hasVirtualGpus = grants.some((grant) => grant.hasVirtualGpus)
+      this.#run = new LaunchRun(
+        this.#processes,
+        this.#plan,
+        { ...request, forced, hasVirtualGpus },
+        print,
+      )
       this.#outcome = this.#run.outcome.then((outcome) => {
         this.#run = undefined
         this.#services.onEnded(outcome.record)
@@ -66,6 +78,10 @@ export class Launches {
   ended(rank: number, report: ProgramReport | undefined): Promise<LaunchOutcome> {
     this.#run?.ended(rank, report)
     return this.#outcome ?? Promise.reject(new Error('No program was launched.'))
+  }
+
+  onEvents(rank: number, events: ProcessEvent[]): void {
+    this.#run?.onEvents(rank, events)
   }
 
   cancel(): void {

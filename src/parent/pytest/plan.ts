@@ -25,13 +25,9 @@ export function planPytest(
   file: string,
   source: string,
 ): PytestPlan {
-  const { pytest } = setup.settings
-  const per = readComment(source, PER, PYTHON) ?? pytest.per ?? 'node'
-  if (per === 'node')
-    throw new Error(
-      "This release runs a pytest file only on every rank, as torchrun would. Ask for that with pytest: { per: 'rank' }, a `# @nccl-per rank` comment, or --nproc-per-node. For a suite that starts its own ranks, use launch with per: 'node'.",
-    )
-  return describePytest(project, setup, file)
+  const per = readComment(source, PER, PYTHON)
+  const plan = describePytest(project, setup, file)
+  return { ...plan, per: per ?? plan.per }
 }
 
 export function describePytest(
@@ -45,6 +41,7 @@ export function describePytest(
   return {
     file,
     root,
+    per: pytest.per ?? 'node',
     python: findPython(python, root, process.env),
     // pytest finds its root and its ini file from the paths that it is given.
     args: [...(setup.command?.targets ?? [file]), ...(pytest.args ?? [])],
@@ -72,7 +69,10 @@ export async function settingAlone(
     binaries: await ensureBinaries((message) => console.error(message)),
     python: findPython(settings.python, root, process.env),
     cwd: root,
-    env: { ...userEnvironment(process.env, settings, 0), ...torchrun },
+    env: {
+      ...userEnvironment(process.env, settings, 0),
+      ...(settings.pytest.per === 'rank' && torchrun),
+    },
     timeoutMs: settings.startTimeout ?? defaultStartTimeout(1),
     ...own,
   }

@@ -2,16 +2,33 @@ import { join } from 'node:path'
 import type { BackendType, WorldFacts } from '../../shared/protocol/facts.ts'
 import type { PytestFindings } from '../../shared/protocol/messages/pytest.ts'
 import type { LaunchGrant, ProgramLibrary } from '../../shared/protocol/programs.ts'
-import type { Fault } from '../../shared/protocol/verdicts.ts'
+import type { Fault, Verdict } from '../../shared/protocol/verdicts.ts'
 import { groupBy } from '../../shared/ranks.ts'
 import { messageOf } from '../../shared/text.ts'
+import { withinAwake } from '../awake-time.ts'
 import { findForcedLibrary, findStrayLibraries, planLaunch } from '../programs/launch-plan.ts'
+import type { RoundOutcomes } from '../verdicts/verdict.ts'
+import { Evidence } from '../watching/evidence.ts'
+import { Jobs } from '../watching/jobs.ts'
+import { withLimitExplained } from '../watching/limits.ts'
+import { ProcessTable } from '../watching/process-table.ts'
+import type { Watch, WatchServices } from '../watching/watch.ts'
+import { WatchedChildren } from '../watching/watched-children.ts'
 import { WatchedGroups } from '../watching/watched-groups.ts'
+import { WatchedRanks } from '../watching/watched-ranks.ts'
+import type { CallLog } from '../world/call-log.ts'
 import { RankProcesses } from '../world/rank-processes.ts'
 import { RanksLostError, setupFault } from '../world/ranks-lost.ts'
+import type { Deadline } from '../world/timeouts/diagnosis.ts'
 import type { WorldPlan } from '../world/world-plan.ts'
 
+/** What messages call the process, where it runs once and is no rank. */
+export const PYTEST = 'pytest'
+/** For a rank to get its Python's stacks, and what NCCL's RAS says. */
+const EXAMINE_TIMEOUT_MS = 10_000
+
 export interface PytestWorldServices {
+  print: WatchServices['print']
   plan: WorldPlan
   processes: RankProcesses
   facts: WorldFacts
@@ -23,7 +40,9 @@ export interface PytestWorldServices {
 
 /** What the parent keeps for the ranks of a pytest file, from their start to their end. */
 export class PytestWorld {
-  readonly groups: WatchedGroups
+  readonly #groups: WatchedGroups
+  readonly #jobs = new Jobs()
+  readonly #watchServices: WatchServices
 
   readonly #services: PytestWorldServices
   readonly #loaded = new Map<number, NonNullable<PytestFindings['loaded']>>()
@@ -33,7 +52,48 @@ export class PytestWorld {
 
   constructor(services: PytestWorldServices) {
     this.#services = services
-    this.groups = new WatchedGroups(services.plan.size)
+    const { plan, processes, print } = services
+    this.#groups = new WatchedGroups(plan.size)
+    this.#watchServices = {
+      table: new ProcessTable((rank) => plan.slots[rank]?.host),
+      ranks: processes.ranks,
+      graceMs: plan.pytest?.graceMs ?? 0,
+      isDebugging: plan.isDebugging,
+      root: plan.pytest?.root ?? '',
+      overrulesPass: true,
+      print,
+      examine: (rank, isToBeStopped) =>
+        withinAwake(
+          EXAMINE_TIMEOUT_MS,
+          processes.guard(processes.link(rank).ask('examineProgram', { isToBeStopped })),
+        ),
+      isOver: () => processes.lostError !== undefined || processes.isDoomed,
+      stop: () => processes.markLost(),
+    }
+  }
+
+  /** `onLate` hears of a rank whose call raised as it waited, and whose peers have still not made it. */
+  watchRound(log: CallLog, onLate: (rank: number, deadline: Deadline) => void): Watch {
+    const { plan, processes } = this.#services
+    const services = this.#watchServices
+    if (plan.pytest?.per === 'node') return new WatchedChildren(services, this.#jobs, PYTEST)
+    return new WatchedRanks(services, new Evidence(this.#groups, log), {
+      onAbandoned: (rank, error) =>
+        onLate(rank, { of: 'call', timeoutMs: services.graceMs, rank, error }),
+      onOutOfStep: () => {
+        for (const rank of processes.ranks) processes.link(rank).tell('skipDeviceCheck')
+      },
+    })
+  }
+
+  judge(watch: Watch, round: RoundOutcomes): Verdict {
+    const { plan, facts } = this.#services
+    const { unwatchedReason, evidence } = watch
+    if (unwatchedReason)
+      this.#warn(`Calls in ${plan.purpose} were not watched, because ${unwatchedReason}.`)
+    const strays = evidence?.used.size ? this.#findStrayLibraries() : []
+    const verdict = watch.judge({ ...round, faults: [...round.faults, ...strays] })
+    return facts.virtualGpus ? withLimitExplained(verdict) : verdict
   }
 
   /** Rejects if the ranks are lost. */
@@ -67,13 +127,7 @@ export class PytestWorld {
     this.#services.onFindings(findings, this.#grants[rank]?.folder ?? '')
   }
 
-  /** What no test may pass with. It also brings the warnings up to date. */
-  check(): Fault[] {
-    const { unwatchedReason } = this.groups
-    if (unwatchedReason)
-      this.#warn(
-        `Calls in ${this.#services.plan.purpose} were not watched, because ${unwatchedReason}.`,
-      )
+  #findStrayLibraries(): Fault[] {
     const reports = Array.from(this.#loaded, ([rank, { library }]) => ({ rank, library }))
     return findStrayLibraries(reports, this.#forced).map(({ ranks, text }) => ({
       kind: 'backend',
@@ -96,7 +150,12 @@ export class PytestWorld {
       this.#forced = await findForcedLibrary(plan, { usesOwnLibrary: false })
       await this.#services.takeGpus()
       const folder = join(plan.logFolder ?? this.#services.sharedDir(), 'pytest')
-      this.#grants = await planLaunch(plan, folder, 'rank', this.#forced?.path)
+      this.#grants = await planLaunch(plan, this.#services.facts, folder, this.#forced?.path, {
+        per: plan.pytest?.per ?? 'rank',
+        isCommand: true,
+        checkCalls: undefined,
+        virtualGpus: undefined,
+      })
       return this.#grants
     } catch (error) {
       processes.markLost(new RanksLostError([setupFault(messageOf(error))], { isFinal: true }))

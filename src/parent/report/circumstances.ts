@@ -7,7 +7,7 @@ import {
   type GivenVariables,
 } from '../../shared/protocol/facts.ts'
 import { groupBy } from '../../shared/ranks.ts'
-import { describeBackendType } from './digest.ts'
+import { describeBackendType, describeLeased } from './digest.ts'
 import { isIncidental } from './reproduce.ts'
 import type { Report, ReportedRun, ReportedTest, ReportedWorld } from './types.ts'
 
@@ -90,6 +90,11 @@ export function ofWorld(world: ReportedWorld): Circumstances {
     ...(pytest ? ofPrograms([pytest]) : []),
     ...observed({ Python: pytest?.pythonVersion, pytest: pytest?.version }),
     ...observed({
+      'virtual GPUs': world.virtualGpus
+        ? describeLeased(world)
+        : world.gpus.length > 0
+          ? 'none'
+          : undefined,
       'world size': `${size}`,
       sharing: backend ? sharing : undefined,
       checkCalls: `${setup.checkCalls}`,

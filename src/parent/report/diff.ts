@@ -1,10 +1,9 @@
 import { groupBy } from '../../shared/ranks.ts'
 import { firstLine } from '../../shared/text.ts'
-import { titleOfCase } from '../programs/merge.ts'
+import { errorsOfCase, titleOfCase } from '../programs/cases.ts'
 import { type CauseGroup, groupByCause } from './causes.ts'
 import { type Change, findChanges, ofRuns, ofTest, ofWorld, worldOf } from './circumstances.ts'
 import { identify } from './digest.ts'
-import { reasonOfCase } from './programs.ts'
 import type { Failure, Report, ReportedTest } from './types.ts'
 
 export interface VerdictChange extends Pick<Failure, 'project' | 'file' | 'name'> {
@@ -66,7 +65,7 @@ function changedCases(good: ReportedTest, bad: ReportedTest): VerdictChange[] {
   const states = new Map(good.cases.map((each) => [titleOfCase(each), each.state]))
   return bad.cases.flatMap((each) => {
     const before = states.get(titleOfCase(each)) ?? 'absent'
-    const error = each.state === 'fail' ? firstLine(reasonOfCase(each)?.message ?? '') : null
+    const error = each.state === 'fail' ? firstLine(errorsOfCase(each)[0]?.[0].message ?? '') : null
     const name = `${bad.name} > ${titleOfCase(each)}`
     return before === each.state
       ? []

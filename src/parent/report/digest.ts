@@ -27,24 +27,35 @@ export function describeBackendType({ type, wraps = [] }: ReportedGroup['backend
   return [type, ...wraps].join(', wrapping ')
 }
 
-function describeBackend({
-  backend,
-  fallbackReason,
-  sharing,
-  ranks,
-  gpus: leased,
-  pytest,
-}: ReportedWorld): string {
-  const distinct = (values: (string | undefined)[]): string => [...new Set(values)].join(', ')
+/** Such as `4 virtual GPUs on 1 × NVIDIA H100`, for the GPUs that it leased for programs. */
+export function describeLeased({ gpus, virtualGpus }: ReportedWorld): string {
+  const real = `${gpus.length} × ${distinct(gpus.map(({ name }) => name))}`
+  return virtualGpus ? `${plural(virtualGpus, 'virtual GPU')} on ${real}` : real
+}
+
+function distinct(values: (string | undefined)[]): string {
+  return [...new Set(values)].join(', ')
+}
+
+function describeBackend(world: ReportedWorld): string {
+  const { backend, fallbackReason, sharing, ranks, gpus: leased, pytest, virtualGpus } = world
   if (ranks.length === 0 && leased.length > 0)
-    return `running ${pytest ? 'pytest' : 'programs'} on ${leased.length} × ${distinct(leased.map(({ name }) => name))}, driver ${distinct(leased.map(({ driverVersion }) => driverVersion))}, sharing: ${sharing}`
-  if (backend === null) return 'with no backend started'
+    return `${runsOnce(world) ? '' : `running ${pytest ? 'pytest' : 'programs'} `}on ${describeLeased(world)}, driver ${distinct(leased.map(({ driverVersion }) => driverVersion))}, sharing: ${sharing}`
+  if (backend === null)
+    return world.setup.command && fallbackReason
+      ? `with no GPU: ${fallbackReason}`
+      : 'with no backend started'
   if (backend === 'host')
     return `on the host backend, not NCCL${fallbackReason ? `: ${fallbackReason}` : ''}`
   const devices = ranks.map(({ device }) => device)
   const gpus = `${new Set(devices.map(({ uuid }) => uuid)).size} × ${distinct(devices.map(({ name }) => name))}`
   const versions = `driver ${distinct(devices.map(({ driverVersion }) => driverVersion))}, CUDA ${distinct(devices.map(({ cudaVersion }) => cudaVersion))}`
-  return `on NCCL ${distinct(ranks.map(({ library }) => `${library.version} (${library.path})`))}, ${gpus}, ${versions}, sharing: ${sharing}`
+  return `on NCCL ${distinct(ranks.map(({ library }) => `${library.version} (${library.path})`))}, ${gpus}, ${versions}, sharing: ${sharing}${virtualGpus ? `, with programs on ${describeLeased(world)}` : ''}`
+}
+
+/** Then the pool started no ranks of the user's, and its size is only a number of GPUs. */
+function runsOnce({ pytest, setup }: ReportedWorld): boolean {
+  return (pytest ?? setup.command)?.per === 'node'
 }
 
 function describeNodes({ nodes }: ReportedWorld): string {
@@ -57,7 +68,10 @@ export function describeWorlds(worlds: ReportedWorld[]): string[] {
   const started = worlds.filter(({ backend, gpus }) => backend !== null || gpus.length > 0)
   const describe = (world: ReportedWorld): string =>
     `${describeNodes(world)}${describeBackend(world)}`
-  return groupBy(started.length > 0 ? started : worlds, describe).map((group) => {
+  const keyOf = (world: ReportedWorld): string => `${runsOnce(world)} ${describe(world)}`
+  return groupBy(started.length > 0 ? started : worlds, keyOf).map((group) => {
+    if (runsOnce(group[0]))
+      return `${group[0].pytest ? 'pytest' : 'The program'} ran ${describe(group[0])}`
     const sizes = [...new Set(group.map(({ size }) => size))].sort((left, right) => left - right)
     return `${[...sizes.slice(0, -1), plural(sizes.at(-1) ?? 0, 'rank')].join(', ')} ${describe(group[0])}`
   })

@@ -77,17 +77,7 @@ export function reportPrograms(
   const records = verdict?.programs ?? []
   return {
     cases: records.flatMap(({ cases }) => cases),
-    programs: records.map(
-      ({ command, hasCases, timedOut, copies, libraries, transports, torch }) => ({
-        command,
-        hasCases,
-        timedOut,
-        copies,
-        libraries,
-        transports,
-        torch,
-      }),
-    ),
+    programs: records.map(({ cases: _cases, groups: _groups, ...program }) => program),
   }
 }
 

@@ -165,6 +165,7 @@ export class FileRecord {
       },
       nodes,
       gpus,
+      ...(world?.virtualGpus && { virtualGpus: world.virtualGpus }),
       ranks,
       ...(world?.pytest?.python && { pytest: pytest as PytestFacts }),
     }

@@ -3,7 +3,7 @@ import type { ProgramCase } from '../../shared/protocol/programs.ts'
 import { nameRanks, ranksOf } from '../../shared/ranks.ts'
 import { firstLine } from '../../shared/text.ts'
 import { STATUS_NOTES, titleOf } from './digest.ts'
-import { reasonOfCase } from './programs.ts'
+import { reasonsOfCase } from './programs.ts'
 import type { Failure, Report, ReportedTest } from './types.ts'
 
 const RUN_SUITE = '(the run)'
@@ -20,12 +20,16 @@ function element(name: string, attributes: Record<string, string | number>, cont
   return `<${name}${list.join('')}>${content}</${name}>`
 }
 
-/** With no `reason`, that of its first failed rank. */
+/** With no `reason`, those of its failed ranks. */
 type JunitEntry = ProgramCase & { reason?: { message: string; detail: string } }
 
 function renderCase(each: JunitEntry): string {
   const { suite, name, state, durationMs, ranks, reason } = each
-  const { message = '', detail = '' } = reason ?? reasonOfCase(each) ?? {}
+  const reasons = reasonsOfCase(each)
+  const { message = '', detail = '' } = reason ?? reasons[0]?.[0] ?? {}
+  const details = reasons.map(
+    (alike) => `[${nameRanks(ranksOf(alike))}] ${alike[0].detail || alike[0].message}`,
+  )
   const culprits = nameRanks(ranksOf(ranks.filter((rank) => rank.state === 'fail')))
   const property = element('property', {
     name: 'nccl.ranks',
@@ -37,7 +41,7 @@ function renderCase(each: JunitEntry): string {
     fail: element(
       'failure',
       { message: reason ? message : `[${culprits}] ${message}` },
-      escape(detail),
+      escape(reason || reasons.length < 2 ? detail : details.join('\n\n')),
     ),
   }
   return element(

@@ -2,10 +2,11 @@
 
 import type { PytestFacts } from '../../shared/protocol/facts.ts'
 import type { ProgramCase } from '../../shared/protocol/programs.ts'
-import { groupBy, nameRanks, ranksOf } from '../../shared/ranks.ts'
+import { groupBy, nameRanks, ranksOf, type NonEmpty } from '../../shared/ranks.ts'
 import { alignColumns, firstLine, indent, plural } from '../../shared/text.ts'
-import { titleOfCase } from '../programs/merge.ts'
+import { errorsOfCase, titleOfCase } from '../programs/cases.ts'
 import { countTests, describeBackendType, titleOf } from './digest.ts'
+import { describeRanksUsed } from './execution.ts'
 import type { Report } from './types.ts'
 
 const CASES_SHOWN = 20
@@ -33,7 +34,20 @@ export function describePrograms(report: Report): string[] {
     report.tests.flatMap(({ programs }) => programs),
     describeProgram,
   ).map((group) => `${plural(group.length, 'program')} ${describeProgram(group[0])}`)
-  return [...launched, ...describePytest(report)]
+  const notes = report.tests.flatMap((test) =>
+    test.state === 'pass'
+      ? [
+          test.nodeId === undefined ? null : test.note,
+          ...test.programs.flatMap((each) => each.notes ?? []),
+        ].flatMap((note) => (note ? `${titleOf(test)} passed, but ${note}` : []))
+      : [],
+  )
+  return [
+    ...launched,
+    ...describePytest(report),
+    ...describeRanksUsed(report),
+    ...notes.slice(0, CASES_SHOWN),
+  ]
 }
 
 /** A line for each Python that ran pytest files, and one for the classes behind their groups. */
@@ -59,7 +73,7 @@ function describePytest({ worlds, tests }: Report): string[] {
       ? '. checkCalls is off, so no calls were watched'
       : all.some(({ torch }) => torch)
         ? ''
-        : ". Only PyTorch's calls are watched, and no file imported it"
+        : ". No file imported PyTorch, so only calls in NCCL's own log were watched"
     return `pytest ${first.version} on Python ${first.pythonVersion} (${first.python}) ${loaded}${unwatched}`
   })
   const cases = tests.filter(({ nodeId }) => nodeId !== undefined)
@@ -69,12 +83,7 @@ function describePytest({ worlds, tests }: Report): string[] {
     ]),
     String,
   ).map((uses) => `${plural(uses.length, 'case')} used ${uses[0]}`)
-  const notes = cases.filter(({ state, note }) => state === 'pass' && note).slice(0, CASES_SHOWN)
-  return [
-    ...pythons,
-    ...classes,
-    ...notes.map((test) => `${titleOf(test)} passed, but ${test.note}`),
-  ]
+  return [...pythons, ...classes]
 }
 
 /** Such as `rank 1 fail, rank 0 blocked`, the worst first. */
@@ -85,8 +94,11 @@ export function describeCaseRanks({ ranks }: ProgramCase): string {
     .join(', ')
 }
 
-export function reasonOfCase({ ranks }: ProgramCase): ProgramCase['ranks'][number] | undefined {
-  return ranks.find(({ state }) => state === 'fail') ?? ranks.find(({ message }) => message)
+/** Each error with the ranks that had it, or else the first reason to skip. */
+export function reasonsOfCase(each: ProgramCase): NonEmpty<ProgramCase['ranks'][number]>[] {
+  const errors = errorsOfCase(each)
+  const other = each.ranks.find(({ message }) => message)
+  return errors.length > 0 || !other ? errors : [[other]]
 }
 
 export function worstFirst(cases: ProgramCase[]): ProgramCase[] {
@@ -101,11 +113,16 @@ export function describeCases({ tests }: Report): string[] {
   const blocks = failedFirst.slice(0, SUITES_SHOWN).map((test) => {
     const rows = worstFirst(test.cases)
       .slice(0, CASES_SHOWN)
-      .map((each) => [
-        `${MARKS[each.state]} ${titleOfCase(each)}`,
-        describeCaseRanks(each),
-        firstLine(reasonOfCase(each)?.message ?? '').slice(0, 160),
-      ])
+      .flatMap((each) => {
+        const [first = '', ...others] = reasonsOfCase(each).map(
+          (ranks, _, { length }) =>
+            `${length > 1 ? `[${nameRanks(ranksOf(ranks))}] ` : ''}${firstLine(ranks[0].message).slice(0, 160)}`,
+        )
+        return [
+          [`${MARKS[each.state]} ${titleOfCase(each)}`, describeCaseRanks(each), first],
+          ...others.map((reason) => ['', '', reason]),
+        ]
+      })
     const rest =
       test.cases.length > CASES_SHOWN ? [`and ${test.cases.length - CASES_SHOWN} more`] : []
     return `Cases of ${titleOf(test)}: ${countTests({ tests: test.cases })}\n${indent([...alignColumns(rows), ...rest].join('\n'))}`

@@ -64,15 +64,19 @@ export function vitestArguments(
 }
 
 /** The words after `vitest-nccl` that run these files or cases as this world's were run. */
-export function pytestArguments(
+export function commandArguments(
   { size, setup }: Pick<ReportedWorld, 'size' | 'setup'>,
   targets: string[],
 ): string[] {
-  const timeout = setup.command?.timeoutSeconds ?? undefined
+  const { per, timeoutSeconds = null, program } = setup.command ?? {}
+  const flags = [
+    `${per === 'node' ? '--gpus' : '--nproc-per-node'}=${size}`,
+    ...(timeoutSeconds === null ? [] : [`--timeout=${timeoutSeconds}`]),
+  ]
+  if (program) return ['launch', ...flags, '--', ...program]
   return [
     'pytest',
-    `--nproc-per-node=${size}`,
-    ...(timeout === undefined ? [] : [`--timeout=${timeout}`]),
+    ...flags,
     // A word such as --cov would take the first of them for its value.
     ...targets.map((target) => target.replace(/^[-@]/, './$&')),
     ...(setup.pytest?.args ?? []),
@@ -111,12 +115,13 @@ export function reproduceCommand(
     VITEST_NCCL_SHARING: (sharing !== 'none' || setup.sharing !== 'network') && setup.sharing,
     VITEST_NCCL_LIBRARY: libraryOf(world),
     VITEST_NCCL_CHECK_CALLS: !setup.checkCalls && 'false',
+    VITEST_NCCL_VIRTUAL_GPUS: setup.virtualGpus?.toString(),
   }
   const assignments = [...Object.entries(variables).filter(([, value]) => value), ...given].map(
     ([name, value]) => `${name}=${quoteWord(String(value))}`,
   )
   const words = setup.command
-    ? ['vitest-nccl', ...pytestArguments(world, [target.nodeId ?? target.file])]
+    ? ['vitest-nccl', ...commandArguments(world, [target.nodeId ?? target.file])]
     : ['vitest', ...vitestArguments(world, [target.file], target.name && namePattern(target))]
   return [...assignments, 'npx', ...words.map(quoteWord)].join(' ')
 }

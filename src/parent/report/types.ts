@@ -41,12 +41,14 @@ export interface WorldSetup {
   library: string | null
   sharing: 'network' | 'p2p' | 'never'
   checkCalls: boolean
+  /** The option, if it was given. */
+  virtualGpus?: boolean
   variables: GivenVariables
   matrix: { name: string; axes: AxisFacts[] } | null
   /** For a pytest file: the options `python` and `pytest.args`. */
   pytest?: { python: string | null; args: string[] }
-  /** Present if `vitest-nccl pytest` made the run, with no config. */
-  command?: { timeoutSeconds: number | null }
+  /** Present if `vitest-nccl pytest` made the run, or with a `program` `vitest-nccl launch`. */
+  command?: { per: 'rank' | 'node'; timeoutSeconds: number | null; program?: string[] }
 }
 
 export interface ReportedWorld {
@@ -63,6 +65,8 @@ export interface ReportedWorld {
   nodes: string[]
   /** The GPUs that it leased for programs. */
   gpus: DeviceFacts[]
+  /** How many devices its programs saw in their place, if they were virtual. */
+  virtualGpus?: number
   ranks: RankFacts[]
   pytest?: PytestFacts
 }

@@ -87,10 +87,11 @@ export class FileRun implements WorldListener {
   }
 
   /** `origin` is the stack that `printConsoleTrace` asks for. */
-  onLines(rank: number, stream: Stream, text: string, origin?: string): void {
+  onLines(source: number | string, stream: Stream, text: string, origin?: string): void {
     const task = this.#results.current
-    const admitted = this.#budget.admit(task.id, rank, text)
-    if (admitted) this.#job.observer.output(task, rank, stream, admitted, origin)
+    this.#job.observer.stream(source, stream, text)
+    const admitted = this.#budget.admit(task.id, source, text)
+    if (admitted) this.#job.observer.output(task, source, stream, admitted, origin)
   }
 
   onHook(name: HookName | undefined): void {

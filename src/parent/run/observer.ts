@@ -15,7 +15,16 @@ export interface FileObserver {
   /** `isInSkippedSuite`: nothing of its suite ran, and it was not announced as started. */
   finished(task: TaskShape, result: TaskResult, isInSkippedSuite: boolean): void
   hook(task: TaskShape, hook: HookName, edge: 'start' | 'end'): void
-  output(task: TaskShape, rank: number, stream: Stream, text: string, origin?: string): void
+  /** All output, as it comes. `source` is a rank, or the name of a process that is none. */
+  stream(source: number | string, stream: Stream, text: string): void
+  /** The part of it that is kept. */
+  output(
+    task: TaskShape,
+    source: number | string,
+    stream: Stream,
+    text: string,
+    origin?: string,
+  ): void
   /** Resolves once everything so far has been reported, and `bail` has had its say. */
   flushed(): Promise<void>
 }

@@ -12,14 +12,18 @@ export class RunAllowance {
 }
 
 /** `text` is whole lines. */
-export function labelLines(text: string, rank: number): string {
-  const label = `[rank ${rank}] `
-  return `${label}${text.slice(0, -1).replaceAll('\n', `\n${label}`)}\n`
+export function labelLines(text: string, source: number | string): string {
+  const label = typeof source === 'number' ? `[rank ${source}] ` : `[${source}] `
+  return `${label}${text.slice(0, -1).replaceAll('\n', () => `\n${label}`)}\n`
 }
 
 /** The lines at the start of `text` that fit in `room` once they are labelled. */
-function linesThatFit(text: string, rank: number, room: number): { kept: string; size: number } {
-  const labelSize = labelLines('\n', rank).length - 1
+function linesThatFit(
+  text: string,
+  source: number | string,
+  room: number,
+): { kept: string; size: number } {
+  const labelSize = labelLines('\n', source).length - 1
   let [end, size] = [0, 0]
   while (end < text.length) {
     const next = text.indexOf('\n', end) + 1 || text.length
@@ -40,13 +44,13 @@ export class OutputBudget {
   }
 
   /** `text` is whole lines. Returns nothing once this rank's output for this task has been cut. */
-  admit(taskId: string, rank: number, text: string): string | undefined {
-    const key = `${rank} ${taskId}`
+  admit(taskId: string, source: number | string, text: string): string | undefined {
+    const key = `${source} ${taskId}`
     const spent = this.#spent.get(key) ?? 0
     if (spent === Infinity) return undefined
 
     const room = Math.min(BYTES_PER_RANK_AND_TEST - spent, this.#run.bytes)
-    const { kept, size } = linesThatFit(text, rank, room)
+    const { kept, size } = linesThatFit(text, source, room)
     if (kept.length === text.length) {
       this.#spent.set(key, spent + size)
       this.#run.bytes -= size + BYTES_PER_BATCH

@@ -42,6 +42,8 @@ export class FileReporter implements FileObserver {
   /** None when tests are only being listed. */
   readonly #record: FileRecord | undefined
   readonly #isListing: boolean
+  /** Output goes straight to the terminal, with no limit, and Vitest keeps none of it. */
+  readonly #isStreaming: boolean
   readonly #tasks = new Map<string, RunnerTask>()
   #file: RunnerTestFile
   /** Rank 0's tree, which counts only once every rank has collected. */
@@ -57,7 +59,9 @@ export class FileReporter implements FileObserver {
     project: TestProject,
     filepath: string,
     record: FileRecord | undefined,
+    { isStreaming }: { isStreaming: boolean },
   ) {
+    this.#isStreaming = isStreaming
     this.#relay = relay
     this.#project = project
     this.#record = record
@@ -145,9 +149,22 @@ export class FileReporter implements FileObserver {
     )
   }
 
-  output({ id }: TaskShape, rank: number, type: Stream, text: string, origin?: string): void {
-    this.#record?.addOutput(id, rank, text)
-    const content = labelLines(text, rank)
+  stream(source: number | string, stream: Stream, text: string): void {
+    if (this.#isStreaming) process[stream].write(labelLines(text, source))
+  }
+
+  output(
+    { id }: TaskShape,
+    source: number | string,
+    type: Stream,
+    text: string,
+    origin?: string,
+  ): void {
+    const content = labelLines(text, source)
+    // The lines of a process that is no rank are kept with those of rank 0, under their label.
+    if (typeof source === 'number') this.#record?.addOutput(id, source, text)
+    else this.#record?.addOutput(id, 0, content)
+    if (this.#isStreaming) return
     this.#send('onUserConsoleLog', {
       type,
       content,

@@ -1,6 +1,6 @@
 import { join, relative, resolve } from 'node:path'
 import type { TestProject, Vitest } from 'vitest/node'
-import type { PytestCommand } from '../../shared/options/command.ts'
+import { type CommandLine, LAUNCH_FILE } from '../../shared/options/command.ts'
 import { isRerun } from '../../shared/options/overrides.ts'
 import type { ProjectSetup } from '../../shared/options/project.ts'
 import { findStrayVariables } from '../../shared/options/resolve.ts'
@@ -11,6 +11,7 @@ import { messageOf } from '../../shared/text.ts'
 import { describePytest } from '../pytest/plan.ts'
 import { isPytestFile } from '../pytest/python-files.ts'
 import { reportError } from '../report/entries.ts'
+import { explainEmptyRun } from '../report/execution.ts'
 import { FileRecord, type FileSetting, type Unplaced } from '../report/file-record.ts'
 import { quoteWord } from '../report/reproduce.ts'
 import { StoredRun } from '../report/stored-run.ts'
@@ -40,11 +41,18 @@ function describeSetup(
     library: settings.library ?? null,
     sharing: settings.sharing,
     checkCalls: settings.checkCalls,
+    ...(settings.virtualGpus !== undefined && { virtualGpus: settings.virtualGpus }),
     matrix: matrix === undefined ? null : { name: matrix, axes },
     ...(isPytestFile(file) && {
       pytest: { python: settings.python ?? null, args: settings.pytest.args ?? [] },
     }),
-    ...(command && { command: { timeoutSeconds: command.timeoutSeconds ?? null } }),
+    ...(command && {
+      command: {
+        per: command.per,
+        timeoutSeconds: command.timeoutSeconds ?? null,
+        ...(command.program && { program: command.program }),
+      },
+    }),
   }
 }
 
@@ -53,7 +61,7 @@ export function runFailure(
   failure: Pick<Failure, 'cause' | 'errors'>,
   file = '',
 ): Unplaced<Failure> {
-  const program = process.argv[2] === 'pytest' ? 'vitest-nccl' : 'vitest'
+  const program = ['pytest', 'launch'].includes(process.argv[2] ?? '') ? 'vitest-nccl' : 'vitest'
   const command = ['npx', program, ...process.argv.slice(2)].map(quoteWord).join(' ')
   const lane = process.env.VITEST_NCCL_LANE
   const reproduce = lane ? `VITEST_NCCL_LANE=${quoteWord(lane)} ${command}` : command
@@ -80,7 +88,7 @@ export class RunState {
   #outputDir: string | undefined
   #lane: string | undefined
   #isStrict = false
-  #command: PytestCommand | undefined
+  #command: CommandLine | undefined
   #warnings: string[] = []
   #run: StoredRun | undefined
 
@@ -133,7 +141,7 @@ export class RunState {
 
   recordFile(project: TestProject, setup: ProjectSetup, filepath: string): FileRecord {
     const run = this.begin()
-    const file = relative(project.config.root, filepath)
+    const file = setup.command?.program ? LAUNCH_FILE : relative(project.config.root, filepath)
     const fileRecord = new FileRecord({
       setup: describeSetup(project, setup, file, this.seed),
       isFromConfig: (name) => name in setup.settings.env(0) || name in (project.config.env ?? {}),
@@ -183,13 +191,8 @@ export class RunState {
   requireExecution(): void {
     if (!this.#isStrict && !this.#command) return
     const { record } = this.begin()
-    const hasExecuted = [...record.files, ...record.shards].some(({ tests }) =>
-      tests.some(({ state }) => state === 'pass' || state === 'fail'),
-    )
-    if (hasExecuted || (!this.#isStrict && record.hasFailure)) return
-    const message = !this.#isStrict
-      ? 'No case passed or failed: all were skipped, xfailed or deselected.'
-      : `Lane ${this.#lane} is strict, and no test executed in it: all were skipped, filtered or left out. Check the tests' tags and the run's filters.`
+    const message = explainEmptyRun(record.toReport('running'), this.#isStrict)
+    if (!message || (!this.#isStrict && record.hasFailure)) return
     record.errors.push(
       runFailure({
         cause: { kind: 'requirement', ranks: [] },

@@ -10,9 +10,11 @@ import {
 } from '../../shared/options/file-comment.ts'
 import { surelyNeedsGpu } from '../../shared/options/file-needs.ts'
 import type { FilePlan, ProjectSetup } from '../../shared/options/project.ts'
+import type { CommandToLaunch } from '../../shared/protocol/programs.ts'
 import { planPytest } from '../pytest/plan.ts'
 import { isPytestFile } from '../pytest/python-files.ts'
 import type { FileRecord } from '../report/file-record.ts'
+import { quoteWord } from '../report/reproduce.ts'
 import { type FileRequest, Supervisor } from '../run/supervisor.ts'
 import { leaveOut } from '../verdicts/selection.ts'
 import type { WorldRequest } from '../world/world-plan.ts'
@@ -25,12 +27,18 @@ import {
   keepRankVariables,
   keyOfStart,
   runsEveryTest,
-  type StartRequest,
   startMessageFor,
+  type StartRequest,
   variablesThatVitestAdds,
 } from './start-message.ts'
 
 export const POOL_NAME = 'nccl'
+
+function describeLaunch({ command }: ProjectSetup): CommandToLaunch | undefined {
+  const { program, per = 'node', timeoutSeconds = 0 } = command ?? {}
+  const timeoutMs = Math.ceil(timeoutSeconds * 1000)
+  return program && { name: program.map(quoteWord).join(' '), command: program, per, timeoutMs }
+}
 
 /** N ranks, as the one worker that Vitest expects. */
 export class NcclWorker implements PoolWorker {
@@ -133,9 +141,12 @@ export class NcclWorker implements PoolWorker {
   #requestFor(runMessage: FilesRequest, filepath: string): FileRequest {
     const { project } = this.#options
     const run = RunState.of(project.vitest)
+    const launch = describeLaunch(this.#setup)
     const record =
       runMessage.type === 'run' ? run.recordFile(project, this.#setup, filepath) : undefined
-    const reporter = new FileReporter(this.#relay, project, filepath, record)
+    const reporter = new FileReporter(this.#relay, project, filepath, record, {
+      isStreaming: launch !== undefined,
+    })
     const events: RelayEvents = {
       worldSize: () => reporter.worldSize(),
       onCollected: (file) => reporter.onCollected(file),
@@ -176,7 +187,7 @@ export class NcclWorker implements PoolWorker {
           !request.isDebugging &&
           runsEveryTest(start, runMessage) &&
           surelyNeedsGpu(source)
-        return { size: plan.size, request: { ...request, preparesGpus, pytest } }
+        return { size: plan.size, request: { ...request, preparesGpus, pytest, launch } }
       },
     }
   }

@@ -15,9 +15,10 @@ import type { RankError } from '../verdicts/error-merge.ts'
 import { mergeErrors, reword } from '../verdicts/error-merge.ts'
 import type { RoundOutcomes } from '../verdicts/verdict.ts'
 import { amend, mergeOutcomes } from '../verdicts/verdict.ts'
-import type { Conflict, SeenWait } from './round-evidence.ts'
-import { RoundEvidence } from './round-evidence.ts'
-import { WatchedRound } from './watched-round.ts'
+import type { Conflict, SeenWait } from './evidence.ts'
+import { Evidence } from './evidence.ts'
+import { describeStacks } from './stacks.ts'
+import type { Watch } from './watch.ts'
 
 interface Explanation {
   /** They come before the ranks' own errors, which follow from them. */
@@ -64,18 +65,40 @@ function describeWaits(waits: SeenWait[]): string | undefined {
   return lines.join('\n') || undefined
 }
 
-/** `gone` are the ranks that died or ran out of time. `root` is where call sites count from. */
-function explain(evidence: RoundEvidence, gone: number[], root: string): Explanation {
-  const { conflict, ranks } = evidence
-  const counts = conflict !== undefined && !evidence.isExcused(conflict)
-  const isMismatch = counts && 'mismatch' in conflict
-  const own = ranks.filter(({ failure }) => failure && !failure.isFromPeer)
-  const hasOtherCause = counts || own.length > 0 || gone.length > 0
-  const blocked = ranks.filter(
-    ({ rank, failure }) =>
-      !gone.includes(rank) &&
-      (isMismatch ? failure?.isFromCall : hasOtherCause && failure?.isFromPeer),
+function findCounting(evidence: Evidence): Conflict | undefined {
+  const { conflict } = evidence
+  return conflict && !evidence.isExcused(conflict) ? conflict : undefined
+}
+
+/** The ranks whose failures are only their peers' doing. `gone` died or ran out of time. */
+export function findBlocked(evidence: Evidence, gone: number[]): number[] {
+  const conflict = findCounting(evidence)
+  const hasOwn = evidence.ranks.some(({ failure }) => failure && !failure.isFromPeer)
+  const hasOtherCause = conflict !== undefined || hasOwn || gone.length > 0
+  const isMismatch = conflict !== undefined && 'mismatch' in conflict
+  return ranksOf(
+    evidence.ranks.filter(
+      ({ rank, failure }) =>
+        !gone.includes(rank) &&
+        (isMismatch ? failure?.isFromCall : hasOtherCause && failure?.isFromPeer),
+    ),
   )
+}
+
+/** For a test that passes though its calls differ. It follows "passed, but". */
+export function noteExcused(evidence: Evidence, root: string): string | undefined {
+  const { conflict, checksCalls } = evidence
+  return conflict && checksCalls
+    ? `only because a call raised or a group was aborted: ${firstLine(faultOf(conflict, root).error.message)}`
+    : undefined
+}
+
+/** `gone` are the ranks that died or ran out of time. `root` is where call sites count from. */
+function explain(evidence: Evidence, gone: number[], root: string): Explanation {
+  const conflict = findCounting(evidence)
+  const counts = conflict !== undefined
+  const isMismatch = counts && 'mismatch' in conflict
+  const own = evidence.ranks.filter(({ failure }) => failure && !failure.isFromPeer)
   const faults = counts ? [faultOf(conflict, root)] : []
   const handled = isMismatch ? exceptionsBehind(conflict) : []
   const inFlight = mergeErrors(handled).map((fault) => ({
@@ -97,22 +120,19 @@ function explain(evidence: RoundEvidence, gone: number[], root: string): Explana
         ]
       : [],
     faults: leads ? [] : faults,
-    blocked: ranksOf(blocked),
+    blocked: findBlocked(evidence, gone),
     line: counts
       ? undefined
       : describeWaits(evidence.stranded.length > 0 ? evidence.stranded : waits),
-    note:
-      conflict && !counts && evidence.checksCalls
-        ? `only because a call raised or a group was aborted: ${firstLine(faultOf(conflict, root).error.message)}`
-        : undefined,
+    note: counts ? undefined : noteExcused(evidence, root),
   }
 }
 
-/** The verdict on a round whose calls were watched. `standing` are faults of the whole world. */
+/** The verdict on ranks whose calls were watched. */
 export function judgeWatched(
-  { evidence, hasGivenUp }: WatchedRound,
+  { hasGivenUp, running }: Pick<Watch, 'hasGivenUp' | 'running'>,
+  evidence: Evidence,
   round: RoundOutcomes,
-  standing: Fault[],
   root: string,
 ): Verdict {
   const gone = round.faults.flatMap(({ ranks }) => ranks)
@@ -120,16 +140,17 @@ export function judgeWatched(
   const outcomes = new Map(round.outcomes)
   for (const rank of blocked)
     outcomes.set(rank, { ...outcomes.get(rank), state: 'blocked', errors: [] })
-  const hasRun = evidence.used.size > 0
   const verdict = mergeOutcomes({
     ...round,
     outcomes,
-    causes,
-    faults: [...faults, ...round.faults, ...(hasRun ? standing : [])],
+    causes: [...(round.causes ?? []), ...causes],
+    faults: [...faults, ...round.faults],
   })
-  const isTimeout = verdict.cause?.kind === 'timeout'
+  // A timeout's message has these already.
+  const isTimeout = verdict.failures.some(({ kind }) => kind === 'timeout')
+  const lines = isTimeout ? [] : [...(line ? [line] : []), ...describeStacks(running)]
   return {
-    ...(line && !isTimeout ? amend(verdict, line) : verdict),
+    ...(lines.length > 0 ? amend(verdict, lines.join('\n')) : verdict),
     note: verdict.note ?? note,
     isFault: verdict.isFault || hasGivenUp,
   }

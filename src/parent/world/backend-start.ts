@@ -40,7 +40,8 @@ function compareLibraries(libraries: LibraryFacts[], warnings: string[]): Fault[
 function tellGpus(processes: RankProcesses, machines: Machine[], granted: string[][]): void {
   for (const [index, { ranks, assignment }] of machines.entries()) {
     const gpus = granted[index] ?? []
-    for (const [position, rank] of ranks.entries())
+    // Where pytest runs once, it has the GPUs of ranks that the pool does not start.
+    for (const [position, rank] of ranks.slice(0, processes.ranks.length).entries())
       processes.link(rank).tell('learnGpus', gpus, gpus[assignment.ordinals[position] ?? 0] ?? '')
   }
 }

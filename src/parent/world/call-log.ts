@@ -16,8 +16,7 @@ export class CallLog {
   }
 
   add(rank: number, call: Call, state: CallRecord['state'], times = 1): void {
-    const log = this.#ranks[rank]
-    if (!log) return
+    const log = (this.#ranks[rank] ??= { total: 0, latest: [] })
     const madeMs = performance.now() - this.#startedAt
     log.total += times
     for (let kept = 0; kept < Math.min(times, CALLS_KEPT); kept++)

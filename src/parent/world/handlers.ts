@@ -6,14 +6,15 @@ import type { ParentMethods } from '../../shared/protocol/messages/methods.ts'
 import type { ParentPytestMethods, PytestFindings } from '../../shared/protocol/messages/pytest.ts'
 import type { ProgramRecord } from '../../shared/protocol/programs.ts'
 import { PytestWorld } from '../pytest/pytest-world.ts'
-import { WatchedRound } from '../watching/watched-round.ts'
+import type { WatchedRanks } from '../watching/watched-ranks.ts'
 import type { Barrier } from './barrier.ts'
 import type { Round, WorldParts } from './round.ts'
 
 /** Whoever is using the world at present. */
 export interface WorldListener {
   onVitestMessage(rank: number, message: unknown, reply: (message: unknown) => void): void
-  onLines(rank: number, stream: Stream, text: string): void
+  /** `source` is a rank, or the name of a process that is none. */
+  onLines(source: number | string, stream: Stream, text: string): void
   /** Rank 0 has entered hooks of this kind, or left them. */
   onHook(hook: HookName | undefined): void
   onProgram(record: ProgramRecord): void
@@ -32,18 +33,19 @@ export interface Recipients extends WorldParts {
 }
 
 function pytestHandlersFor(rank: number, world: Recipients): ParentPytestMethods {
-  const tell = <Result>(note: (watched: WatchedRound) => Result): Result => {
-    const result = note(world.round.watched as WatchedRound)
+  // Where pytest runs once, it is no rank, and only its children's events count.
+  const tell = <Result>(note: (watched: WatchedRanks) => Result): Result | undefined => {
+    const { watchedRanks } = world.round
+    const result = watchedRanks && note(watchedRanks)
     world.round.onProgress()
     return result
   }
   return {
     needPytest: () => (world.pytest as PytestWorld).grant(rank),
     pytestFindings: (findings) => world.pytest?.learn(rank, findings),
-    watched: (event) => tell(({ evidence }) => evidence.add(rank, event)),
-    uncheckedCase: () => tell(({ evidence }) => void (evidence.checksCalls = false)),
+    uncheckedCase: () => world.round.watched?.turnCheckingOff(),
     pythonFailed: (error) => tell(({ evidence }) => evidence.fail(rank, error)),
-    partEnded: (part) => tell((watched) => watched.endPart(rank, part)),
+    partEnded: async (part) => tell((watched) => watched.endPart(rank, part)),
     caseEnded: (end) => tell(({ evidence }) => void (evidence.of(rank).end = end)),
     pythonDied: (death) => world.processes.onPythonDied(rank, death),
   }
@@ -94,6 +96,10 @@ export function handlersFor(rank: number, world: Recipients): ParentMethods {
     },
     backendFailed: (communicator, failure) =>
       world.round.backendFailed(rank, communicator, failure),
+    watched: (events) => {
+      if (!world.pytest) world.launches.onEvents(rank, events)
+      else if (world.round.watched?.add(rank, events)) world.round.onProgress()
+    },
     programEnded: (report) => world.launches.ended(rank, report),
     release: (communicator, isReusable) => world.groups.release(rank, communicator, isReusable),
     abort: (communicator, group, { busyOn }) =>

@@ -20,9 +20,9 @@ import { UncheckedCalls } from '../matching/unchecked-calls.ts'
 import type { Launches } from '../programs/launches.ts'
 import { PytestWorld } from '../pytest/pytest-world.ts'
 import { mergeOutcomes } from '../verdicts/verdict.ts'
-import { judgeWatched } from '../watching/explain.ts'
+import type { Watch } from '../watching/watch.ts'
 import { describeGroups } from '../watching/watched-groups.ts'
-import { WatchedRound } from '../watching/watched-round.ts'
+import { WatchedRanks } from '../watching/watched-ranks.ts'
 import { CallLog } from './call-log.ts'
 import { BackendFailures } from './communicators/backend-failures.ts'
 import type { Groups } from './communicators/groups.ts'
@@ -54,7 +54,9 @@ export class Round {
   readonly log: CallLog
   readonly timeouts: Timeouts
   /** In a pytest file, whose calls no referee clears. */
-  readonly watched: WatchedRound | undefined
+  readonly watched: Watch | undefined
+  /** The same, if pytest runs on every rank. */
+  readonly watchedRanks: WatchedRanks | undefined
   readonly #outcomes = new Map<number, Outcome>()
   readonly #failedInBody = new Set<number>()
   readonly #backendFailures = new BackendFailures()
@@ -76,21 +78,16 @@ export class Round {
       watchdog: world.watchdog,
       groups: world.groups,
       log: this.log,
-      waits: () => this.watched?.evidence.waits ?? this.waits(),
+      watch: () => this.watched,
+      waits: () => this.watchedRanks?.evidence.waits ?? this.waits(),
       conflict: () => this.#conflict,
       release: (...late) => this.release(...late),
       stopWaitingForPeers: () => this.#peerWait.giveUp(),
     })
-    this.watched =
-      world.pytest &&
-      new WatchedRound({
-        plan: world.plan,
-        processes: world.processes,
-        groups: world.pytest.groups,
-        log: this.log,
-        graceMs: world.plan.pytest?.graceMs ?? 0,
-        onLate: (...late) => this.timeouts.onLate(...late),
-      })
+    this.watched = world.pytest?.watchRound(this.log, (rank, deadline) =>
+      this.timeouts.onLate([rank], deadline),
+    )
+    this.watchedRanks = this.watched instanceof WatchedRanks ? this.watched : undefined
     this.#peerWait = new PeerWait({
       isNeeded: () => this.#hasUntoldFailure,
       haveAllStopped: () => world.processes.ranks.every((rank) => this.#hasStopped(rank)),
@@ -116,16 +113,10 @@ export class Round {
       faults: [...(conflict ? [conflict] : []), ...faults, ...this.timeouts.faults],
     }
     const { watched } = this
+    const { pytest } = this.#world
     const verdict =
-      watched && !isCancelled
-        ? judgeWatched(
-            watched,
-            round,
-            this.#world.pytest?.check() ?? [],
-            this.#world.plan.pytest?.root ?? '',
-          )
-        : mergeOutcomes(round)
-    const { calls, groups: used } = this.log.contents
+      watched && pytest && !isCancelled ? pytest.judge(watched, round) : mergeOutcomes(round)
+    const { calls, groups: used } = (watched?.evidence?.log ?? this.log).contents
     return {
       ...verdict,
       // Ranks that were killed never said how long they took.
@@ -134,7 +125,7 @@ export class Round {
         world: facts,
         calls,
         groups: used.map((group) => ({ ...group, infos: groups.infos.of(group.communicator) })),
-        programGroups: watched && describeGroups(watched.evidence.used),
+        programGroups: watched && describeGroups(watched.evidence?.used ?? []),
       },
     }
   }
@@ -145,9 +136,7 @@ export class Round {
       reason ? { rank, reason } : [],
     )
     const [first] = own.sort((left, right) => left.rank - right.rank)
-    return first
-      ? `on ${nameRanks(ranksOf(own))} ${first.reason}`
-      : this.watched?.evidence.restartReason
+    return first ? `on ${nameRanks(ranksOf(own))} ${first.reason}` : this.watched?.restartReason
   }
 
   /** Why the rest of the file must not run. */
@@ -192,7 +181,7 @@ export class Round {
     const reason = outcome.state === 'skip' ? 'skipped' : 'finished'
     this.#unchecked?.record(rank, reason)
     this.#referee.depart(rank, reason)
-    this.watched?.arrive(rank, outcome)
+    this.watchedRanks?.arrive(rank, outcome)
     this.onProgress()
   }
 
@@ -255,7 +244,7 @@ export class Round {
     if (lostError) return false
     return (
       isDoomed ||
-      this.watched?.isHopeless === true ||
+      this.watchedRanks?.isHopeless === true ||
       this.#backendFailures.isPending ||
       this.#referee.hasRefusals ||
       this.#unchecked?.hasRefusals === true
@@ -267,7 +256,7 @@ export class Round {
     const { processes, watchdog } = this.#world
     if (processes.deaths.has(rank) || this.#backendFailures.has(rank)) return true
     if (processes.requests.has(rank)) return false
-    if (this.watched) return this.watched.hasStopped(rank)
+    if (this.watchedRanks) return this.watchedRanks.hasStopped(rank)
     return !watchdog.stepOf(rank) || (this.#unchecked ?? this.#referee).hasStopped(rank)
   }
 

@@ -6,20 +6,21 @@ import type { ProcessSpec } from '../../shared/process/process-tree.ts'
 import type { DeviceFacts, Variant, WorldFacts } from '../../shared/protocol/facts.ts'
 import type { RankConfig } from '../../shared/protocol/messages/lifecycle.ts'
 import type { PytestConfig } from '../../shared/protocol/messages/pytest.ts'
+import type { CommandToLaunch } from '../../shared/protocol/programs.ts'
 import {
   givenVariables,
   type RankEnvironment,
   rankEnvironments,
   userEnvironment,
 } from '../placement/environment.ts'
-import type { Host } from '../placement/host.ts'
 import type { PlainSetting } from '../placement/host-services.ts'
+import type { Host } from '../placement/host.ts'
 import { choosePlacement, type GpuSurvey, type Placement } from '../placement/placement.ts'
 
 /** The list of GPUs is cached for the whole run, so a short `startTimeout` must not cut the probe off. */
 const SHORTEST_PROBE_TIMEOUT_MS = 10_000
 
-export interface PytestPlan extends Omit<PytestConfig, 'wrap' | 'debugger'> {
+export interface PytestPlan extends Omit<PytestConfig, 'wrap'> {
   graceMs: number
 }
 
@@ -45,6 +46,7 @@ export interface WorldRequest {
   /** The file is sure to need them, so the ranks need not wait for a test to ask. */
   preparesGpus: boolean
   pytest?: PytestPlan | undefined
+  launch?: CommandToLaunch | undefined
 }
 
 export interface WorldPlan extends Placement {
@@ -60,6 +62,7 @@ export interface WorldPlan extends Placement {
   logFolder: string | undefined
   sharedFolder: string
   checkCalls: boolean
+  virtualGpus: boolean | undefined
   startTimeoutMs: number
   isDebugging: boolean
   environments: RankEnvironment[]
@@ -94,7 +97,11 @@ function describeProcess(
 ): ProcessSpec {
   const { settings, vitestDist, isDebugging, execArgv, isListing } = request
   const { binaries, isRemote } = host
-  const { debugRank } = settings
+  // The ranks then only drive the user's program, so `wrap` is for that.
+  const program = request.pytest ?? request.launch
+  // One that runs once stands for all the ranks that it starts.
+  const debugRank =
+    program?.per === 'node' && settings.debugRank !== undefined ? 0 : settings.debugRank
   const wrap = !isListing && (debugRank ?? rank) === rank ? settings.wrap(rank) : []
   const hasTerminal = !isListing && !isRemote && debugRank === rank
   const place = hasTerminal ? 'here' : debugRank === undefined ? null : 'elsewhere'
@@ -103,19 +110,19 @@ function describeProcess(
     worldSize,
     vitestDist,
     isDebugging,
-    addonPath: binaries.addon,
-    reaperPath: binaries.reaper,
-    libraryProbePath: binaries.libraryProbe,
+    binaries,
+    debugger: place,
     address: isRemote ? host.address : undefined,
     checkCalls: settings.checkCalls,
     variant: request.variant,
     strictLane: request.strictLane,
-    pytest: request.pytest && { ...request.pytest, wrap, debugger: place },
+    pytest: request.pytest && { ...request.pytest, wrap },
+    launch: request.launch && { ...request.launch, wrap },
   }
   return {
     reaper: binaries.reaper,
     command: [
-      ...(request.pytest ? [] : wrap),
+      ...(program ? [] : wrap),
       process.execPath,
       ...execArgv,
       compiledFile('src/rank/main.js'),
@@ -142,7 +149,9 @@ function checkChoices({ settings }: WorldRequest, { slots, machines }: Placement
 
 /** Decides how many ranks run, on what, and with which commands and variables. */
 export async function planWorld(request: WorldRequest, wanted: WorldSize): Promise<WorldPlan> {
-  const { settings, hosts, inheritedEnv, isListing } = request
+  const { settings, inheritedEnv, isListing } = request
+  const runsOnce = request.pytest?.per === 'node'
+  const hosts = runsOnce ? request.hosts.slice(0, 1) : request.hosts
   const needsGpus = settings.backend !== 'host' && !isListing
   const surveys =
     needsGpus || wanted === 'gpus'
@@ -157,7 +166,7 @@ export async function planWorld(request: WorldRequest, wanted: WorldSize): Promi
   checkChoices(request, placement)
 
   const { slots, machines } = placement
-  const started = isListing && !request.pytest ? slots.slice(0, 1) : slots
+  const started = runsOnce || (isListing && !request.pytest) ? slots.slice(0, 1) : slots
   const users = started.map(({ host }, rank) =>
     userEnvironment(host.inherit(inheritedEnv), settings, rank),
   )
@@ -179,6 +188,7 @@ export async function planWorld(request: WorldRequest, wanted: WorldSize): Promi
     userVariables: users.map((_, rank) => Object.keys(settings.env(rank))),
     logFolder: isListing ? undefined : request.makeLogFolder(),
     sharedFolder: request.sharedFolder ?? tmpdir(),
+    virtualGpus: settings.virtualGpus,
     checkCalls: settings.checkCalls,
     startTimeoutMs: settings.startTimeout ?? defaultStartTimeout(slots[0]?.localSize ?? 1),
     isDebugging: request.isDebugging,
@@ -211,6 +221,7 @@ export function plannedFacts(plan: WorldPlan, restarts: number): WorldFacts {
     warnings: [],
     ...(plan.pytest && {
       pytest: {
+        per: plan.pytest.per,
         python: '',
         pythonVersion: '',
         version: '',

@@ -6,7 +6,7 @@ import type { CallRecord, Fault } from '../../shared/protocol/verdicts.ts'
 import { type NonEmpty, range } from '../../shared/ranks.ts'
 import type { WorldLease } from '../placement/world-lease.ts'
 import { Launches } from '../programs/launches.ts'
-import { PytestWorld } from '../pytest/pytest-world.ts'
+import { PYTEST, PytestWorld } from '../pytest/pytest-world.ts'
 import { prepareGpus, startBackend, takeGpusForPrograms } from './backend-start.ts'
 import { Barrier } from './barrier.ts'
 import { Groups } from './communicators/groups.ts'
@@ -52,9 +52,10 @@ export class World implements Recipients {
       isWaiting: (rank) => this.round.waits().some((wait) => wait.rank === rank),
       onOverdue: (...overdue) => this.round.timeouts.onOverdueStep(...overdue),
     })
+    const print: WorldListener['onLines'] = (...output) => this.listener.onLines(...output)
     this.processes = new RankProcesses(plan, {
       handlersFor: (rank) => handlersFor(rank, this),
-      onLines: (rank, stream, text) => this.listener.onLines(rank, stream, text),
+      onLines: (rank, ...lines) => print(plan.pytest?.per === 'node' ? PYTEST : rank, ...lines),
       onDoomed: () => this.round.onProgress(),
       onOverdue: (...overdue) => this.round.timeouts.onOverdueRequest(...overdue),
     })
@@ -62,7 +63,9 @@ export class World implements Recipients {
     const takeGpus = (): Promise<void> =>
       this.#whileStarting(() => takeGpusForPrograms(this.processes, plan, lease, this.facts))
     this.launches = new Launches(this.processes, plan, {
+      facts: this.facts,
       takeGpus,
+      print,
       onEnded: (record) => this.listener.onProgram(record),
     })
     this.pytest =
@@ -72,6 +75,7 @@ export class World implements Recipients {
         processes: this.processes,
         facts: this.facts,
         takeGpus,
+        print,
         sharedDir: () => this.listener.sharedDir(),
         onFindings: (...findings) => this.listener.onPytestFindings(...findings),
       })
@@ -129,6 +133,7 @@ export class World implements Recipients {
   async endRound<T>(record: (round: Round, arrivals: NonEmpty<Arrival>) => T): Promise<T> {
     const arrivals = await this.processes.guard(this.barrier.full())
     await this.round.timeouts.settled()
+    await this.round.watched?.settled()
     await this.processes.drainOutput()
     this.#logs.forward()
     this.processes.checkAlive()
@@ -166,6 +171,7 @@ export class World implements Recipients {
       ...(this.#earlierCalls[rank] ?? []),
       ...this.round.log.of(rank),
     ])
+    await this.round.watched?.settled()
     this.#logs.close()
     return faults
   }

@@ -2,12 +2,8 @@ import { NO_COMMUNICATOR, type SentCall } from '../../shared/protocol/calls.ts'
 import { errorFromRefusal, ProgramError } from '../../shared/protocol/errors.ts'
 import type { RankConfig } from '../../shared/protocol/messages/lifecycle.ts'
 import type { ParentLink } from '../../shared/protocol/messages/methods.ts'
-import type {
-  LaunchGrant,
-  LoggedCalls,
-  ProgramReport,
-  RunningProgram,
-} from '../../shared/protocol/programs.ts'
+import type { Examination } from '../../shared/protocol/process-events.ts'
+import type { LaunchGrant, ProgramReport } from '../../shared/protocol/programs.ts'
 import { messageOf, show } from '../../shared/text.ts'
 import type { Activity } from '../comm/activity.ts'
 import type { CallSite } from '../comm/call-site.ts'
@@ -34,7 +30,7 @@ function unrunnable(rank: number, error: unknown): ProgramReport {
     rank,
     ending,
     wasStopped: false,
-    failedAtMs: 0,
+    crash: undefined,
     library: undefined,
     torch: undefined,
     ...nothing,
@@ -50,10 +46,18 @@ export class Launcher {
     this.#services = services
   }
 
-  launch(command: unknown, options: unknown): Promise<LaunchResult> {
+  /** `forCommand` is what `vitest-nccl launch` sets, and the fixture's options cannot. */
+  launch(
+    command: unknown,
+    options: unknown,
+    forCommand?: Pick<LaunchSettings, 'timeoutMs'>,
+  ): Promise<LaunchResult> {
     const { activity, config } = this.#services
     return activity.perform((site) => {
-      const request = checkRequest(command, options, config.rank)
+      const request = {
+        ...checkRequest(command, options, config.rank),
+        ...(forCommand && { ...forCommand, isCommand: true }),
+      }
       const call = this.#describe(request, site)
       return activity.enqueue(async () => {
         const restartClock = this.#services.stopClock()
@@ -67,30 +71,25 @@ export class Launcher {
     })
   }
 
-  async examine(): Promise<RunningProgram | undefined> {
-    return this.#program?.examine()
+  async examine(options: { isToBeStopped: boolean }): Promise<Examination | undefined> {
+    return this.#program?.examine(options)
   }
 
   async stop(): Promise<void> {
     await this.#program?.stop()
   }
 
-  readCalls(): LoggedCalls[] {
-    return (this.#program?.probeFolder.readCalls() ?? []).map((calls) => ({
-      rank: this.#services.config.rank,
-      ...calls,
-    }))
-  }
-
   /** The commands may differ from rank to rank. What the parent acts on may not. */
   #describe(
-    { per, hasCases: junit, usesOwnLibrary }: LaunchSettings,
+    { per, hasCases: junit, usesOwnLibrary, checkCalls, virtualGpus }: LaunchSettings,
     { site }: CallSite,
   ): SentCall {
     const { activity } = this.#services
     const shared = {
       ...(per !== 'rank' && { per }),
       ...(junit && { junit }),
+      ...(checkCalls !== undefined && { checkCalls }),
+      ...(virtualGpus !== undefined && { virtualGpus }),
       ...(usesOwnLibrary && { library: 'own' }),
     }
     const group = { communicator: NO_COMMUNICATOR, name: 'world' }
@@ -107,15 +106,8 @@ export class Launcher {
     const { parent, config } = this.#services
     // Few tests launch, and it brings a parser of XML along.
     const copies = await import('./program-process.ts')
-    const { command, per, timeoutMs, graceMs, usesOwnLibrary, hasCases, rejects } = request
-    const decision = await parent.ask('clear', call, {
-      command,
-      per,
-      timeoutMs,
-      graceMs,
-      usesOwnLibrary,
-      hasCases,
-    })
+    const { env: _env, cwd: _cwd, wrap: _wrap, rejects, ...shared } = request
+    const decision = await parent.ask('clear', call, shared)
     if ('refusal' in decision) throw errorFromRefusal(decision.refusal)
     const grant = decision.launch as LaunchGrant
 
@@ -125,6 +117,7 @@ export class Launcher {
         request,
         grant,
         this.#services.environment(),
+        (events) => parent.tell('watched', events),
       )
       return this.#program.report
     }

@@ -25,6 +25,8 @@ const OPTIONS = [
   'reject',
   'library',
   'junit',
+  'checkCalls',
+  'virtualGpus',
 ] as const
 
 /** One rank's call of `launch`, checked. */
@@ -64,6 +66,8 @@ function checkFolder(given: unknown): string {
 
 export function checkRequest(command: unknown, options: unknown, rank: number): LaunchSettings {
   const given = checkOptions('launch()', options, OPTIONS)
+  const optional = (name: 'checkCalls' | 'virtualGpus'): boolean | undefined =>
+    given[name] === undefined ? undefined : checkBoolean(name, given[name])
   const request = {
     command: checkCommand(command),
     per: checkChoice('per', given.per ?? 'rank', PERS),
@@ -76,6 +80,9 @@ export function checkRequest(command: unknown, options: unknown, rank: number): 
     usesOwnLibrary:
       given.library !== undefined && checkChoice('library', given.library, ['own']) === 'own',
     hasCases: checkBoolean('junit', given.junit ?? false),
+    checkCalls: optional('checkCalls'),
+    virtualGpus: optional('virtualGpus'),
+    isCommand: false,
   }
   const hasPlaceholder = [...request.command, ...Object.values(request.env)].some((word) =>
     word?.includes(JUNIT_PLACEHOLDER),

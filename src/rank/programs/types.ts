@@ -24,6 +24,10 @@ export interface LaunchOptions {
   library?: 'own'
   /** `{junit}` in the arguments and in `env` becomes a file for each rank, whose cases are reported. */
   junit?: boolean
+  /** `false` leaves its calls unwatched. By default, the pool's option of this name holds. */
+  checkCalls?: boolean
+  /** Where ranks share GPUs, it sees one device for each. By default the pool's option, else `false`. */
+  virtualGpus?: boolean
 }
 
 export interface LaunchResult {

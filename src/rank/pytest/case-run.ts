@@ -39,6 +39,8 @@ export class CaseRun implements SessionListener {
     const { skipReason, groups, isBroken, hasExited, usesCuda } = result
     this.#rank.parent.tell('caseEnded', { isSkipped: skipReason !== undefined, groups })
     if (isBroken) this.#round.restartReason = 'pytest itself raised an error'
+    if (result.wouldSkipTheRest)
+      this.#round.restartReason = 'its class would skip every case that follows a failure'
     if (usesCuda) await this.#checkDevice()
     if (hasExited) this.#round.restartReason = 'pytest was told to exit'
     return result
@@ -49,7 +51,7 @@ export class CaseRun implements SessionListener {
     if (['Exit', 'KeyboardInterrupt'].includes(error.name))
       this.#round.stopReason = `${error.name === 'Exit' ? 'pytest.exit' : error.name} ended the session`
     this.#round.fail(toError(error))
-    this.#rank.parent.tell('pythonFailed', { message: error.message, waitedMs: error.waitedMs })
+    this.#rank.parent.tell('pythonFailed', error)
   }
 
   startingWorld(isStarting: boolean): void {

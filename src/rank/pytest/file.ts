@@ -97,19 +97,17 @@ async function startSession(
     startingWorld: () => {},
   })
   rank.pytest = session
-  const { file, args } = config
-  const watchesCalls = rank.config.checkCalls
+  const { file, args, per } = config
   const collection = await session.collect({
     file,
     args,
     backend,
-    watchesCalls,
-    debugger: config.debugger,
+    per,
+    debugger: rank.config.debugger,
   })
   const [error] = errors
   if (error) {
-    const { message, waitedMs } = error
-    parent.tell('pythonFailed', { message, waitedMs })
+    parent.tell('pythonFailed', error)
     throw toError(error)
   }
   if (collection.exitStatus !== undefined)

@@ -1,16 +1,13 @@
 import { join } from 'node:path'
-import pTimeout from 'p-timeout'
 import { isUserFrame } from '../../shared/parsers/python.ts'
-import { summarizeRas } from '../../shared/parsers/ras.ts'
-import { isAsleep } from '../../shared/probes/processes.ts'
-import { queryRas } from '../../shared/probes/ras.ts'
 import { print } from '../../shared/process/lines.ts'
 import { programEnvironment } from '../../shared/programs/environment.ts'
 import { COVERAGE_DATA, ProbeFolder } from '../../shared/programs/probe-folder.ts'
 import type { RankConfig } from '../../shared/protocol/messages/lifecycle.ts'
 import type { ParentLink } from '../../shared/protocol/messages/methods.ts'
 import type { PytestConfig } from '../../shared/protocol/messages/pytest.ts'
-import type { Ending, LaunchGrant, RunningProgram } from '../../shared/protocol/programs.ts'
+import type { Examination, ProcessEvent } from '../../shared/protocol/process-events.ts'
+import type { Ending, LaunchGrant } from '../../shared/protocol/programs.ts'
 import type {
   Collection,
   CollectRequest,
@@ -22,9 +19,6 @@ import type { PythonError } from '../../shared/protocol/python.ts'
 import { describeUnrunnable, findObstacle } from '../../shared/pytest/interpreter.ts'
 import { PythonProcess } from '../../shared/pytest/python-process.ts'
 
-/** The thread that answers needs the interpreter's lock, which a stuck call may hold. */
-const EXCEPTIONS_WAIT_MS = 200
-
 /** What a rank does with the events of the case, or the collection, that is running. */
 export type SessionListener = Pick<PythonEvents, 'failed' | 'startingWorld'>
 
@@ -32,14 +26,14 @@ export type SessionListener = Pick<PythonEvents, 'failed' | 'startingWorld'>
 export class PytestSession {
   listener: SessionListener
 
-  readonly #config: RankConfig
+  readonly #per: PytestConfig['per']
   readonly #parent: ParentLink
   readonly #grant: LaunchGrant
   readonly #folder: ProbeFolder
   readonly #python: PythonProcess
   readonly #started: Promise<PythonVersions>
   /** Groups on which a call has been made. NCCL loads and connects no later than that. */
-  readonly #calledGroups = new Set<number>()
+  readonly #calledGroups = new Set<string>()
   #hasNewFacts = true
   #isLeaving = false
   #isOutOfStep = false
@@ -47,12 +41,13 @@ export class PytestSession {
 
   constructor(
     config: RankConfig,
-    { python, wrap, root, debugger: place }: PytestConfig,
+    { python, wrap, root, per }: PytestConfig,
     parent: ParentLink,
     grant: LaunchGrant,
     listener: SessionListener,
   ) {
-    this.#config = config
+    const place = config.debugger
+    this.#per = per
     this.#parent = parent
     this.#grant = grant
     this.#folder = new ProbeFolder(grant.folder)
@@ -68,18 +63,18 @@ export class PytestSession {
     }
     this.#python = new PythonProcess(
       {
-        reaper: config.reaperPath,
+        ...grant,
+        binaries: config.binaries,
         python: [...wrap, python],
-        env: programEnvironment(process.env, 'rank', grant, own),
+        env: programEnvironment(process.env, grant, own),
         // It writes straight to the rank's own output, or uses the rank's terminal.
         hasTerminal: true,
         cwd: root,
         folder: this.#folder,
-        libraryProbe: config.libraryProbePath,
-        library: grant.library,
+        separatesOutput: per === 'node' && place === null,
       },
       this.#events(started),
-      print,
+      { onLines: print, onEvents: (events) => this.#onEvents(events) },
     )
     void this.#python.ended.then((ending) => this.#onEnded(ending))
   }
@@ -105,7 +100,7 @@ export class PytestSession {
     ...parameters: Parameters<PythonMethods[Name]>
   ): Promise<Awaited<ReturnType<PythonMethods[Name]>>> {
     const answer = await this.#python.link.ask(method, ...parameters)
-    this.#python.forwardLogs()
+    this.#python.flush()
     if (this.#hasNewFacts) this.#tellFacts()
     return answer
   }
@@ -133,26 +128,10 @@ export class PytestSession {
     this.#endDeviceCheck?.()
   }
 
-  async examine(): Promise<RunningProgram> {
-    const { rasPort } = this.#grant
-    const { family } = this.#python
-    const wasAsleep = family.every(isAsleep)
-    const [stacks, exceptions = [], ras] = await Promise.all([
-      this.#folder.dumpStacks(family),
-      pTimeout(this.#python.link.ask('exceptionsInFlight'), {
-        milliseconds: EXCEPTIONS_WAIT_MS,
-        message: false,
-      }),
-      rasPort && this.#folder.logs.length > 0 ? queryRas(rasPort) : undefined,
-    ])
+  async examine(options: { isToBeStopped: boolean }): Promise<Examination> {
+    const examination = await this.#python.examine(options)
     this.#tellFacts()
-    return {
-      rank: this.#config.rank,
-      stacks,
-      exceptions,
-      isAsleep: wasAsleep,
-      ras: ras ? summarizeRas(ras) : undefined,
-    }
+    return examination
   }
 
   #events(started: PythonEvents['started']): PythonEvents {
@@ -168,23 +147,34 @@ export class PytestSession {
         // The ranks may be killed before this case ends.
         const frames = [error, ...error.related].flatMap((each) => each.frames).filter(isUserFrame)
         parent.tell('pytestFindings', { imported: frames.map(({ file }) => file) })
+        this.#python.flush()
         if (this.#hasNewFacts) this.#tellFacts()
+        // It may have joined its children's world as a rank.
+        if (this.#per === 'node')
+          this.#python.tell({ type: 'failed', pid: this.#python.rootPid, error, isFinal: false })
         this.listener.failed(error)
       },
       startingWorld: (isStarting) => this.listener.startingWorld(isStarting),
-      partEnded: (part) => parent.ask('partEnded', part),
-      watched: (event) => {
-        const isFirstCall = event.type === 'call' && !this.#calledGroups.has(event.group)
-        if (isFirstCall) this.#calledGroups.add(event.group)
-        this.#hasNewFacts ||= isFirstCall || event.type === 'group'
-        parent.tell('watched', event)
+      partEnded: (part) => {
+        this.#python.flush()
+        return parent.ask('partEnded', part)
       },
+      watched: (event) => this.#python.tell(event),
     }
+  }
+
+  #onEvents(events: ProcessEvent[]): void {
+    for (const event of events) {
+      const group = event.type === 'call' && `${event.pid} ${event.group}`
+      const isFirstCall = group && !this.#calledGroups.has(group)
+      if (isFirstCall) this.#calledGroups.add(group)
+      this.#hasNewFacts ||= isFirstCall || event.type === 'group' || event.type === 'communicator'
+    }
+    this.#parent.tell('watched', events)
   }
 
   #tellFacts(): void {
     this.#hasNewFacts = false
-    this.#folder.lookAtLoggers()
     const { library, transports, torch } = this.#folder.readFacts(this.#grant.library)
     const hasUsedNccl = this.#folder.logs.length > 0
     this.#parent.tell('pytestFindings', { loaded: { library, transports, torch, hasUsedNccl } })
@@ -194,7 +184,7 @@ export class PytestSession {
     const hasLeftAsAsked = this.#isLeaving && ending.how === 'exit' && ending.status === 0
     if (hasLeftAsAsked || ending.how === 'unrunnable') return
     this.#tellFacts()
-    const { crashTrace } = this.#python.tree
-    this.#parent.tell('pythonDied', { ending, crashTrace, stack: this.#folder.readCrash() })
+    const crash = this.#python.findCrash({ mayBeWrapped: this.#per === 'rank' })
+    this.#parent.tell('pythonDied', { ending, crash })
   }
 }

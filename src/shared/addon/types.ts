@@ -152,6 +152,9 @@ export interface Addon {
   tryLock(descriptor: number, isExclusive: boolean): boolean
   /** At exit, skips the handlers of libraries loaded so far. CUDA's race with NCCL's threads. */
   skipLibraryTeardown(): void
+  /** Frees the disk under a part of a file that someone is still writing. */
+  punchHole(path: string, offset: number, length: number): void
+  signalThread(pid: number, thread: number, signal: number): void
 }
 
 /** Any error from the addon, as plain data. */

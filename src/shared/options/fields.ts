@@ -153,6 +153,11 @@ export const FIELDS: { [Name in keyof Settings]: Field<Settings[Name]> } = {
     check: checkBoolean,
     variable: { name: 'VITEST_NCCL_CHECK_CALLS', read: readBoolean },
   },
+  virtualGpus: {
+    fallback: undefined,
+    check: checkBoolean,
+    variable: { name: 'VITEST_NCCL_VIRTUAL_GPUS', read: readBoolean },
+  },
   wrap: {
     fallback: () => [],
     check: perRank(checkCommand),

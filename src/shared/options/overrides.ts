@@ -8,7 +8,14 @@ export const OVERRIDES_VARIABLE = 'VITEST_NCCL_OVERRIDES'
 export interface Overrides {
   options: Pick<
     WorldOptions,
-    'worldSize' | 'backend' | 'library' | 'sharing' | 'checkCalls' | 'python' | 'pytest'
+    | 'worldSize'
+    | 'backend'
+    | 'library'
+    | 'sharing'
+    | 'checkCalls'
+    | 'virtualGpus'
+    | 'python'
+    | 'pytest'
   >
   /** `null` removes one. */
   variables: Record<string, GivenVariables[string] | null>

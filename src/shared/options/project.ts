@@ -4,7 +4,7 @@ import { checkChoice } from '../checks.ts'
 import type { AxisFacts, Variant } from '../protocol/facts.ts'
 import type { LeftOut } from '../protocol/verdicts.ts'
 import { plural } from '../text.ts'
-import type { PytestCommand } from './command.ts'
+import type { CommandLine } from './command.ts'
 import { checkLanes, type LaneDefinition, LaneTable } from './lanes.ts'
 import { type Combination, checkAxisValue, labelOf, variantOf, whatAxisSets } from './matrix.ts'
 import { type Overrides, overridesLayer, readOverrides } from './overrides.ts'
@@ -16,7 +16,7 @@ export interface Declaration {
   options: NcclOptions | undefined
   matrix?: { name: string; combination: Combination; lanes: string[] | undefined }
   /** In a run that has no config. */
-  command?: PytestCommand
+  command?: CommandLine
   /** What `ncclMatrix()` found wrong with its arguments. */
   error?: unknown
 }
@@ -106,7 +106,7 @@ export class ProjectSetup {
   readonly matrix: string | undefined
   readonly axes: AxisFacts[]
   readonly warnings: string[]
-  readonly command: PytestCommand | undefined
+  readonly command: CommandLine | undefined
 
   /** The lanes that run this project at all. */
   readonly #ownLanes: string[]

@@ -8,9 +8,15 @@ import type { NcclOptions, Settings } from './types.ts'
 const VARIABLE_PREFIX = 'VITEST_NCCL_'
 const VARIABLES = [
   ...OPTION_NAMES.flatMap((name) => FIELDS[name].variable?.name ?? []),
-  ...['CACHE_DIR', 'CLUSTER_ADDRESS', 'LANE', 'LEASE_DIR', 'OVERRIDES', 'PROBE_DIR'].map(
-    (name) => VARIABLE_PREFIX + name,
-  ),
+  ...[
+    'CACHE_DIR',
+    'CLUSTER_ADDRESS',
+    'LANE',
+    'LEASE_DIR',
+    'OVERRIDES',
+    'PROBE_DIR',
+    'VIRTUAL_DEVICES',
+  ].map((name) => VARIABLE_PREFIX + name),
 ]
 
 export function readOptions(options: NcclOptions | undefined, root: string): Partial<Settings> {

@@ -23,12 +23,13 @@ export interface ClusterOptions {
 }
 
 export const PERS = ['rank', 'node'] as const
+export type Per = (typeof PERS)[number]
 
 export interface PytestFileOptions {
   /** Further arguments for pytest. */
   args?: Command
   /** `'rank'` runs pytest on every rank, as torchrun does. `'node'` runs it once. @default 'node' */
-  per?: (typeof PERS)[number]
+  per?: Per
   /** Milliseconds that stuck ranks get to raise an error of their own. @default 5000 */
   grace?: number
 }
@@ -48,6 +49,11 @@ export interface WorldOptions {
   startTimeout?: number
   /** `false` sends calls straight to the backend, and compares them afterwards. @default true */
   checkCalls?: boolean
+  /**
+   * Where ranks share GPUs, a program sees one device for each rank. By default it is on for pytest
+   * files and the commands, and off for the `launch` fixture.
+   */
+  virtualGpus?: boolean
   /** A command put before each rank's own. */
   wrap?: Command | ((rank: number) => Command | undefined)
   /** This rank alone gets `wrap`, the terminal and the inspector. All deadlines stop. */
@@ -90,6 +96,7 @@ export interface Settings {
   env: (rank: number) => Record<string, string | undefined>
   startTimeout: number | undefined
   checkCalls: boolean
+  virtualGpus: boolean | undefined
   wrap: (rank: number) => string[]
   debugRank: number | undefined
   cluster: ClusterSettings | 'slurm' | undefined

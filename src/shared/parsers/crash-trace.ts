@@ -13,15 +13,19 @@ export interface CrashTrace {
   frames: NativeFrame[]
 }
 
+export function parseNativeFrames(text: string): NativeFrame[] {
+  return Array.from(
+    text.matchAll(/^([0-9a-f]+)\t(.*?)\t(.*)$/gm),
+    ([, offset = '', symbol = '', file = '']) => ({ offset, symbol, file }),
+  )
+}
+
 /** The last trace that native/process/crash_handler.cc wrote. Earlier ones were survived. */
 export function parseCrashTrace(text: string): CrashTrace | undefined {
   const header = Array.from(text.matchAll(/^fault (\w+) (\w+) (\w+)$/gm)).at(-1)
   if (!header) return undefined
   const [, signal = '', code = '', address = ''] = header
-  const frames = Array.from(
-    text.slice(header.index).matchAll(/^([0-9a-f]+)\t(.*?)\t(.*)$/gm),
-    ([, offset = '', symbol = '', file = '']) => ({ offset, symbol, file }),
-  )
+  const frames = parseNativeFrames(text.slice(header.index))
   const isFromProcessor = (Number.parseInt(code, 16) | 0) > 0
   return {
     signal: Number.parseInt(signal, 16),

@@ -1,6 +1,6 @@
 import type { PythonFrame, PythonStacks } from '../protocol/python.ts'
 
-export const TRACEBACK_START = 'Traceback (most recent call last):'
+const TRACEBACK_START = 'Traceback (most recent call last):'
 const TRACEBACK_LINES_KEPT = 30
 const LONGEST_LINE = 400
 
@@ -29,8 +29,10 @@ export function parseStackDump(dump: string): PythonStacks {
   return { main: threads.pop() ?? [], otherThreads: threads }
 }
 
-/** The thread that got a fatal signal, or the main one if that runs no Python. */
-export function parseCrashedThread(dump: string): PythonFrame[] {
+/** In the last of these dumps: the thread that got the signal, or the main one if that runs no Python. */
+export function parseCrashedThread(dumps: string): PythonFrame[] {
+  // Within a dump, an empty line parts the threads.
+  const dump = dumps.split(/(?<=[^\n]\n)(?=(?:Current thread|Thread) 0x)/).at(-1) ?? ''
   const frames = parseFrames(/^Current thread 0x.*\n((?: .*\n)*)/m.exec(dump)?.[1] ?? '')
   return frames.length > 0 ? frames : parseStackDump(dump).main
 }
@@ -39,11 +41,11 @@ export function parseCrashedThread(dump: string): PythonFrame[] {
 export function findTraceback(stderr: string): string[] {
   const start = stderr.lastIndexOf(TRACEBACK_START)
   if (start < 0) return []
-  // PyTorch puts its rank before each line.
+  // PyTorch puts its rank before each line, once for each default group that it has made.
   const lines = stderr
     .slice(start)
     .split('\n')
-    .map((line) => line.replace(/^\[rank\d+\]: ?/, '').slice(0, LONGEST_LINE))
+    .map((line) => line.replace(/^(\[rank\d+\]: ?)+/, '').slice(0, LONGEST_LINE))
   const exception = lines.findIndex((line, index) => index > 0 && /^\S/.test(line))
   const whole = lines.slice(0, exception < 0 ? undefined : exception + 1)
   return whole.length > TRACEBACK_LINES_KEPT

@@ -1,7 +1,11 @@
 import { closeSync, openSync, readSync } from 'node:fs'
+import type { Addon } from '../addon/types.ts'
 import { LineAssembler } from './lines.ts'
 
 const chunk = Buffer.allocUnsafe(1 << 16)
+
+/** Of a file whose disk is freed: this much of its start stays, and about this much of its end. */
+export const KEPT_BYTES = 4 << 20
 
 /** A log that someone else is writing, read in whole lines. It need not exist yet. */
 export class GrowingFile {
@@ -11,9 +15,25 @@ export class GrowingFile {
   })
   #descriptor: number | undefined
   #lines = ''
+  #offset = 0
+  #freedUpTo = KEPT_BYTES
 
   constructor(path: string) {
     this.#path = path
+  }
+
+  /** Frees the disk under the middle of what has been read. */
+  free(punchHole: Addon['punchHole']): void {
+    const length = this.#offset - KEPT_BYTES - this.#freedUpTo
+    if (length < KEPT_BYTES) return
+    punchHole(this.#path, this.#freedUpTo, length)
+    this.#freedUpTo += length
+  }
+
+  /** A last line that the writer left open. */
+  readRest(): string {
+    this.#assembler.flush()
+    return this.readNew()
   }
 
   /** The lines added since the last call, or about `limit` bytes of them. */
@@ -25,6 +45,7 @@ export class GrowingFile {
     }
     for (let length = 1; length > 0 && this.#lines.length < limit; ) {
       length = readSync(this.#descriptor, chunk)
+      this.#offset += length
       this.#assembler.write(chunk.subarray(0, length))
     }
     const lines = this.#lines

@@ -8,7 +8,7 @@ export const LONGEST_LINE = 1 << 20
 const write = writeSync
 
 /** Writes to this process's own output at once, so that the parent labels and bounds it. */
-export function print(stream: 'stdout' | 'stderr', text: string): void {
+export function print(stream: 'stdout' | 'stderr', text: string | Buffer): void {
   const bytes = Buffer.from(text)
   for (let done = 0; done < bytes.length; ) done += write(stream === 'stdout' ? 1 : 2, bytes, done)
 }
@@ -52,10 +52,9 @@ export class Tail {
     const latest: string[] = []
     for (let end = text.length - 1; end >= 0 && latest.length < TAIL_LINES; ) {
       const start = end === 0 ? 0 : text.lastIndexOf('\n', end - 1) + 1
-      const isLong = end - start > TAIL_LINE_LENGTH
-      latest.unshift(
-        isLong ? `${text.slice(start, start + TAIL_LINE_LENGTH)}…` : text.slice(start, end),
-      )
+      // As on a terminal, a progress bar gives way to what follows its carriage return.
+      const line = text.slice(start, end).split('\r').findLast(Boolean) ?? ''
+      latest.unshift(line.length > TAIL_LINE_LENGTH ? `${line.slice(0, TAIL_LINE_LENGTH)}…` : line)
       end = start - 1
     }
     this.lines = [...this.lines, ...latest].slice(-TAIL_LINES)

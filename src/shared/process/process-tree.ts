@@ -10,7 +10,7 @@ import {
 } from '../protocol/messages/lifecycle.ts'
 import type { Ending } from '../protocol/programs.ts'
 import { messageOf } from '../text.ts'
-import { LineAssembler, Tail } from './lines.ts'
+import { LineAssembler, Tail, print } from './lines.ts'
 
 const LONGEST_TRACE = 1 << 18
 
@@ -23,7 +23,13 @@ export interface ProcessSpec {
   /** It uses the user's terminal, and its output is not collected. */
   hasTerminal: boolean
   /** A user's program. It gets a rank's channels only if it `speaksJson`, a message to a line. */
-  program?: { cwd: string; preload: string[]; speaksJson?: boolean | undefined }
+  program?: {
+    cwd: string
+    preload: string[]
+    speaksJson?: boolean | undefined
+    /** It reads this process's terminal, and what it writes goes there at once as well. */
+    sharesTerminal?: boolean | undefined
+  }
 }
 
 export interface ProcessEvents {
@@ -78,17 +84,18 @@ export class ProcessTree implements RankProcess {
   #isKilled = false
 
   constructor({ reaper, command, env, hasTerminal, program }: ProcessSpec, events: ProcessEvents) {
+    const sharesTerminal = program?.sharesTerminal === true
     const standard = hasTerminal
       ? (['inherit', 'inherit', 'inherit'] as const)
-      : (['ignore', 'pipe', 'pipe'] as const)
+      : ([sharesTerminal ? 'inherit' : 'ignore', 'pipe', 'pipe'] as const)
     this.#speaksJson = program?.speaksJson ?? false
     const channel = program && !this.#speaksJson ? 'ignore' : 'pipe'
     // In a session of its own, the reaper survives a signal to Vitest's process group.
     this.#reaper = spawn(reaper, command, {
       env: program?.preload.length ? { ...env, REAPER_PRELOAD: program.preload.join(':') } : env,
       cwd: program?.cwd,
-      detached: !hasTerminal,
-      stdio: [...standard, channel, channel, 'pipe', channel],
+      detached: !hasTerminal && !sharesTerminal,
+      stdio: [...standard, channel, channel, 'pipe', program ? 'ignore' : 'pipe'],
     })
     this.ended = new Promise((resolve) => {
       this.#reaper.on('error', (error) => resolve({ how: 'unrunnable', reason: messageOf(error) }))
@@ -102,6 +109,9 @@ export class ProcessTree implements RankProcess {
       if (signal) setImmediate(() => this.abandon())
     })
     this.#listen(events)
+    // A prompt does not end its line.
+    for (const stream of sharesTerminal ? (['stdout', 'stderr'] as const) : [])
+      this.#reaper[stream]?.on('data', (chunk: Buffer) => print(stream, chunk))
     if (!program) killLeftoversOnce(reaper)
   }
 

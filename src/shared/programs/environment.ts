@@ -1,8 +1,9 @@
 import { mkdtempSync, rmSync, symlinkSync } from 'node:fs'
 import { basename, delimiter, join } from 'node:path'
+import type { Binaries } from '../addon/binaries.ts'
 import { packageRoot } from '../package.ts'
 import { NcclLogTap } from '../process/nccl-log-tap.ts'
-import type { LaunchGrant, LaunchRequest } from '../protocol/programs.ts'
+import type { LaunchGrant } from '../protocol/programs.ts'
 import { ProbeFolder } from './probe-folder.ts'
 
 function prepend(entry: string, list: string | undefined): string {
@@ -12,17 +13,10 @@ function prepend(entry: string, list: string | undefined): string {
 /** The rank's variables, then torchrun's, then its `own`. It is all that the user can see or choose. */
 export function programEnvironment(
   inherited: NodeJS.ProcessEnv,
-  per: LaunchRequest['per'],
-  { variables }: LaunchGrant,
+  { variables, defaults }: LaunchGrant,
   own: NodeJS.ProcessEnv = {},
 ): NodeJS.ProcessEnv {
-  // As under torchrun. Without the first, programs that share a machine would each take all its cores.
-  const defaults = {
-    ...(per === 'rank' && variables.WORLD_SIZE !== '1' && { OMP_NUM_THREADS: '1' }),
-    PYTHONUNBUFFERED: '1',
-    TORCH_NCCL_ASYNC_ERROR_HANDLING: '1',
-  }
-  const all = { ...defaults, ...inherited, ...variables, ...own }
+  const all = { PYTHONUNBUFFERED: '1', ...defaults, ...inherited, ...variables, ...own }
   return Object.fromEntries(Object.entries(all).filter(([, value]) => value !== undefined))
 }
 
@@ -50,22 +44,24 @@ function makePreloadable(paths: string[]): { paths: string[]; remove: () => void
   }
 }
 
-export interface Probes {
+export interface Probes extends Partial<Pick<LaunchGrant, 'library' | 'hasVirtualGpus'>> {
+  env: NodeJS.ProcessEnv
   folder: ProbeFolder
-  libraryProbe: string
-  /** The libnccl that the program must load. */
-  library: string | undefined
-  tap: NcclLogTap
-  /** Those of NCCL's log that the pool reads. */
-  subsystems: string[]
+  binaries: Binaries
+  watchesCalls: boolean
 }
 
 /** A program's variables with the probes added, and what to preload. Call `remove` once it has ended. */
 export function addProbes(
-  env: NodeJS.ProcessEnv,
-  { folder, libraryProbe, library, tap, subsystems }: Probes,
+  { env, folder, binaries, library, hasVirtualGpus, watchesCalls }: Probes,
+  tap: NcclLogTap,
 ): { env: NodeJS.ProcessEnv; preload: string[]; remove(): void } {
-  const { paths, remove } = makePreloadable([...(library ? [library] : []), libraryProbe])
+  const subsystems = watchesCalls ? ['INIT', 'COLL'] : ['INIT']
+  const { paths, remove } = makePreloadable([
+    ...(library ? [library] : []),
+    binaries.libraryProbe,
+    ...(hasVirtualGpus ? [binaries.virtualGpus] : []),
+  ])
   return {
     env: {
       ...env,

@@ -1,41 +1,46 @@
-import { mkdirSync, readdirSync, readFileSync, rmSync, statSync } from 'node:fs'
+import {
+  existsSync,
+  mkdirSync,
+  readdirSync,
+  readFileSync,
+  rmSync,
+  statSync,
+  writeFileSync,
+} from 'node:fs'
 import { join } from 'node:path'
 import { readJunitFile } from '../parsers/junit.ts'
-import { CallReader } from '../parsers/nccl-calls.ts'
 import { parseReleaseBanner, parseTransports } from '../parsers/nccl-log.ts'
-import { parseCrashedThread, parseStackDump } from '../parsers/python.ts'
+import { parseCrashedThread } from '../parsers/python.ts'
 import { describeLibraryFile } from '../probes/library.ts'
-import { mappedNcclLibraries, mayHandle } from '../probes/processes.ts'
-import { GrowingFile } from '../process/growing-file.ts'
-import { setTimeout } from '../process/real-timers.ts'
-import type {
-  LoggedCalls,
-  ProgramLibrary,
-  ProgramReport,
-  TorchFacts,
-} from '../protocol/programs.ts'
-import type { PythonFrame, PythonStacks } from '../protocol/python.ts'
+import { mappedNcclLibraries } from '../probes/processes.ts'
+import { GrowingFile, KEPT_BYTES } from '../process/growing-file.ts'
+import type { Crash } from '../protocol/process-events.ts'
+import type { ProgramLibrary, ProgramReport, TorchFacts } from '../protocol/programs.ts'
 import { messageOf } from '../text.ts'
 
-/** python/_vitest_nccl/probe.py has the same number. */
-const STACK_SIGNAL = 60
 /** The name of a rank's coverage data, in its folder. */
 export const COVERAGE_DATA = 'coverage'
-const STACK_WAIT_MS = 1000
-const LOOK_EVERY_MS = 10
-const MOST_STACKS = 16
 const LARGEST_JUNIT_BYTES = 64 << 20
-/** The start of a log has the release and the links. */
-const LOG_HEAD_BYTES = 4 << 20
 
 type ProbeRecord = TorchFacts | { name: string; ranks: number[]; chain: string[] }
 
-/** The folder in which a program's NCCL, library probe and Python probe write what they saw. */
+/** What the start of one log says. */
+interface LogHead {
+  bytes: number
+  banner: string | undefined
+  transports: string[]
+}
+
+/**
+ * The folder in which a program's NCCL, library probe and Python probe write what they see. All
+ * processes add to `events`, `libraries` and `torch`, and the other names end in a process's id.
+ */
 export class ProbeFolder {
   readonly folder: string
   readonly junitFile: string
   readonly #mapped = new Set<string>()
   readonly #lookedAt = new Set<number>()
+  readonly #heads = new Map<string, LogHead>()
 
   constructor(folder: string) {
     this.folder = folder
@@ -55,6 +60,33 @@ export class ProbeFolder {
     })
   }
 
+  /** The processes that have a log, or output of their own. */
+  get writers(): number[] {
+    return readdirSync(this.folder).flatMap(
+      (name) => Number(/^(?:nccl|stdout|stderr)\.(\d+)/.exec(name)?.[1]) || [],
+    )
+  }
+
+  hasWritten(pid: number): boolean {
+    return [`nccl.${pid}.log`, `stdout.${pid}`, `stderr.${pid}`].some((name) => this.has(name))
+  }
+
+  /** Removes what a process that has ended no longer needs. */
+  tidy(pid: number): void {
+    for (const name of ['stacks', 'ask', 'exceptions', 'stdout', 'stderr'])
+      if (name !== 'stacks' || !this.has(`crash.${pid}`))
+        rmSync(join(this.folder, `${name}.${pid}`), { force: true })
+  }
+
+  /** The Python probe looks for these files. */
+  turnOn(feature: 'watch-calls' | 'bypass-bytecode' | 'outputs', text = ''): void {
+    writeFileSync(join(this.folder, feature), text)
+  }
+
+  has(name: string): boolean {
+    return existsSync(join(this.folder, name))
+  }
+
   /** The library probe misses a library that a process opens and then dies with. */
   lookAtLoggers(): void {
     this.lookAt(this.logs.map(({ pid }) => pid).filter((pid) => !this.#lookedAt.has(pid)))
@@ -67,21 +99,9 @@ export class ProbeFolder {
     }
   }
 
-  /** `family` is the program's live processes. Only those that run the Python probe are signalled. */
-  async dumpStacks(family: number[]): Promise<PythonStacks[]> {
-    const pythons = new Set(this.#lines('pythons').map(Number))
-    const stacks: PythonStacks[] = []
-    for (const pid of family
-      .filter((each) => pythons.has(each) && mayHandle(each, STACK_SIGNAL))
-      .slice(0, MOST_STACKS))
-      stacks.push(await this.#dumpStack(pid))
-    return stacks.filter(({ main }) => main.length > 0)
-  }
-
-  /** Where a Python that has had `report_crashes` called stood when a fatal signal came. */
-  readCrash(): PythonFrame[] {
-    const name = readdirSync(this.folder).find((each) => each.startsWith('crash.'))
-    return name ? parseCrashedThread(this.#read(name)) : []
+  readCrash(pid: number): Crash | undefined {
+    const trace = this.read(`crash.${pid}`)
+    return trace ? { trace, stack: parseCrashedThread(this.read(`stacks.${pid}`)) } : undefined
   }
 
   readFacts(
@@ -91,16 +111,11 @@ export class ProbeFolder {
       line.endsWith('}') ? (JSON.parse(line) as ProbeRecord) : [],
     )
     const torch = records.find((record) => 'version' in record)
-    const heads = this.logs.map(({ path }) => {
-      const log = new GrowingFile(path)
-      const head = log.readNew(LOG_HEAD_BYTES)
-      log.close()
-      return head
-    })
-    const banners = heads.flatMap((head) => parseReleaseBanner(head) ?? [])
+    const heads = this.logs.map(({ path }) => this.#readHead(path))
+    const banners = heads.flatMap(({ banner }) => banner ?? [])
     return {
       library: this.#findLibrary(banners, forced, torch !== undefined),
-      transports: heads.flatMap(parseTransports),
+      transports: [...new Set(heads.flatMap(({ transports }) => transports))],
       torch,
       groups: records.flatMap((record) => {
         if (!('chain' in record)) return []
@@ -121,18 +136,21 @@ export class ProbeFolder {
     }
   }
 
-  readCalls(): Omit<LoggedCalls, 'rank'>[] {
-    return this.logs.flatMap(({ path }) => {
-      const [log, reader] = [new GrowingFile(path), new CallReader()]
-      for (let lines = log.readNew(); lines; lines = log.readNew()) reader.read(lines)
-      log.close()
-      return reader.calls ?? []
-    })
+  /** Only a failure makes a long run's calls worth keeping. */
+  dropLongLogs(): void {
+    for (const { path } of this.logs) if (statSync(path).size > KEPT_BYTES) rmSync(path)
   }
 
-  /** A long run logs hundreds of MiB of calls, which only a failure makes worth keeping. */
-  dropLongLogs(): void {
-    for (const { path } of this.logs) if (statSync(path).size > LOG_HEAD_BYTES) rmSync(path)
+  #readHead(path: string): LogHead {
+    const bytes = Math.min(statSync(path).size, KEPT_BYTES)
+    const known = this.#heads.get(path)
+    if (known?.bytes === bytes) return known
+    const log = new GrowingFile(path)
+    const text = log.readNew(KEPT_BYTES)
+    log.close()
+    const head = { bytes, banner: parseReleaseBanner(text), transports: parseTransports(text) }
+    this.#heads.set(path, head)
+    return head
   }
 
   /**
@@ -154,25 +172,7 @@ export class ProbeFolder {
     return isForcedInUse ? own : (copies.find((copy) => copy !== own) ?? own)
   }
 
-  async #dumpStack(pid: number): Promise<PythonStacks> {
-    const start = this.#read('stacks').length
-    try {
-      process.kill(pid, STACK_SIGNAL)
-    } catch {
-      return parseStackDump('')
-    }
-    // The dump comes in many small writes, and has no mark at its end.
-    let dump = ''
-    for (let waited = 0, quiet = 0; waited < STACK_WAIT_MS && quiet < 3; waited += LOOK_EVERY_MS) {
-      await new Promise((resolve) => setTimeout(resolve, LOOK_EVERY_MS))
-      const latest = this.#read('stacks').slice(start)
-      quiet = latest === dump && latest.endsWith('\n') ? quiet + 1 : 0
-      dump = latest
-    }
-    return parseStackDump(dump)
-  }
-
-  #read(name: string): string {
+  read(name: string): string {
     try {
       return readFileSync(join(this.folder, name), 'utf8')
     } catch {
@@ -181,6 +181,6 @@ export class ProbeFolder {
   }
 
   #lines(name: string): string[] {
-    return this.#read(name).split('\n').filter(Boolean)
+    return this.read(name).split('\n').filter(Boolean)
   }
 }

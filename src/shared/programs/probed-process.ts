@@ -1,49 +1,77 @@
+import { readlinkSync } from 'node:fs'
+import { loadAddon } from '../addon/load.ts'
+import { summarizeRas } from '../parsers/ras.ts'
 import { descendantsOf } from '../probes/processes.ts'
-import { FORWARD_EVERY_MS, NcclLogTap } from '../process/nccl-log-tap.ts'
-import type { ProcessEvents, ProcessSpec } from '../process/process-tree.ts'
-import { ProcessTree } from '../process/process-tree.ts'
+import { queryRas } from '../probes/ras.ts'
+import { NcclLogTap } from '../process/nccl-log-tap.ts'
+import { type ProcessEvents, type ProcessSpec, ProcessTree } from '../process/process-tree.ts'
 import { clearTimeout, setTimeout } from '../process/real-timers.ts'
+import type { Crash, Examination, ProcessEvent } from '../protocol/process-events.ts'
 import type { Ending } from '../protocol/programs.ts'
-import { addProbes } from './environment.ts'
-import { ProbeFolder } from './probe-folder.ts'
+import { addProbes, type Probes } from './environment.ts'
+import { EventFollower } from './event-follower.ts'
+import { examineProcesses } from './stack-dumps.ts'
 
-export interface ProbedSpec
-  extends Pick<ProcessSpec, 'reaper' | 'command' | 'env' | 'hasTerminal'> {
+const LOOK_EVERY_MS = 25
+/** A program that writes faster than it can be read must not keep a flush from ending. */
+const MOST_READS = 4096
+
+export interface ProbedSpec extends Probes, Pick<ProcessSpec, 'command' | 'hasTerminal'> {
   cwd: string
-  folder: ProbeFolder
-  libraryProbe: string
-  /** The libnccl that it must load. */
-  library: string | undefined
-  /** Those of NCCL's log that the pool reads. */
-  subsystems: string[]
+  rasPort?: number | undefined
+  /** It reads the user's terminal, and what it writes is shown there at once as well as collected. */
+  sharesTerminal?: boolean
+  /** Its children's output comes as their events, and not as its own. */
+  separatesOutput?: boolean
+  /** Python compiles the project's files afresh, and writes no cache beside them. */
+  bypassesBytecode?: boolean
   speaksJson?: boolean
 }
 
-/** A user's program under a reaper, with the probes in it and its NCCL log followed. */
+export interface ProbedEvents extends ProcessEvents {
+  onEvents(events: ProcessEvent[]): void
+}
+
+/** A user's program under a reaper, with the probes in it and what they write followed. */
 export class ProbedProcess {
   readonly tree: ProcessTree
-  /** Resolves once the last of its log has been passed on. */
+  /** Resolves once the last of its events and of its log have been passed on. */
   readonly ended: Promise<Ending>
-
-  readonly #folder: ProbeFolder
+  readonly #spec: ProbedSpec
   readonly #tap: NcclLogTap
+  readonly #follower: EventFollower
+  readonly #onEvents: ProbedEvents['onEvents']
   #timer: NodeJS.Timeout | undefined
   #hasEnded = false
 
-  constructor({ cwd, speaksJson, ...spec }: ProbedSpec, events: ProcessEvents) {
-    this.#folder = spec.folder
+  constructor(spec: ProbedSpec, events: ProbedEvents) {
+    const { binaries, folder, cwd, speaksJson, watchesCalls, sharesTerminal } = spec
+    this.#spec = spec
+    this.#onEvents = (list) => void (list.length > 0 && events.onEvents(list))
     this.#tap = new NcclLogTap(spec.env, (text) => events.onLines('stdout', text))
-    const probed = addProbes(spec.env, { ...spec, tap: this.#tap })
+    if (watchesCalls) folder.turnOn('watch-calls')
+    if (spec.bypassesBytecode) folder.turnOn('bypass-bytecode')
+    const probed = addProbes(spec, this.#tap)
     this.tree = new ProcessTree(
-      { ...spec, env: probed.env, program: { cwd, preload: probed.preload, speaksJson } },
+      {
+        ...spec,
+        reaper: binaries.reaper,
+        env: probed.env,
+        program: { cwd, preload: probed.preload, speaksJson, sharesTerminal },
+      },
       events,
     )
-    this.#watchLogs()
+    if (spec.separatesOutput) this.#separateOutput()
+    this.#follower = new EventFollower(folder, this.tree.reaperPid, (...part) =>
+      loadAddon(binaries.addon).punchHole(...part),
+    )
+    this.#keepLooking()
     this.ended = this.tree.ended.then((ending) => {
-      this.#hasEnded = true
-      probed.remove()
       clearTimeout(this.#timer)
-      this.forwardLogs()
+      this.flush()
+      this.#hasEnded = true
+      this.#onEvents(this.#follower.close())
+      probed.remove()
       this.#tap.close()
       return ending
     })
@@ -55,18 +83,65 @@ export class ProbedProcess {
     return reaperPid && !this.#hasEnded ? descendantsOf(reaperPid) : []
   }
 
-  /** Passes on what the user's own NCCL_DEBUG asks for. */
-  forwardLogs(): void {
-    if (!this.#tap.isWanted) return
-    for (const { path } of this.#folder.logs) this.#tap.follow(path)
-    this.#tap.forward()
+  get rootPid(): number {
+    return this.#follower.rootPid
   }
 
-  #watchLogs(): void {
-    this.#timer = setTimeout(() => {
-      this.#folder.lookAtLoggers()
-      this.forwardLogs()
-      this.#watchLogs()
-    }, FORWARD_EVERY_MS)
+  /** Its own, or with `mayBeWrapped` that of the process that ended just before it. */
+  findCrash({ mayBeWrapped }: { mayBeWrapped: boolean }): Crash | undefined {
+    const own = this.#spec.folder.readCrash(this.rootPid)
+    return own ?? (mayBeWrapped ? this.#follower.lastCrash : undefined)
+  }
+
+  /** Passes on all that its processes have written so far. */
+  flush(): void {
+    for (let reads = 0; reads < MOST_READS && this.#look(); reads++);
+  }
+
+  /** Passes on an event that did not come through the folder. */
+  tell(event: ProcessEvent): void {
+    this.#onEvents(this.#follower.introduce(event))
+  }
+
+  /** `isToBeStopped` allows what would disturb a program that is to go on. */
+  async examine({ isToBeStopped }: { isToBeStopped: boolean }): Promise<Examination> {
+    const { folder, rasPort, binaries } = this.#spec
+    const { family } = this
+    this.flush()
+    folder.lookAt(family)
+    const signalThread = isToBeStopped ? loadAddon(binaries.addon).signalThread : undefined
+    const [processes, ras] = await Promise.all([
+      examineProcesses(folder, family, signalThread),
+      rasPort && folder.logs.length > 0 ? queryRas(rasPort) : undefined,
+    ])
+    return { processes, ras: ras ? summarizeRas(ras) : undefined }
+  }
+
+  /** Tells the Python probe which descriptors lead to the pool. The reaper has the same. */
+  #separateOutput(): void {
+    const { reaperPid } = this.tree
+    try {
+      const targets = [1, 2].map((each) => readlinkSync(`/proc/${reaperPid}/fd/${each}`))
+      this.#spec.folder.turnOn('outputs', [reaperPid, ...targets].join('\n'))
+    } catch {
+      // It has ended already, or never began.
+    }
+  }
+
+  /** Says whether there was anything new. */
+  #look(): boolean {
+    if (this.#hasEnded) return false
+    const { folder } = this.#spec
+    folder.lookAtLoggers()
+    // First, since the follower frees what it has read.
+    if (this.#tap.isWanted) for (const { path } of folder.logs) this.#tap.follow(path)
+    this.#tap.forward()
+    const events = this.#follower.read()
+    this.#onEvents(events)
+    return events.length > 0
+  }
+
+  #keepLooking(delayMs = LOOK_EVERY_MS): void {
+    this.#timer = setTimeout(() => this.#keepLooking(this.#look() ? 1 : LOOK_EVERY_MS), delayMs)
   }
 }

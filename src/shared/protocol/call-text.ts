@@ -61,7 +61,7 @@ export function describeSignature(call: Signature): string {
 }
 
 export function describeCall(call: Call): string {
-  return `${describeSignature(call)} on '${call.group.name}' at ${call.site}`
+  return `${describeSignature(call)} on '${call.group.name}'${call.site && ` at ${call.site}`}`
 }
 
 export function describeMismatch(mismatch: Mismatch): string {

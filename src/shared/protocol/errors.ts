@@ -146,7 +146,10 @@ export class ProgramError extends PoolError {
     output: { stdout: string; stderr: string },
   ) {
     super(message)
-    const culprit = copies.find(({ rank }) => rank === culprits[0])
+    // A program that starts its own ranks runs on fewer ranks than it has.
+    const culprit =
+      copies.find(({ rank }) => rank === culprits[0]) ??
+      copies.find(({ state }) => state === 'fail')
     this.kind = kind
     this.culprits = culprits
     this.exitCode = culprit?.exitCode ?? null

@@ -81,6 +81,7 @@ export type GivenVariables = Record<string, string | (string | null)[]>
 
 /** What ran a pytest file. */
 export interface PytestFacts {
+  per: 'rank' | 'node'
   /** The interpreter's path and release. Empty until it has started, as `version` is. */
   python: string
   pythonVersion: string
@@ -105,6 +106,8 @@ export interface WorldFacts {
   nodes: string[]
   /** The GPUs that it leased for programs. */
   gpus: DeviceFacts[]
+  /** How many its programs saw in their place, if any did. */
+  virtualGpus?: number
   /** Empty unless a test has needed the backend. */
   ranks: RankFacts[]
   warnings: string[]

@@ -1,6 +1,6 @@
 // Users' programs under `launch`.
 
-import type { PythonError, PythonStacks } from './python.ts'
+import type { Crash } from './process-events.ts'
 import type { CauseKind, Origin, RankState } from './states.ts'
 
 export type Ending =
@@ -19,6 +19,17 @@ export interface LaunchRequest {
   graceMs: number
   usesOwnLibrary: boolean
   hasCases: boolean
+  /** Without them, the pool's options of these names hold. */
+  checkCalls: boolean | undefined
+  virtualGpus: boolean | undefined
+  /** `vitest-nccl launch` asks, and not the fixture. */
+  isCommand: boolean
+}
+
+/** What `vitest-nccl launch` was given. A `timeoutMs` of 0 means none. */
+export interface CommandToLaunch extends Pick<LaunchRequest, 'command' | 'per' | 'timeoutMs'> {
+  /** That of its test. */
+  name: string
 }
 
 /** A rank's part in a launch. */
@@ -26,6 +37,10 @@ export interface LaunchGrant {
   /** The rank that runs the program for this one: itself, or with `per: 'node'` its node's first. */
   runningRank: number
   variables: Record<string, string | undefined>
+  /** Variables that give way to the user's. */
+  defaults: Record<string, string>
+  hasVirtualGpus: boolean
+  watchesCalls: boolean
   /** For the program's logs, and what the probes record. */
   folder: string
   /** The libnccl that it must load. */
@@ -76,8 +91,7 @@ export interface ProgramReport {
   ending: Ending
   /** The parent had it stopped. */
   wasStopped: boolean
-  /** Milliseconds from its start to the first sign of a failure, or to its end. */
-  failedAtMs: number
+  crash: Crash | undefined
   traceback: string[]
   lastOutput: string[]
   library: ProgramLibrary | undefined
@@ -86,35 +100,6 @@ export interface ProgramReport {
   groups: ProgramGroup[]
   /** Why they could not be read, if they were asked for and could not. */
   cases: JunitCase[] | string
-}
-
-/** A program that was still running when the parent had it examined. */
-export interface RunningProgram {
-  rank: number
-  /** Of each Python process. */
-  stacks: PythonStacks[]
-  /** Those that are being handled in an except or finally block. */
-  exceptions?: PythonError[]
-  /** None of its processes was computing. */
-  isAsleep?: boolean
-  ras: string[] | undefined
-}
-
-/** One process's calls, from NCCL's log. */
-export interface LoggedCalls {
-  /** The rank that ran the program. */
-  rank: number
-  /** In the first communicator that the process joined. */
-  ncclRank: number
-  last: string[]
-  communicators: {
-    /** The same in every member's log. */
-    id: string
-    size: number
-    /** How many collectives came before those listed. */
-    skipped: number
-    collectives: string[]
-  }[]
 }
 
 export interface LaunchFailure {
@@ -135,6 +120,10 @@ export interface ProgramRecord {
   libraries: ProgramLibrary[]
   transports: string[]
   torch: TorchFacts | null
+  /** The most ranks that any of its groups or communicators had, or that it started itself. */
+  ranks?: number
+  /** What went wrong in a launch that passed all the same. */
+  notes?: string[]
   groups: ProgramGroup[]
   cases: ProgramCase[]
 }

@@ -1,6 +1,6 @@
 import type { BackendType } from './facts.ts'
+import type { ProcessEvent } from './process-events.ts'
 import type { PythonError } from './python.ts'
-import type { WatchEvent } from './watched-calls.ts'
 
 // What Node and python/run_pytest.py say to each other.
 
@@ -48,7 +48,7 @@ export interface CollectRequest {
   file: string
   args: string[]
   backend: BackendType
-  watchesCalls: boolean
+  per: 'rank' | 'node'
   /** Where the rank is that has the terminal. */
   debugger: 'here' | 'elsewhere' | null
 }
@@ -61,6 +61,8 @@ export interface CaseResult {
   hasExited?: boolean
   /** An exception left pytest itself. */
   isBroken?: boolean
+  /** Its class has taken note of a failure, and would skip its other cases. */
+  wouldSkipTheRest?: boolean
   usesCuda: boolean
   /** How many groups PyTorch has named. */
   groups: number
@@ -89,10 +91,9 @@ export interface PythonMethods {
   checkDevice(): PythonError | null
   /** Resolves to pytest's exit status, unless failed cases explain that. */
   close(): number
-  exceptionsInFlight(): PythonError[]
 
   /** Each of these is the only request that its process gets. */
-  discover(request: { args: string[] }): Discovery
+  discover(request: Pick<CollectRequest, 'args' | 'per'>): Discovery
   reportCoverage(request: { args: string[]; dataFiles: string[] }): number
   describeTorch(): { cuda: string | null; hasDistributed: boolean } | null
 }
@@ -103,7 +104,7 @@ export interface PythonEvents {
   failed(error: PythonError): void
   /** A rank that has failed waits for the answer. */
   partEnded(part: CasePart): Promise<void>
-  watched(event: WatchEvent): void
+  watched(event: ProcessEvent): void
   startingWorld(isStarting: boolean): void
   /** More of the project's modules. */
   imported(files: string[]): void

@@ -1,6 +1,7 @@
+import type { Signature } from './calls.ts'
 import type { PythonError } from './python.ts'
 
-// What python/_vitest_nccl/calls.py reports of PyTorch's groups and calls.
+// A program's groups and calls, from python/_vitest_nccl/calls.py and from NCCL's log.
 
 export interface TensorFacts {
   dtype: string
@@ -14,7 +15,7 @@ export type OperatorArgument = TensorFacts | number | boolean | null | OperatorA
 
 export interface GroupEvent {
   type: 'group'
-  /** A number that means this group in this rank's later events. */
+  /** A number that means this group in this process's later events. */
   group: number
   /** PyTorch's name, which is the same on every member. */
   name: string
@@ -25,6 +26,7 @@ export interface GroupEvent {
   /** In the program's own default group, which `ranks` count in. */
   worldRank: number
   worldSize: number
+  watchesCalls: boolean
 }
 
 export interface CallEvent {
@@ -44,12 +46,46 @@ export interface CallEvent {
   inFlight?: PythonError
 }
 
+/** It has begun to make a group, which may wait for the other members. */
+export interface MakingEvent {
+  type: 'making'
+  kind: string
+  ranks: number[]
+  site: string
+  timeoutMs: number | null
+  /** For the default group: its own rank, or -1, and what tells this world from another. */
+  world?: { rank: number; id: string }
+}
+
+/** NCCL has logged the start of a communicator's init, or with `isReady` its end. */
+export interface CommunicatorEvent {
+  type: 'communicator'
+  /** A number that means this communicator in this process's later events. */
+  communicator: number
+  /** The same in every member's log. */
+  id: string
+  rank: number
+  size: number
+  isSplit: boolean
+  isReady: boolean
+}
+
+export interface LoggedEvent {
+  type: 'logged'
+  communicator: number
+  signature: Signature
+  bytes: number
+}
+
 export type WatchEvent =
   | GroupEvent
   | CallEvent
+  | MakingEvent
+  | CommunicatorEvent
+  | LoggedEvent
+  /** NCCL has logged the abort of a communicator. */
+  | { type: 'aborted' }
   | { type: 'used'; group: number }
-  /** It has begun to make a group, which may wait for the other members, and then has ended that. */
-  | { type: 'making'; kind: string; ranks: number[]; site: string; timeoutMs: number | null }
   | { type: 'made' }
   /** A call or a wait raised, or a group was aborted. */
   | { type: 'raised' }

@@ -4,6 +4,7 @@ import { isUserFrame, placeOf } from '../parsers/python.ts'
 import type { ProcessEvents } from '../process/process-tree.ts'
 import { TemporaryFolder } from '../process/temporary-folder.ts'
 import { ProbeFolder } from '../programs/probe-folder.ts'
+import { dumpPythonStacks } from '../programs/stack-dumps.ts'
 import type { ProgramReport } from '../protocol/programs.ts'
 import type { PytestOptions, PythonMethods, PythonVersions } from '../protocol/pytest.ts'
 import type { PythonError } from '../protocol/python.ts'
@@ -13,7 +14,7 @@ import { describeUnrunnable, findObstacle } from './interpreter.ts'
 import { PythonProcess } from './python-process.ts'
 
 export interface PythonSetting {
-  binaries: Pick<Binaries, 'reaper' | 'libraryProbe'>
+  binaries: Binaries
   python: string
   cwd: string
   env: NodeJS.ProcessEnv
@@ -51,7 +52,8 @@ export async function askOnce<Name extends 'discover' | 'reportCoverage' | 'desc
   const ignore = (): void => {}
   const running: PythonProcess = new PythonProcess(
     {
-      ...binaries,
+      binaries,
+      watchesCalls: false,
       python: [python],
       env: { PYTHONUNBUFFERED: '1', ...env },
       cwd,
@@ -68,10 +70,10 @@ export async function askOnce<Name extends 'discover' | 'reportCoverage' | 'desc
       startingWorld: ignore,
       imported: ignore,
     },
-    onLines,
+    { onLines, onEvents: ignore },
   )
   const timer = setTimeout(async () => {
-    const [stacks] = await folder.dumpStacks(running.family)
+    const stacks = await dumpPythonStacks(folder, running.rootPid)
     const frame = stacks?.main.find(isUserFrame)
     obstacle = `${python} gave no answer in ${timeoutMs}ms${frame ? `, and was at ${placeOf(frame)}` : ''}. If it is only slow, raise VITEST_NCCL_START_TIMEOUT.`
     running.tree.kill()

@@ -1,12 +1,12 @@
 import { join } from 'node:path'
 import { packageRoot } from '../package.ts'
-import type { ProcessEvents } from '../process/process-tree.ts'
-import type { ProbedSpec } from '../programs/probed-process.ts'
+import type { ProbedEvents, ProbedSpec } from '../programs/probed-process.ts'
 import { ProbedProcess } from '../programs/probed-process.ts'
 import { Link } from '../protocol/link.ts'
 import type { PythonEvents, PythonMethods } from '../protocol/pytest.ts'
 
-export interface PythonSpec extends Omit<ProbedSpec, 'command' | 'subsystems' | 'speaksJson'> {
+export interface PythonSpec
+  extends Omit<ProbedSpec, 'command' | 'speaksJson' | 'bypassesBytecode'> {
   /** The interpreter, after any words that wrap it. */
   python: string[]
 }
@@ -18,21 +18,21 @@ export class PythonProcess extends ProbedProcess {
   constructor(
     { python, ...spec }: PythonSpec,
     events: PythonEvents,
-    onLines: ProcessEvents['onLines'],
+    output: Omit<ProbedEvents, 'onMessage'>,
   ) {
     super(
       {
         ...spec,
-        command: [...python, join(packageRoot, 'python', 'run_pytest.py'), spec.libraryProbe],
+        command: [...python, join(packageRoot, 'python', 'run_pytest.py')],
         // Otherwise the order of a set, and so of cases and their parameters, differs from rank to rank.
         env: {
           ...spec.env,
           PYTHONHASHSEED: /^\d+$/.exec(spec.env.PYTHONHASHSEED ?? '')?.[0] ?? '0',
         },
-        subsystems: ['INIT'],
+        bypassesBytecode: true,
         speaksJson: true,
       },
-      { onMessage: (message) => this.link.receive(message), onLines },
+      { onMessage: (message) => this.link.receive(message), ...output },
     )
     this.link = new Link((message) => this.tree.send(message), events)
   }

@@ -1,27 +1,22 @@
-import { isUserFrame } from '../../../shared/parsers/python.ts'
 import { summarizeRas } from '../../../shared/parsers/ras.ts'
 import type { Wait } from '../../../shared/protocol/calls.ts'
 import type { BackendActivity } from '../../../shared/protocol/messages/backend.ts'
-import type { RunningProgram } from '../../../shared/protocol/programs.ts'
 import type { Fault } from '../../../shared/protocol/verdicts.ts'
-import { toErrorData } from '../../../shared/pytest/errors.ts'
 import { ranksOf } from '../../../shared/ranks.ts'
 import { indent } from '../../../shared/text.ts'
 import { withinAwake } from '../../awake-time.ts'
-import { describeStacks, isWaiting } from '../../programs/stacks.ts'
 import {
   assignBlame,
   describePositions,
   originOfTimeout,
   type Position,
 } from '../../verdicts/blame.ts'
+import { describeAbandoned, describeStuck, type Stuck } from '../../watching/stuck.ts'
+import type { Watch } from '../../watching/watch.ts'
 import type { CallLog } from '../call-log.ts'
 import { PING_TIMEOUT_MS, type RankProcesses } from '../rank-processes.ts'
 import type { WorldPlan } from '../world-plan.ts'
 import type { Watchdog } from './watchdog.ts'
-
-/** For a rank to get its Python's stacks, and what NCCL's RAS says. */
-const EXAMINE_TIMEOUT_MS = 10_000
 
 /** What a diagnosis needs to know of its round. Functions, since it changes meanwhile. */
 export interface RoundView {
@@ -29,6 +24,8 @@ export interface RoundView {
   processes: RankProcesses
   watchdog: Watchdog
   log: CallLog
+  /** In a pytest file. */
+  watch(): Watch | undefined
   waits(): Wait[]
   /** A mismatch or deadlock among unchecked calls. */
   conflict(): Fault | undefined
@@ -54,7 +51,7 @@ export class TimeoutDiagnosis {
   readonly #activities = new Map<number, BackendActivity>()
   readonly #late: number[] = []
   #ras: string[] | undefined
-  #pythons: RunningProgram[] = []
+  #stuck: Stuck | undefined
 
   constructor(round: RoundView, deadline: Deadline) {
     const { processes, log, watchdog } = round
@@ -87,7 +84,8 @@ export class TimeoutDiagnosis {
 
   async run(): Promise<void> {
     await this.#pingAll()
-    await (this.#round.plan.pytest ? this.#examinePythons() : this.#askRas())
+    const watch = this.#round.watch()
+    await (watch ? this.#examinePythons(watch) : this.#askRas())
     this.isOpen = false
   }
 
@@ -103,22 +101,19 @@ export class TimeoutDiagnosis {
     )
   }
 
-  async #examinePythons(): Promise<void> {
-    const { processes } = this.#round
-    const examine = async (position: Position): Promise<RunningProgram[]> => {
-      if (position.isSilent || !position.step) return []
-      const answer = processes.guard(processes.link(position.rank).ask('examineProgram'))
-      const running = await withinAwake(EXAMINE_TIMEOUT_MS, answer)
-      if (!running) return []
-      // Only a process that is stopped gives no stack.
-      position.isSilent = running.stacks.length === 0
-      position.isInBackend = isWaiting(running) && position.lastCall !== undefined
-      if (position.lastCall) position.lastCall.wasAgreed = !position.wait
-      return [running]
-    }
-    this.#pythons = (await Promise.all(this.#positions.map(examine))).flat()
+  async #examinePythons(watch: Watch): Promise<void> {
+    const silent = ranksOf(this.#positions.filter(({ isSilent }) => isSilent))
+    await watch.examineAll(silent)
+    const stuck = watch.locate((rank) => this.#positions[rank]?.step)
+    const isOnRanks = this.#round.plan.pytest?.per === 'rank'
+    for (const rank of isOnRanks ? silent : [])
+      Object.assign(stuck.positions[rank] ?? {}, { isSilent: true })
     // The ranks began together, so the others' time is up too, or is about to be.
-    if (this.deadline.of !== 'call') this.#late.push(...ranksOf(this.#pythons))
+    const late = [
+      ...(isOnRanks ? this.#late : []),
+      ...(this.deadline.of === 'call' ? [] : stuck.late),
+    ]
+    this.#stuck = { ...stuck, late }
   }
 
   async #askRas(): Promise<void> {
@@ -158,31 +153,23 @@ export class TimeoutDiagnosis {
         origin: { place: 'suspended' },
       }
     }
-    const { plan } = this.#round
-    const backend = plan.pytest ? 'PyTorch' : plan.backend === 'nccl' ? 'NCCL' : 'the host backend'
+    if (this.#stuck) return describeStuck(this.#stuck, this.#headline)
+    const backend = this.#round.plan.backend === 'nccl' ? 'NCCL' : 'the host backend'
     const ras = this.#ras ? `\nNCCL's RAS says:\n${indent(this.#ras.join('\n'))}` : ''
-    const positions = `${describePositions(this.#positions, backend)}${ras}`
-    const message = [this.#headline, positions, ...describeStacks(this.#pythons)].join('\n')
+    const message = `${this.#headline}\n${describePositions(this.#positions, backend)}${ras}`
     const { culprits: ranks } = this
-    const name = 'TimeoutError'
-    const frames = this.#pythons
-      .find(({ rank }) => rank === ranks[0])
-      ?.stacks[0]?.main.filter(isUserFrame)
-    return frames?.length
-      ? { kind: 'timeout', ranks, error: toErrorData({ name, message, frames, related: [] }) }
-      : {
-          kind: 'timeout',
-          ranks,
-          error: { name, message },
-          origin: originOfTimeout(this.#positions, ranks),
-        }
+    return {
+      kind: 'timeout',
+      ranks,
+      error: { name: 'TimeoutError', message },
+      origin: originOfTimeout(this.#positions, ranks),
+    }
   }
 
   get #headline(): string {
     const { deadline } = this
     const { timeoutMs } = deadline
-    if (deadline.of === 'call')
-      return `A call of rank ${deadline.rank} gave up waiting, and its peers had not made it ${timeoutMs}ms later. It raised: ${deadline.error}`
+    if (deadline.of === 'call') return describeAbandoned(deadline.rank, deadline.error, timeoutMs)
     if (deadline.of !== 'step') return `${deadline.of} timed out in ${timeoutMs}ms.`
     const isRaisable = timeoutMs === this.#round.plan.startTimeoutMs
     return `Timed out after ${timeoutMs}ms in ${deadline.label}.${isRaisable ? ' If it is only slow, raise startTimeout.' : ''}`

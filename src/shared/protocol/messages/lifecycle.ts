@@ -1,7 +1,9 @@
 // Messages about a rank's start and end, its deadlines, and the sync points between tests.
 
+import type { Binaries } from '../../addon/binaries.ts'
 import type { Phase } from '../calls.ts'
 import type { Variant } from '../facts.ts'
+import type { CommandToLaunch } from '../programs.ts'
 import type { Outcome, TaskShape } from '../verdicts.ts'
 import type { BackendActivity } from './backend.ts'
 import type { PytestConfig } from './pytest.ts'
@@ -19,17 +21,18 @@ export interface RankConfig {
   worldSize: number
   /** The folder of the running Vitest's own code. */
   vitestDist: string
-  addonPath: string
-  reaperPath: string
-  libraryProbePath: string
+  binaries: Binaries
   /** Where the other nodes reach this one, in a cluster. */
   address: string | undefined
   checkCalls: boolean
   isDebugging: boolean
+  /** Where the rank is that has the terminal, under `debugRank`. */
+  debugger: 'here' | 'elsewhere' | null
   variant: Variant
   /** The lane, if it is a strict one. */
   strictLane: string | undefined
   pytest: PytestConfig | undefined
+  launch: (CommandToLaunch & { wrap: string[] }) | undefined
 }
 
 export type HookName = 'beforeAll' | 'afterAll' | 'beforeEach' | 'afterEach'

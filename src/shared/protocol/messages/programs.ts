@@ -1,15 +1,16 @@
-// Messages about users' programs under `launch`.
+// Messages about users' programs, under `launch` and in pytest files.
 
-import type { LaunchOutcome, LoggedCalls, ProgramReport, RunningProgram } from '../programs.ts'
+import type { Examination, ProcessEvent } from '../process-events.ts'
+import type { LaunchOutcome, ProgramReport } from '../programs.ts'
 
 export interface ParentProgramMethods {
+  watched(events: ProcessEvent[]): void
   /** This rank's program has ended, or it runs none. Resolves when all have. */
   programEnded(report: ProgramReport | undefined): Promise<LaunchOutcome>
 }
 
 export interface RankProgramMethods {
   /** Gets the stacks of a program that is still running. All are examined before any is stopped. */
-  examineProgram(): Promise<RunningProgram | undefined>
+  examineProgram(options: { isToBeStopped: boolean }): Promise<Examination | undefined>
   stopProgram(): Promise<void>
-  readProgramCalls(): LoggedCalls[]
 }

@@ -1,8 +1,8 @@
 import type { BackendType } from '../facts.ts'
+import type { Crash } from '../process-events.ts'
 import type { Ending, LaunchGrant, ProgramReport } from '../programs.ts'
 import type { CasePart, CollectRequest, PytestOptions, PythonVersions } from '../pytest.ts'
-import type { PythonError, PythonFrame } from '../python.ts'
-import type { WatchEvent } from '../watched-calls.ts'
+import type { PythonError } from '../python.ts'
 
 // Messages about a pytest file, between the parent and the rank that drives its Python.
 
@@ -11,18 +11,17 @@ export interface PytestConfig {
   file: string
   /** The folder that pytest runs in. */
   root: string
+  per: CollectRequest['per']
   python: string
   args: string[]
   /** The user's `testTimeout`, if they set one. */
   timeoutMs: number | undefined
   wrap: string[]
-  debugger: CollectRequest['debugger']
 }
 
 export interface PythonDeath {
   ending: Ending
-  crashTrace: string
-  stack: PythonFrame[]
+  crash: Crash | undefined
 }
 
 /** What a rank has found out. Each part is told when it is known, and again if it changes. */
@@ -43,11 +42,10 @@ export interface ParentPytestMethods {
   /** Resolves once the world has its GPUs. */
   needPytest(): Promise<LaunchGrant & { backend: BackendType }>
   pytestFindings(findings: PytestFindings): void
-  watched(event: WatchEvent): void
   /** The running case has turned call checking off. */
   uncheckedCase(): void
   /** It follows `failed`, with what only Python knows of that error. */
-  pythonFailed(error: Pick<PythonError, 'message' | 'waitedMs'>): void
+  pythonFailed(error: Pick<PythonError, 'name' | 'message' | 'waitedMs'>): void
   /** For a rank that has failed, it resolves when its peers have got as far. */
   partEnded(part: CasePart): Promise<void>
   /** The rank will make no more calls in this round. */

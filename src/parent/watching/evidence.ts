@@ -9,14 +9,20 @@ import type {
 import { BODY, NO_COMMUNICATOR, TEARDOWN } from '../../shared/protocol/calls.ts'
 import type { CaseEnd } from '../../shared/protocol/messages/pytest.ts'
 import type { PythonError } from '../../shared/protocol/python.ts'
-import type { CallEvent, WatchEvent } from '../../shared/protocol/watched-calls.ts'
+import type {
+  CallEvent,
+  CommunicatorEvent,
+  LoggedEvent,
+  MakingEvent,
+  WatchEvent,
+} from '../../shared/protocol/watched-calls.ts'
 import { ascending, groupBy, range } from '../../shared/ranks.ts'
 import type { WatchedCall } from '../matching/watched-calls.ts'
-import { WatchedCalls } from '../matching/watched-calls.ts'
-import { isPeerLoss } from '../programs/merge.ts'
+import { MOST_PENDING, WatchedCalls } from '../matching/watched-calls.ts'
 import { CallLog } from '../world/call-log.ts'
 import { readOperator } from './operators.ts'
-import type { WatchedGroup } from './watched-groups.ts'
+import { isPeerLoss } from './peer-loss.ts'
+import type { LoggedCommunicator, WatchedGroup } from './watched-groups.ts'
 import { WatchedGroups } from './watched-groups.ts'
 
 /** The part that follows a case's body. Its subtests count up from 0. */
@@ -34,14 +40,18 @@ export interface SeenCall extends WatchedCall {
 
 export type SeenWait = SeenCall & Wait
 
+export type Failure = Pick<PythonError, 'message' | 'waitedMs'> & { name?: string }
+
 export interface RankProgress {
   rank: number
   part: number
   /** Its first. `isFromCall`: a call raised it. `isFromPeer`: and waited for a peer, or lost one. */
-  failure?: { message: string; isFromCall: boolean; isFromPeer: boolean }
-  end?: CaseEnd
+  failure?: { message: string; isFromCall: boolean; isFromPeer: boolean } | undefined
+  end?: CaseEnd | undefined
   /** One of its calls or waits raised, or it aborted a group. */
   hasRaised: boolean
+  /** That came after its last call, so it is not inside one. */
+  hasLeftCall?: boolean
   waitTimeoutMs?: number
   /** The group that it is making at this moment. */
   making?: (SeenCall & { number: number }) | undefined
@@ -52,43 +62,63 @@ export interface RankProgress {
 /** A mismatch, or calls that wait for ranks which have finished without them. */
 export type Conflict = { calls: SeenCall[] } & ({ mismatch: Mismatch } | { deadlock: Deadlock })
 
-/** What the ranks' programs have done in one round, and what follows from it. It has no clock. */
-export class RoundEvidence {
-  readonly ranks: RankProgress[]
+/** What one set of ranks has done, and what follows from it. It has no clock. */
+export class Evidence {
+  readonly ranks: RankProgress[] = []
   readonly used = new Set<WatchedGroup>()
+  readonly groups: WatchedGroups
+  log: CallLog
   /** Otherwise calls are still watched, to know when a failure has left a peer waiting. */
   checksCalls = true
+  readonly #hooked = new WatchedCalls<SeenCall>()
+  readonly #logged = new WatchedCalls<SeenCall>()
+  /** Calls on communicators of which some member has not yet been heard of. */
+  readonly #early = new Map<LoggedCommunicator, ((group: GroupLabel) => void)[]>()
 
-  readonly #groups: WatchedGroups
-  readonly #log: CallLog
-  readonly #calls = new WatchedCalls<SeenCall>()
-
-  constructor(size: number, groups: WatchedGroups, log: CallLog) {
-    this.ranks = range(size).map((rank) => ({ rank, part: 0, hasRaised: false, made: new Map() }))
-    this.#groups = groups
-    this.#log = log
+  constructor(groups: WatchedGroups, log: CallLog) {
+    this.groups = groups
+    this.log = log
+    this.of(groups.size - 1)
   }
 
+  /** Children become known one by one, so this adds a rank that is new. */
   of(rank: number): RankProgress {
+    while (this.ranks.length <= rank)
+      this.ranks.push({ rank: this.ranks.length, part: 0, hasRaised: false, made: new Map() })
     return this.ranks[rank] as RankProgress
   }
 
-  add(rank: number, event: WatchEvent): void {
-    const own = this.of(rank)
-    if (event.type === 'group') this.#groups.add(rank, event)
-    const group = 'group' in event ? this.#groups.find(rank, event.group) : undefined
-    if (group) this.used.add(group)
-    if (event.type === 'call' && group) this.#addCall(own, group.label, event)
-    else if (event.type === 'making') this.#addMaking(own, event)
-    else if (event.type === 'made') own.making = undefined
-    else if (event.type === 'raised') own.hasRaised = true
-    else if (event.type === 'timedWait') own.waitTimeoutMs = event.timeoutMs
-    else if (event.type === 'unwatched')
-      this.#groups.unwatchedReason ??= `PyTorch's private parts have moved (${event.reason})`
+  /** For ranks that outlive a case. Their calls still pair up across it. */
+  beginCase(liveRanks: number[]): void {
+    this.used.clear()
+    this.checksCalls = true
+    this.log = new CallLog(this.ranks.length)
+    for (const rank of liveRanks)
+      Object.assign(this.of(rank), { failure: undefined, end: undefined, hasRaised: false })
   }
 
-  fail(rank: number, { message, waitedMs }: Pick<PythonError, 'message' | 'waitedMs'>): void {
-    const isFromPeer = (waitedMs ?? 0) >= SHORTEST_WAIT_MS || isPeerLoss(message)
+  add(rank: number, event: WatchEvent & { pid: number }): void {
+    const own = this.of(rank)
+    const { groups } = this
+    // PyTorch aborts communicators as a matter of course, and its hook reports the other kind.
+    const hasAborted = event.type === 'aborted' && !groups.hookedRanks.has(rank)
+    if (event.type === 'group') groups.add(rank, event.pid, event)
+    const group = 'group' in event ? groups.find(rank, event.pid, event.group) : undefined
+    if (group) this.used.add(group)
+    if (event.type === 'call' && group) this.#addCall(own, group.label, event)
+    else if (event.type === 'communicator') this.#addCommunicator(own, event)
+    else if (event.type === 'logged') this.#addLogged(own, event)
+    else if (event.type === 'making') this.#addMaking(own, event)
+    else if (event.type === 'made') own.making = undefined
+    else if (event.type === 'raised' || hasAborted) own.hasRaised = own.hasLeftCall = true
+    else if (event.type === 'timedWait') own.waitTimeoutMs = event.timeoutMs
+    else if (event.type === 'unwatched')
+      groups.unwatchedReason ??= `PyTorch's private parts have moved (${event.reason})`
+  }
+
+  fail(rank: number, { name, message, waitedMs }: Failure): void {
+    const isFromPeer =
+      (waitedMs ?? 0) >= SHORTEST_WAIT_MS || isPeerLoss(name ? `${name}: ${message}` : message)
     this.of(rank).failure ??= {
       message,
       isFromCall: isFromPeer || typeof waitedMs === 'number',
@@ -96,12 +126,38 @@ export class RoundEvidence {
     }
   }
 
+  /** Its process is gone, or on its way out. With no `failure`, that is how it should be. */
+  leave(rank: number, failure: Failure | undefined, { isGone }: { isGone: boolean }): void {
+    const own = this.of(rank)
+    if (failure) this.fail(rank, failure)
+    if (failure) own.part = TEARDOWN_PART
+    if (isGone) own.end ??= { isSkipped: false }
+  }
+
+  /** An exit that has no exception to say why is a peer's doing if that peer had left it waiting. */
+  excuseExit(rank: number): void {
+    const { failure } = this.of(rank)
+    const isGone = (other: number): boolean => Boolean(this.of(other).end ?? this.of(other).failure)
+    const hasWaited = this.waits.some((wait) => wait.rank === rank && wait.awaited.some(isGone))
+    const hasMismatch = this.conflict && 'mismatch' in this.conflict
+    if (failure && hasWaited && !hasMismatch) failure.isFromCall = failure.isFromPeer = true
+  }
+
+  /** Why not every call was matched, if that is so. */
+  get unwatchedReason(): string | undefined {
+    const hasOverflowed = this.#hooked.hasOverflowed || this.#logged.hasOverflowed
+    return (
+      this.groups.unwatchedReason ??
+      (hasOverflowed ? `one rank got ${MOST_PENDING} calls ahead of another` : undefined)
+    )
+  }
+
   get hasFailure(): boolean {
     return this.ranks.some(({ failure }) => failure)
   }
 
   get waits(): SeenWait[] {
-    if (this.#groups.unwatchedReason) return []
+    if (this.groups.unwatchedReason) return []
     const making = this.ranks.flatMap(({ making: call }) => {
       const members = call?.call.group.ranks ?? []
       const awaited = members.filter(
@@ -109,7 +165,9 @@ export class RoundEvidence {
       )
       return call && awaited.length > 0 ? { ...call, awaited } : []
     })
-    return [...this.#calls.waits, ...making].sort((left, right) => left.rank - right.rank)
+    return [...this.#ask(({ waits }) => waits), ...making].sort(
+      (left, right) => left.rank - right.rank,
+    )
   }
 
   /** Calls that a rank which has failed will never make. */
@@ -131,7 +189,7 @@ export class RoundEvidence {
 
   /** Whether or not it counts against the case. */
   get conflict(): Conflict | undefined {
-    if (this.#groups.unwatchedReason) return undefined
+    if (this.groups.unwatchedReason) return undefined
     const all = this.#conflicts
     return all.find((each) => !this.isExcused(each)) ?? all[0]
   }
@@ -157,12 +215,15 @@ export class RoundEvidence {
 
   /** Not every call is known, so a failure may have left one unmatched. */
   get isUncertain(): boolean {
-    return this.#calls.hasUnordered || this.#groups.unwatchedReason !== undefined
+    return this.#hooked.hasUnordered || this.groups.unwatchedReason !== undefined
   }
 
   /** Why these processes must not run another test. Ask once all have ended. */
   get restartReason(): string | undefined {
-    if (!this.#groups.unwatchedReason && this.#calls.isOutOfStep)
+    if (
+      !this.groups.unwatchedReason &&
+      this.#ask((calls) => (calls.isOutOfStep ? [calls] : [])).length > 0
+    )
       return "some calls had no match, and could pair with the next test's"
     if (this.ranks.some(({ failure }) => failure?.isFromCall))
       return 'a call raised, which may have broken its group'
@@ -173,7 +234,7 @@ export class RoundEvidence {
   }
 
   /** The longest that the program itself has said these calls may take. */
-  ownTimeoutMs({ calls }: Conflict): number {
+  ownTimeoutMs({ calls }: Pick<Conflict, 'calls'>): number {
     const given = calls.flatMap(({ rank, timeoutMs }) => [
       timeoutMs ?? 0,
       this.of(rank).waitTimeoutMs ?? 0,
@@ -181,8 +242,14 @@ export class RoundEvidence {
     return Math.max(0, ...given.filter((each) => each <= LONGEST_OWN_TIMEOUT_MS))
   }
 
+  /** The hook knows more of a call than the log does, and also which calls have no order. */
+  #ask<Found>(find: (calls: WatchedCalls<SeenCall>) => Found[]): Found[] {
+    const found = find(this.#hooked)
+    return found.length > 0 || this.#hooked.hasUnordered ? found : find(this.#logged)
+  }
+
   get #conflicts(): Conflict[] {
-    const mismatches = this.#calls.mismatches.map((mismatch) => ({
+    const mismatches = this.#ask((calls) => calls.mismatches).map((mismatch) => ({
       mismatch,
       calls: mismatch.calls,
     }))
@@ -230,8 +297,9 @@ export class RoundEvidence {
     const { signature, ...reading } = readOperator(event)
     const { timeout } = event.arguments
     const placed = this.#placeIn(own, signature, group, event.site)
-    this.#log.add(own.rank, placed.call, 'unchecked')
-    this.#calls.record({
+    own.hasLeftCall = false
+    this.log.add(own.rank, placed.call, 'unchecked')
+    this.#hooked.record({
       ...placed,
       ...reading,
       backend: event.backend,
@@ -241,11 +309,41 @@ export class RoundEvidence {
     })
   }
 
-  #addMaking(
+  #addCommunicator(own: RankProgress, event: CommunicatorEvent & { pid: number }): void {
+    const communicator = this.groups.addCommunicator(own.rank, event.pid, event)
+    const { label } = communicator
+    for (const record of label ? (this.#early.get(communicator)?.splice(0) ?? []) : [])
+      record(label as GroupLabel)
+    if (this.groups.hookedRanks.has(own.rank) || event.isSplit) return
+    const making = { kind: 'ncclCommInitRank', ranks: range(event.size), site: '', timeoutMs: null }
+    if (event.isReady) own.making = undefined
+    else this.#addMaking(own, making)
+  }
+
+  #addLogged(
     own: RankProgress,
-    { kind, ranks, site, timeoutMs }: Extract<WatchEvent, { type: 'making' }>,
+    { pid, signature, bytes, ...event }: LoggedEvent & { pid: number },
   ): void {
-    const isWorld = kind === 'init_process_group'
+    const communicator = this.groups.findCommunicator(own.rank, pid, event.communicator)
+    if (!communicator || communicator.isAbandoned) return
+    const then = { ...own }
+    const record = (group: GroupLabel): void => {
+      const placed = this.#placeIn(then, signature, group, '')
+      if (!this.groups.hookedRanks.has(own.rank)) this.log.add(own.rank, placed.call, 'unchecked')
+      this.#logged.record({ ...placed, bytes, backend: 'nccl', timeoutMs: undefined })
+    }
+    if (!this.groups.hookedRanks.has(own.rank)) own.hasLeftCall = false
+    if (communicator.label) return record(communicator.label)
+    const early = this.#early.get(communicator) ?? []
+    this.#early.set(communicator, early)
+    // Its other members may run outside the pool.
+    if (early.push(record) < MOST_PENDING) return
+    early.length = 0
+    communicator.isAbandoned = true
+  }
+
+  #addMaking(own: RankProgress, { kind, ranks, site, timeoutMs }: Omit<MakingEvent, 'type'>): void {
+    const isWorld = kind !== 'new_group'
     // The members of some other world have numbers that mean nothing here.
     if (
       isWorld ? ranks.length !== this.ranks.length : ranks.some((rank) => rank >= this.ranks.length)
@@ -255,6 +353,7 @@ export class RoundEvidence {
     own.made.set(ranks.join(), number)
     const group = { communicator: NO_COMMUNICATOR, name: 'world', ranks }
     const call = this.#placeIn(own, { kind, ...(!isWorld && { ranks }) }, group, site)
+    own.hasLeftCall = false
     own.making = { ...call, backend: '', timeoutMs: timeoutMs ?? undefined, number }
   }
 }

@@ -1,0 +1,52 @@
+#pragma once
+
+// The library probe is preloaded into every process of a user's program, and writes what it sees
+// to $VITEST_NCCL_PROBE_DIR. It keeps nothing open. src/shared/programs/probe-folder.ts names the
+// files.
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <array>
+#include <cerrno>
+#include <climits>
+#include <cstdio>
+#include <cstdlib>
+
+namespace pool::probe {
+
+// Copied at the start, since a program may change its environment.
+inline std::array<char, PATH_MAX> folder{};
+
+// False outside the pool's programs.
+inline bool findFolder() {
+  const char* given = std::getenv("VITEST_NCCL_PROBE_DIR");
+  if (given != nullptr) std::snprintf(folder.data(), folder.size(), "%s", given);
+  return given != nullptr;
+}
+
+// `name` is a format for these numbers.
+inline int openFile(const char* name, int first = 0, int second = 0) {
+  if (folder[0] == '\0') return -1;
+  std::array<char, NAME_MAX> own{};
+  std::array<char, PATH_MAX + NAME_MAX + 1> path{};
+  std::snprintf(own.data(), own.size(), name, first, second);
+  std::snprintf(path.data(), path.size(), "%s/%s", folder.data(), own.data());
+  return open(path.data(), O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0666);
+}
+
+// In one write, so that the lines of several processes never mix.
+template <typename... Values>
+void appendLine(const char* name, const char* format, Values... values) {
+  const int earlier = errno;
+  std::array<char, PATH_MAX + 2> line{};
+  const size_t length = std::snprintf(line.data(), line.size(), format, values...);
+  const int file = length < line.size() ? openFile(name) : -1;
+  if (file >= 0) {
+    [[maybe_unused]] const ssize_t written = write(file, line.data(), length);
+    close(file);
+  }
+  errno = earlier;
+}
+
+}  // namespace pool::probe

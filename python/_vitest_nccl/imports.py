@@ -1,0 +1,58 @@
+"""Acts on a module once the program has imported it, and never imports it first."""
+
+from __future__ import annotations
+
+import sys
+
+from .events import quietly
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Sequence
+    from importlib.machinery import ModuleSpec
+    from types import ModuleType
+    from typing import Any
+
+_listeners: dict[str, list[Callable[[ModuleType], None]]] = {}
+
+
+class _Finder:
+    """Lets the other finders find the module, and follows its loader."""
+
+    def find_spec(
+        self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
+    ) -> ModuleSpec | None:
+        if name not in _listeners:
+            return None
+        finders = [
+            each for each in sys.meta_path if each is not self and hasattr(each, "find_spec")
+        ]
+        spec = next(filter(None, (each.find_spec(name, path, target) for each in finders)), None)
+        if spec is not None:
+            quietly(lambda: self._follow(name, spec.loader))
+        return spec
+
+    def _follow(self, name: str, loader: Any) -> None:
+        execute = loader.exec_module
+
+        def exec_module(module: ModuleType) -> None:
+            del loader.exec_module
+            execute(module)
+            for listener in _listeners.pop(name, []):
+                quietly(lambda: listener(module))  # noqa: B023
+
+        # A loader that serves many modules, as pytest's and a zip file's do, is left alone.
+        if getattr(loader, "name", None) == name:
+            loader.exec_module = exec_module
+
+
+_finder = _Finder()
+
+
+def when_imported(name: str, listener: Callable[[ModuleType], None]) -> None:
+    if name in sys.modules:
+        quietly(lambda: listener(sys.modules[name]))
+        return
+    _listeners.setdefault(name, []).append(listener)
+    if _finder not in sys.meta_path:
+        sys.meta_path.insert(0, _finder)

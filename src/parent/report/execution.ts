@@ -1,0 +1,69 @@
+// Whether a run did what its green would suggest: executed tests, and on more than one rank.
+
+import { plural } from '../../shared/text.ts'
+import { worldOf } from './circumstances.ts'
+import type { Report, ReportedTest } from './types.ts'
+
+function executedIn({ tests }: Report): ReportedTest[] {
+  return tests.filter(({ state }) => state === 'pass' || state === 'fail')
+}
+
+/** The pool runs such a case once, so only its children can make it a test of several ranks. */
+function startsOwnRanks(report: Report, { world }: ReportedTest): boolean {
+  return worldOf(report, world)?.pytest?.per === 'node'
+}
+
+/** It was given several ranks or GPUs, and no two of them worked together. */
+function ranAlone(report: Report, test: ReportedTest): boolean {
+  if (worldOf(report, test.world)?.size === 1) return false
+  if (startsOwnRanks(report, test)) return test.ranks.length <= 1
+  const { programs, groups } = test
+  return (
+    programs.length > 0 &&
+    programs.every(({ ranks }) => ranks === 1) &&
+    groups.every(({ ranks }) => ranks.length <= 1)
+  )
+}
+
+const CURES = {
+  node: "If it is written for torchrun, pass --nproc-per-node or set per: 'rank'.",
+  programs:
+    "A program that starts its own ranks, or is started by mpirun, needs --gpus or per: 'node', and one that is written for torchrun needs --nproc-per-node or per: 'rank'.",
+}
+
+export function describeRanksUsed(report: Report): string[] {
+  const executed = executedIn(report)
+  const cases = executed.filter((test) => startsOwnRanks(report, test))
+  const together = cases.filter(({ ranks }) => ranks.length > 1).length
+  const launching = executed.filter(
+    ({ programs, state }) => programs.length > 0 && state === 'pass',
+  )
+  const alone = launching.filter((test) => ranAlone(report, test))
+  const where = executed.length > 1 ? ` in the programs of ${plural(alone.length, 'test')}` : ''
+  return [
+    ...(cases.length > 0
+      ? [
+          `${together} of ${plural(cases.length, 'executed case')} ran on more than one rank${together === 0 ? `. ${CURES.node}` : ''}`,
+        ]
+      : []),
+    ...(alone.length > 0
+      ? [
+          `No group had more than one rank${where}${alone.length === launching.length ? `. ${CURES.programs}` : ''}`,
+        ]
+      : []),
+  ]
+}
+
+/** Why the run must fail though none of its tests did, if it must. Only a strict lane needs several ranks. */
+export function explainEmptyRun(report: Report, isStrict: boolean): string | undefined {
+  const executed = executedIn(report)
+  if (!isStrict)
+    return executed.length > 0
+      ? undefined
+      : 'No case passed or failed: all were skipped, xfailed or deselected.'
+  if (executed.length === 0)
+    return `Lane ${report.lane} is strict, and no test executed in it: all were skipped, filtered or left out. Check the tests' tags and the run's filters.`
+  return executed.every((test) => test.state === 'pass' && ranAlone(report, test))
+    ? `Lane ${report.lane} is strict, and nothing in it ran on more than one rank. ${executed.some((test) => startsOwnRanks(report, test)) ? CURES.node : CURES.programs}`
+    : undefined
+}

@@ -1,0 +1,33 @@
+// The cause and the cure, for errors that come from what virtual GPUs cannot do.
+
+import type { Verdict } from '../../shared/protocol/verdicts.ts'
+import { amend } from '../verdicts/verdict.ts'
+
+const REAL_GPUS = 'Use a machine with a GPU for each rank'
+
+const LIMITS: [RegExp, string][] = [
+  [
+    /^(?=[\s\S]*\bjax(lib)?\b)[\s\S]*\bdevices?\b/i,
+    `JAX asks the driver for its devices, and sees only the real ones. ${REAL_GPUS}, or give each process one device.`,
+  ],
+  [
+    /invalid device ordinal|cudaErrorInvalidDevice\b|CUDA_ERROR_INVALID_DEVICE\b|\berror:? 101\b/i,
+    'Code with a static CUDA runtime, which is the default of nvcc and of CuPy, sees only the real GPUs. Link it with -cudart shared, or have it use device 0. If it asks for more devices than there are virtual ones, raise the number of GPUs.',
+  ],
+  [/NVMLError/, `NVML sees only the real GPUs. Ask it about GPU 0. ${REAL_GPUS} otherwise.`],
+  [
+    /Duplicate GPU detected|NCCL Error [45]: invalid (argument|usage)/,
+    `NCCL refuses one process that drives several virtual GPUs of one real one, as DataParallel and ncclCommInitAll do. Give each device a process. ${REAL_GPUS} otherwise.`,
+  ],
+  [
+    /CUDA (error: )?out of memory|cudaErrorMemoryAllocation|CUDA_ERROR_OUT_OF_MEMORY|Cuda failure \d* ?'out of memory'/i,
+    'They share the memory of the real one, though each reports all of it. Ask for fewer GPUs, or make the test smaller.',
+  ],
+]
+
+/** For a verdict on a program that ran on virtual GPUs. */
+export function withLimitExplained(verdict: Verdict): Verdict {
+  const text = verdict.errors.map(({ stack, message }) => stack ?? message).join('\n')
+  const cure = LIMITS.find(([pattern]) => pattern.test(text))?.[1]
+  return cure ? amend(verdict, `It ran on virtual GPUs. ${cure}`) : verdict
+}

@@ -1,0 +1,106 @@
+import { parseCrashTrace } from '../../shared/parsers/crash-trace.ts'
+import { Tail } from '../../shared/process/lines.ts'
+import { signalName } from '../../shared/process/process-tree.ts'
+import type {
+  HarnessEvent,
+  ProcessEvent,
+  ProcessIdentity,
+} from '../../shared/protocol/process-events.ts'
+import type { Ending } from '../../shared/protocol/programs.ts'
+import type { PythonError } from '../../shared/protocol/python.ts'
+import type { Host } from '../placement/host.ts'
+import { type CrashFacts, examineCrash } from '../verdicts/deaths.ts'
+
+/** What is known of one process in a user's program. */
+export interface WatchedProcess extends ProcessIdentity {
+  /** The pool's rank that runs the program. */
+  owner: number
+  pid: number
+  /** Events are numbered as they come. These are the numbers of its first, its end and its exception. */
+  appearedAt: number
+  endedAt?: number
+  failedAt?: number
+  /** Nothing, if it is gone and nobody has said how. */
+  ending?: Ending | undefined
+  crash?: CrashFacts | undefined
+  /** The exception that ended it, or its task. */
+  exception?: PythonError | undefined
+  wasStatusRead: boolean
+  harness?: HarnessEvent
+  tail: Tail
+}
+
+/** The processes of a pytest file's ranks, or of one launch. */
+export class ProcessTable {
+  readonly #hostOf: (rank: number) => Host | undefined
+  readonly #processes = new Map<string, WatchedProcess>()
+  #pending: Promise<unknown> = Promise.resolve()
+  #eventCount = 0
+
+  constructor(hostOf: (rank: number) => Host | undefined) {
+    this.#hostOf = hostOf
+  }
+
+  find(owner: number, pid: number): WatchedProcess | undefined {
+    return this.#processes.get(`${owner} ${pid}`)
+  }
+
+  /** Resolves once the crashes so far have their symbols. */
+  async settled(): Promise<void> {
+    await this.#pending
+  }
+
+  /** Returns the process that the event is about. */
+  add(owner: number, event: ProcessEvent): WatchedProcess | undefined {
+    this.#eventCount++
+    if (event.type === 'identity') return this.#identify(owner, event)
+    const process = this.find(owner, event.pid)
+    if (!process) return undefined
+    if (event.type === 'failed')
+      Object.assign(process, { exception: event.error, failedAt: this.#eventCount })
+    else if (event.type === 'statusRead') process.wasStatusRead = true
+    else if (event.type === 'output') process.tail.add(event.text)
+    else if (event.type === 'ended') this.#end(process, event)
+    else if (event.type === 'harness')
+      for (const pid of event.children)
+        Object.assign(this.find(owner, pid) ?? {}, { harness: event })
+    return process
+  }
+
+  #identify(owner: number, identity: ProcessIdentity & { pid: number }): WatchedProcess {
+    const known = this.find(owner, identity.pid)
+    const process =
+      known && known.endedAt === undefined
+        ? Object.assign(known, identity)
+        : {
+            ...identity,
+            owner,
+            appearedAt: this.#eventCount,
+            wasStatusRead: false,
+            tail: new Tail(),
+          }
+    this.#processes.set(`${owner} ${identity.pid}`, process)
+    return process
+  }
+
+  #end(
+    process: WatchedProcess,
+    { crash, ...event }: Extract<ProcessEvent, { type: 'ended' }>,
+  ): void {
+    const signal = crash && parseCrashTrace(crash.trace)?.signal
+    const ending =
+      event.ending ??
+      (signal ? ({ how: 'signal', signal: signalName(signal) } as const) : undefined)
+    process.endedAt ??= this.#eventCount
+    process.ending = ending
+    if (!crash) return
+    const examined = examineCrash(this.#hostOf(process.owner), ending, crash).then((facts) => {
+      process.crash = facts
+    })
+    this.#pending = Promise.all([this.#pending, examined])
+  }
+}
+
+export function hasEndedBadly({ ending }: Pick<WatchedProcess, 'ending'>): boolean {
+  return ending !== undefined && !(ending.how === 'exit' && ending.status === 0)
+}

@@ -1,0 +1,83 @@
+// Who is to blame when time runs out on programs whose calls are watched.
+
+import type { Fault } from '../../shared/protocol/verdicts.ts'
+import { toErrorData } from '../../shared/pytest/errors.ts'
+import { ranksOf } from '../../shared/ranks.ts'
+import { firstLine } from '../../shared/text.ts'
+import {
+  assignBlame,
+  describePositions,
+  originOfTimeout,
+  type Position,
+} from '../verdicts/blame.ts'
+import type { Evidence } from './evidence.ts'
+import {
+  describeStacks,
+  isWaiting,
+  pythonStacksOf,
+  type RunningProgram,
+  userFramesOf,
+} from './stacks.ts'
+
+export interface Stuck {
+  positions: Position[]
+  running: RunningProgram[]
+  /** The ranks whose time has run out. */
+  late: number[]
+}
+
+/** `stepOf` says what a rank is in, unless it has finished. */
+export function findPositions(
+  evidence: Evidence | undefined,
+  running: RunningProgram[],
+  stepOf: (rank: number) => string | undefined,
+): Position[] {
+  const waits = evidence?.waits ?? []
+  return (evidence?.ranks ?? []).map(({ rank }) => {
+    const own = running.find(({ who }) => who === rank)
+    const wait = waits.find((each) => each.rank === rank)
+    const last = evidence?.log.of(rank).at(-1)
+    const [first] = own?.processes ?? []
+    const isMute = first?.python !== undefined && pythonStacksOf(own).length === 0
+    return {
+      rank,
+      step: stepOf(rank),
+      wait,
+      isInBackend: own !== undefined && isWaiting(own),
+      isSilent: isMute || first?.state === 'stopped',
+      lastCall: last && { call: last.call, wasAgreed: !wait },
+    }
+  })
+}
+
+export function blameStuck({ positions, late }: Stuck): number[] {
+  const culprits = assignBlame(positions, late)
+  // Ranks in a call that is not watched are most likely waiting for those that are in none.
+  const busy = culprits.filter((rank) => !positions[rank]?.isInBackend)
+  const finished = positions.filter(({ step }) => step === undefined)
+  const isUnwatched = positions.every(({ lastCall, wait }) => !lastCall && !wait)
+  if (busy.length > 0) return busy
+  return isUnwatched && finished.length > 0 ? ranksOf(finished) : culprits
+}
+
+export function describeStuck(stuck: Stuck, headline: string): Fault {
+  const { positions, running } = stuck
+  const table = positions.length > 0 ? [describePositions(positions, 'PyTorch')] : []
+  const message = [headline, ...table, ...describeStacks(running)].join('\n')
+  const ranks = blameStuck(stuck)
+  const name = 'TimeoutError'
+  const frames = userFramesOf(running.find(({ who }) => who === ranks[0]) ?? running[0])
+  return frames.length > 0
+    ? { kind: 'timeout', ranks, error: toErrorData({ name, message, frames, related: [] }) }
+    : {
+        kind: 'timeout',
+        ranks,
+        error: { name, message },
+        origin: originOfTimeout(positions, ranks),
+      }
+}
+
+export function describeAbandoned(rank: number, error: string, afterMs?: number): string {
+  const later = afterMs === undefined ? '' : ` ${afterMs}ms later`
+  return `A call of rank ${rank} gave up waiting, and its peers had not made it${later}. It raised: ${firstLine(error)}`
+}

@@ -1,0 +1,186 @@
+import { join } from 'node:path'
+import type { Addon } from '../addon/types.ts'
+import { CallReader } from '../parsers/nccl-calls.ts'
+import { findEnd } from '../probes/processes.ts'
+import { GrowingFile } from '../process/growing-file.ts'
+import { signalName } from '../process/process-tree.ts'
+import type { Crash, EventLine, ProcessEvent } from '../protocol/process-events.ts'
+import type { Ending } from '../protocol/programs.ts'
+import type { ProbeFolder } from './probe-folder.ts'
+import { ProcessNames } from './process-names.ts'
+
+/** So that one busy process keeps neither the others nor this rank's event loop waiting. */
+const BYTES_AT_A_TIME = 256 << 10
+/** A parent that has reaped a child says so a moment later. */
+const LOOKS_BEFORE_GONE = 3
+
+/** A process that the parent has heard of. */
+interface Followed {
+  calls: CallReader
+  files: Record<'log' | 'stdout' | 'stderr', GrowingFile>
+  timesMissing: number
+  hasEnded: boolean
+}
+
+function toEnding(status: number): Ending {
+  const signal = status & 0x7f
+  return signal
+    ? { how: 'signal', signal: signalName(signal) }
+    : { how: 'exit', status: status >> 8 }
+}
+
+/** Reads what a program's processes write into its folder, and turns it into events, in order. */
+export class EventFollower {
+  /** That of the process that ended last, if it crashed. */
+  lastCrash: Crash | undefined
+  rootPid = 0
+  readonly #folder: ProbeFolder
+  readonly #punchHole: Addon['punchHole']
+  readonly #lines: GrowingFile
+  readonly #names: ProcessNames
+  readonly #followed = new Map<number, Followed>()
+  readonly #logsSeen = new Set<number>()
+  #events: ProcessEvent[] = []
+
+  constructor(folder: ProbeFolder, reaperPid: number | undefined, punchHole: Addon['punchHole']) {
+    this.#folder = folder
+    this.#punchHole = punchHole
+    this.#lines = new GrowingFile(join(folder.folder, 'events'))
+    this.#names = new ProcessNames(reaperPid)
+  }
+
+  /** The next events. None, once all have been read. */
+  read(): ProcessEvent[] {
+    // Looked for first, so that all that they wrote comes before their ends.
+    const ends = [...this.#followed].flatMap(([pid, followed]) => {
+      const end = followed.hasEnded || pid === this.rootPid ? undefined : findEnd(pid)
+      return end ? { pid, followed, ...end } : []
+    })
+    const lines = this.#readFrom(this.#lines)
+    for (const line of lines.split('\n')) this.#take(line)
+    // A log may name a process only after its own events have.
+    if (lines.length < BYTES_AT_A_TIME) {
+      this.#findNewFiles()
+      for (const [pid, followed] of this.#followed)
+        if (!followed.hasEnded) this.#readFiles(pid, followed)
+      for (const { pid, followed, status } of ends)
+        if (!followed.hasEnded && (status || ++followed.timesMissing >= LOOKS_BEFORE_GONE))
+          this.#end(pid, status ? toEnding(status) : undefined)
+    }
+    return this.#events.splice(0)
+  }
+
+  /** For an event that comes another way. The process is introduced first, if it has not been. */
+  introduce(event: ProcessEvent): ProcessEvent[] {
+    this.#follow(event.pid)
+    return [...this.#events.splice(0), event]
+  }
+
+  /** The last lines of all, once the program has ended. */
+  close(): ProcessEvent[] {
+    for (const [pid, followed] of this.#followed) this.#closeFiles(pid, followed)
+    this.#lines.close()
+    return this.#events.splice(0)
+  }
+
+  #readFrom(file: GrowingFile): string {
+    const text = file.readNew(BYTES_AT_A_TIME)
+    file.free(this.#punchHole)
+    return text
+  }
+
+  #take(text: string): void {
+    // A process that is killed can leave half a line.
+    if (!text.startsWith('{') || !text.endsWith('}')) return
+    let line: EventLine
+    try {
+      line = JSON.parse(text) as EventLine
+    } catch {
+      return
+    }
+    const { pid } = line
+    if (line.type === 'reaped') return this.#end(pid, toEnding(line.status))
+    if (line.type === 'started' || line.type === 'named') return this.#rename(line)
+    if (line.type === 'group' || line.type === 'making') this.#names.onJoined(pid)
+    if (line.type !== 'statusRead') this.#follow(pid)
+    this.#events.push(line)
+  }
+
+  #rename(line: Extract<EventLine, { type: 'started' | 'named' }>): void {
+    const { pid } = line
+    if (line.type === 'named') this.#names.onNamed(pid, line)
+    else {
+      // Its id has passed to another process.
+      if (this.#followed.get(pid)?.hasEnded) this.#forget(pid)
+      this.#names.onStarted(pid, line)
+    }
+    const identity = this.#names.of(pid)
+    if (identity.isRoot) this.rootPid ||= pid
+    if (this.#followed.has(pid)) this.#events.push({ type: 'identity', pid, ...identity })
+    else if (identity.isRoot || identity.launched || identity.isFromMultiprocessing)
+      this.#follow(pid)
+  }
+
+  #follow(pid: number): Followed {
+    const known = this.#followed.get(pid)
+    if (known) return known
+    const open = (name: string): GrowingFile => new GrowingFile(join(this.#folder.folder, name))
+    const files = {
+      log: open(`nccl.${pid}.log`),
+      stdout: open(`stdout.${pid}`),
+      stderr: open(`stderr.${pid}`),
+    }
+    const followed = { calls: new CallReader(), files, timesMissing: 0, hasEnded: false }
+    this.#followed.set(pid, followed)
+    this.#events.push({ type: 'identity', pid, ...this.#names.of(pid) })
+    return followed
+  }
+
+  #findNewFiles(): void {
+    for (const pid of this.#folder.writers) {
+      if (!this.#logsSeen.has(pid)) this.#follow(pid)
+      this.#logsSeen.add(pid)
+    }
+  }
+
+  /** Says whether there was anything. */
+  #readFiles(pid: number, { calls, files }: Followed): boolean {
+    const logged = this.#readFrom(files.log)
+    for (const event of calls.read(logged)) this.#events.push({ pid, ...event })
+    const printed = (['stdout', 'stderr'] as const).filter((stream) =>
+      this.#print(pid, stream, this.#readFrom(files[stream])),
+    )
+    return logged !== '' || printed.length > 0
+  }
+
+  #print(pid: number, stream: 'stdout' | 'stderr', text: string): boolean {
+    if (text) this.#events.push({ type: 'output', pid, stream, text })
+    return text !== ''
+  }
+
+  #closeFiles(pid: number, followed: Followed): void {
+    if (followed.hasEnded) return
+    followed.hasEnded = true
+    while (this.#readFiles(pid, followed));
+    for (const stream of ['stdout', 'stderr'] as const)
+      this.#print(pid, stream, followed.files[stream].readRest())
+    for (const file of Object.values(followed.files)) file.close()
+  }
+
+  #end(pid: number, ending: Ending | undefined): void {
+    const crash =
+      ending?.how === 'exit' && ending.status === 0 ? undefined : this.#folder.readCrash(pid)
+    this.lastCrash = crash
+    // Most processes are only a program's tools, and nobody need hear of them.
+    if (crash || this.#followed.has(pid) || this.#folder.hasWritten(pid)) {
+      this.#closeFiles(pid, this.#follow(pid))
+      this.#events.push({ type: 'ended', pid, ending, crash })
+    } else this.#forget(pid)
+    this.#folder.tidy(pid)
+  }
+
+  #forget(pid: number): void {
+    this.#followed.delete(pid)
+    this.#names.forget(pid)
+  }
+}

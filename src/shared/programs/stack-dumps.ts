@@ -1,0 +1,108 @@
+// Asks a program's live processes for their stacks.
+
+import { closeSync, constants, openSync, rmSync, writeSync } from 'node:fs'
+import { basename, join } from 'node:path'
+import type { Addon } from '../addon/types.ts'
+import { parseNativeFrames } from '../parsers/crash-trace.ts'
+import { parseStackDump } from '../parsers/python.ts'
+import { handles, nameOf, signalProcess, stateOf, threadsOf } from '../probes/processes.ts'
+import { symbolize } from '../probes/symbols.ts'
+import { setTimeout } from '../process/real-timers.ts'
+import type { ExaminedProcess } from '../protocol/process-events.ts'
+import type { PythonError, PythonStacks } from '../protocol/python.ts'
+import type { ProbeFolder } from './probe-folder.ts'
+
+/** python/_vitest_nccl/probe.py and native/probe/stacks.cc have the same numbers. */
+const PYTHON_STACK_SIGNAL = 60
+const NATIVE_STACK_SIGNAL = 61
+const STACK_WAIT_MS = 1000
+/** The thread that answers needs the interpreter's lock, which a stuck call may hold. */
+const EXCEPTIONS_WAIT_MS = 300
+/** The threads that CUDA and NCCL start block signals. */
+const THREAD_WAIT_MS = 200
+const LOOK_EVERY_MS = 10
+const MOST_PROCESSES = 64
+const MOST_THREADS = 64
+const SYSTEM_LIBRARY = /^lib(c|pthread|stdc\+\+|cuda|nccl|mpi|open-\w+|pmix|event\w*)[.-]/
+
+/** What a file gains after `ask`. It comes in many small writes, and has no mark at its end. */
+async function collect(
+  folder: ProbeFolder,
+  name: string,
+  waitMs: number,
+  ask: () => void,
+): Promise<string> {
+  const start = folder.read(name).length
+  ask()
+  let text = ''
+  for (let waited = 0, quiet = 0; waited < waitMs && quiet < 3; waited += LOOK_EVERY_MS) {
+    await new Promise((resolve) => setTimeout(resolve, LOOK_EVERY_MS))
+    const latest = folder.read(name).slice(start)
+    quiet = latest === text && latest.endsWith('\n') ? quiet + 1 : 0
+    text = latest
+  }
+  return text
+}
+
+export async function dumpPythonStacks(
+  folder: ProbeFolder,
+  pid: number,
+): Promise<PythonStacks | undefined> {
+  const name = `stacks.${pid}`
+  // It may have become another program since.
+  if (!folder.has(name) || handles(pid, PYTHON_STACK_SIGNAL) === false) return undefined
+  const ask = (): void => signalProcess(pid, PYTHON_STACK_SIGNAL)
+  return parseStackDump(await collect(folder, name, STACK_WAIT_MS, ask))
+}
+
+async function askForExceptions(folder: ProbeFolder, pid: number): Promise<PythonError[]> {
+  try {
+    const pipe = openSync(
+      join(folder.folder, `ask.${pid}`),
+      constants.O_WRONLY | constants.O_NONBLOCK,
+    )
+    const ask = (): unknown => writeSync(pipe, '?')
+    const answer = await collect(folder, `exceptions.${pid}`, EXCEPTIONS_WAIT_MS, ask)
+    closeSync(pipe)
+    return JSON.parse(answer.split('\n')[0] ?? '') as PythonError[]
+  } catch {
+    // It has no thread to answer, or that could not run.
+    return []
+  }
+}
+
+/** The main thread's, and those of the threads that are inside the program's own code. */
+async function dumpNativeStacks(
+  folder: ProbeFolder,
+  pid: number,
+  signalThread: Addon['signalThread'],
+): Promise<string[][]> {
+  if (!folder.has(`nccl.${pid}.log`) || handles(pid, NATIVE_STACK_SIGNAL) === false) return []
+  const dump = async (thread: number): Promise<string[][]> => {
+    const name = `thread.${pid}.${thread}`
+    const ask = (): void => signalThread(pid, thread, NATIVE_STACK_SIGNAL)
+    const waitMs = thread === pid ? STACK_WAIT_MS : THREAD_WAIT_MS
+    const frames = parseNativeFrames(await collect(folder, name, waitMs, ask))
+    rmSync(join(folder.folder, name), { force: true })
+    const isOwn = frames.some(({ file }) => thread === pid || !SYSTEM_LIBRARY.test(basename(file)))
+    return isOwn ? [await symbolize(frames)] : []
+  }
+  return (await Promise.all(threadsOf(pid).slice(0, MOST_THREADS).map(dump))).flat()
+}
+
+/** A signal cuts a native program's sleep short, so `signalThread` is for one that is to be stopped. */
+export function examineProcesses(
+  folder: ProbeFolder,
+  family: number[],
+  signalThread: Addon['signalThread'] | undefined,
+): Promise<ExaminedProcess[]> {
+  const examine = async (pid: number): Promise<ExaminedProcess> => {
+    const facts = { pid, name: nameOf(pid), state: stateOf(pid) }
+    // One after the other, so that the stacks do not show the thread that answers at its work.
+    const python = await dumpPythonStacks(folder, pid)
+    const exceptions = python?.main.length ? await askForExceptions(folder, pid) : []
+    const native = python || !signalThread ? [] : await dumpNativeStacks(folder, pid, signalThread)
+    return { ...facts, python, exceptions, native }
+  }
+  return Promise.all(family.slice(0, MOST_PROCESSES).map(examine))
+}
