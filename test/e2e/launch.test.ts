@@ -41,13 +41,13 @@ describe('launch', () => {
       'one copy exits',
       'exit',
       ['blocked', 'fail'],
-      /^\[rank 1\] sh -c .* exited with status 3\n {2}no such checkpoint\nOn rank 0 it was stopped\.$/,
+      /^\[rank 1\] sh -c .* exited with status 3\nLast output:\n {2}no such checkpoint\nOn rank 0 it was stopped\.$/,
     ],
     [
       'one copy crashes',
       'crash',
       ['fail', 'blocked'],
-      /^\[rank 0\] .* was killed by SIGSEGV\nOn rank 1 it exited with status 0/,
+      /^\[rank 0\] .* was killed by SIGSEGV\nNative stack \(SIGSEGV\):\n( {2}#.*\n)+On rank 1 it exited with status 0/,
     ],
     ['not awaited', 'exit', ['fail', 'fail'], /^\[ranks 0-1\] false exited with status 1$/],
     [
@@ -66,13 +66,13 @@ describe('launch', () => {
       'one copy leaves early',
       'timeout',
       ['blocked', 'fail'],
-      /timed out in 1500ms\nOn rank 0 it exited with status 0/,
+      /timed out in 1500ms\n {2}rank 0 {2}finished\n {2}rank 1 {2}still in the program\nOn rank 0 it exited with status 0/,
     ],
     [
       'a case fails on one rank',
       'assertion',
       ['blocked', 'fail'],
-      /failed 1 of 2 cases\n {2}s > bad \[rank 1\]: 1 != 2\ns > bad:\n {2}at line 9/,
+      /failed 1 of 2 cases\n {2}s > bad \[rank 1\]: 1 != 2\ns > bad \[rank 1\]:\n {2}at line 9/,
     ],
     [
       'a case runs on one rank',

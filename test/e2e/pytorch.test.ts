@@ -63,7 +63,7 @@ describe.runIf(canRun('PyTorch', 'torch', 'pytest'))('PyTorch under launch', () 
       ranks: ['blocked', 'fail'],
       messages: [
         expect.stringMatching(
-          /^\[rank 1\] .* (exited with status 1:|SIGABRT, after) ValueError: the batch is empty\n {2}Traceback.*faulty.py", line 19/s,
+          /^\[rank 1\] .* (exited with status 1:|SIGABRT, after) ValueError: the batch is empty\nLast output:\n {2}Traceback.*faulty.py", line 19/s,
         ),
       ],
     })
@@ -77,12 +77,9 @@ describe.runIf(canRun('PyTorch', 'torch', 'pytest'))('PyTorch under launch', () 
       'timeout',
     ])
     expect(messages[0]).toMatch(
-      /^\[rank 1\] .* timed out in \d+ms, with rank 1 at faulty.py:20\nOn rank 0 it was stopped at faulty.py:2[12]/,
+      /^\[rank 1\] .* timed out in \d+ms, with rank 1 at faulty.py:20\n {2}rank 0 {2}waiting for rank 1 in all_reduce\(3 × float32.*\nOn rank 0 it was stopped at faulty.py:2[12]/s,
     )
     if (backend !== 'nccl') return
-    expect(messages[0]).toMatch(
-      /differs is call 2 .*\n {2}rank 0 +AllReduce\(3 × float32, sum\)\n {2}rank 1 +no call\nLast NCCL calls/,
-    )
     expect(messages[0]).toMatch(/RAS says:.*different AllReduce operation counts/s)
   })
 })

@@ -22,6 +22,12 @@ int cuInit(unsigned) {
   return 0;
 }
 
+// For the stand-in runtime. As with the real one, it is the driver that reads this variable.
+const char* visibleGpus() {
+  const char* const volatile visible = std::getenv("CUDA_VISIBLE_DEVICES");
+  return visible;
+}
+
 int cuDriverGetVersion(int* version) { return give(version, 13000); }
 int cuDeviceGetCount(int* count) { return give(count, listed()); }
 int cuDeviceGet(int* device, int ordinal) { return give(device, ordinal); }

@@ -5,31 +5,33 @@ import { join } from 'node:path'
 
 export const repository = join(import.meta.dirname, '..', '..')
 
-/** Compiles one of the small libraries in this folder, once for each version of it. */
-export function buildLibrary(source, name, flags = []) {
+/** Compiles one of the small programs in this folder, once for each version of it. */
+export function buildProgram(source, name, flags = []) {
   const path = join(import.meta.dirname, source)
   const hash = createHash('sha256').update(readFileSync(path)).update(flags.join()).digest('hex')
   const folder = join(repository, 'build', 'test', hash.slice(0, 12))
-  const library = join(folder, name)
-  if (existsSync(library)) return library
+  const built = join(folder, name)
+  if (existsSync(built)) return built
 
   mkdirSync(folder, { recursive: true })
   const headers = join(repository, 'node_modules', 'node-api-headers', 'include')
-  const partial = `${library}.${process.pid}`
+  const partial = `${built}.${process.pid}`
   execFileSync(process.env.CXX ?? 'c++', [
     '-std=c++17',
     '-g',
     '-O0',
-    '-shared',
-    '-fPIC',
     `-I${headers}`,
-    ...flags,
     path,
+    ...flags,
     '-o',
     partial,
   ])
-  renameSync(partial, library)
-  return library
+  renameSync(partial, built)
+  return built
+}
+
+export function buildLibrary(source, name, flags = []) {
+  return buildProgram(source, name, ['-shared', '-fPIC', ...flags])
 }
 
 export const faultsLibrary = () => buildLibrary('faults.cc', 'libfaults.node')

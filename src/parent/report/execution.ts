@@ -26,7 +26,7 @@ function ranAlone(report: Report, test: ReportedTest): boolean {
 }
 
 const CURES = {
-  node: "If it is written for torchrun, pass --nproc-per-node or set per: 'rank'.",
+  node: "If the suite is written for torchrun, pass --nproc-per-node or set per: 'rank'.",
   programs:
     "A program that starts its own ranks, or is started by mpirun, needs --gpus or per: 'node', and one that is written for torchrun needs --nproc-per-node or per: 'rank'.",
 }

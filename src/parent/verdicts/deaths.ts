@@ -5,8 +5,8 @@ import { type CrashTrace, parseCrashTrace } from '../../shared/parsers/crash-tra
 import { isUserFrame, placeOf } from '../../shared/parsers/python.ts'
 import { signalName } from '../../shared/process/process-tree.ts'
 import { describeCall } from '../../shared/protocol/call-text.ts'
-import type { Crash } from '../../shared/protocol/process-events.ts'
-import type { Ending } from '../../shared/protocol/programs.ts'
+
+import type { Crash, Ending } from '../../shared/protocol/programs.ts'
 import type { PythonFrame } from '../../shared/protocol/python.ts'
 import type { Origin } from '../../shared/protocol/states.ts'
 import type { CallRecord, Fault } from '../../shared/protocol/verdicts.ts'

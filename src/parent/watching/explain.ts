@@ -109,7 +109,10 @@ function explain(evidence: Evidence, gone: number[], root: string): Explanation 
     ),
   }))
   const leads = isMismatch || own.length === 0
-  const waits = evidence.waits.filter(({ awaited }) => awaited.some((rank) => gone.includes(rank)))
+  const absent = [...gone, ...ranksOf(own)]
+  const waits = evidence.waits.filter(({ awaited }) =>
+    awaited.some((rank) => absent.includes(rank)),
+  )
   return {
     causes: leads
       ? [

@@ -36,7 +36,14 @@ export class Jobs {
   beginCase(): void {
     const liveIn = ({ members }: Job): [number, WatchedProcess][] =>
       [...members].filter(([, { endedAt }]) => endedAt === undefined)
-    this.#jobs = this.#jobs.filter((job) => liveIn(job).length > 0)
+    const isBroken = (job: Job): boolean =>
+      job.evidence.hasFailure && liveIn(job).length < job.members.size
+    // Their launcher may have stopped them without waiting.
+    for (const { members } of this.#jobs.filter(isBroken))
+      for (const process of members.values()) process.isPast ||= !process.isRoot
+    this.#jobs = this.#jobs.filter(
+      (job) => !isBroken(job) && liveIn(job).some(([, { isRoot }]) => !isRoot),
+    )
     for (const job of this.#jobs) {
       job.evidence.beginCase(liveIn(job).map(([rank]) => rank))
       job.members = new Map(liveIn(job))

@@ -26,7 +26,9 @@ export interface WatchedProcess extends ProcessIdentity {
   /** The exception that ended it, or its task. */
   exception?: PythonError | undefined
   wasStatusRead: boolean
-  harness?: HarnessEvent
+  /** It was part of an earlier case's failure, or ended in that case, and says nothing of this one. */
+  isPast?: boolean
+  harness?: HarnessEvent | undefined
   tail: Tail
 }
 
@@ -43,6 +45,14 @@ export class ProcessTable {
 
   find(owner: number, pid: number): WatchedProcess | undefined {
     return this.#processes.get(`${owner} ${pid}`)
+  }
+
+  /** A harness reaps its children, and so reports their ends again, only as it starts the next. */
+  beginCase(): void {
+    for (const process of this.#processes.values()) {
+      process.isPast ||= process.endedAt !== undefined
+      process.harness = undefined
+    }
   }
 
   /** Resolves once the crashes so far have their symbols. */

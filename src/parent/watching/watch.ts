@@ -44,6 +44,7 @@ export abstract class Watch {
 
   constructor(services: WatchServices) {
     this.services = services
+    services.table.beginCase()
   }
 
   /** That of the ranks that the verdict shows. */
@@ -75,7 +76,7 @@ export abstract class Watch {
       const process = table.add(owner, event)
       if (!process) continue
       if (event.type === 'output') print(this.nameOf(process), event.stream, event.text)
-      else {
+      else if (!process.isPast) {
         this.active.add(process)
         this.take(process, event)
       }
@@ -92,8 +93,10 @@ export abstract class Watch {
     this.#isFrozen = true
   }
 
-  settled(): Promise<void> {
-    return this.services.table.settled()
+  /** A program may end while it is being examined, since a signal cuts its sleep short. */
+  async settled(): Promise<void> {
+    await this.#examined?.catch(() => {})
+    await this.services.table.settled()
   }
 
   giveUp(): void {

@@ -138,14 +138,15 @@ export class WatchedChildren extends Watch {
       const process = this.services.table.find(owner, examined.pid)
       const place = process && this.#jobs.placeOf(process)
       const name = (index === 0 ? this.#rootName : undefined) ?? process?.name ?? examined.name
-      return { who: place && place.job === job ? place.rank : name, processes: [examined], ras }
+      const who = place && place.job === job ? place.rank : name
+      return { who, processes: [examined], ras, isWorker: process?.isFromMultiprocessing }
     })
     const ranks = all.filter(({ who }) => typeof who === 'number')
     // Launchers and their helpers are beside the point.
     const others = all.filter(
       (each, index) =>
         !ranks.includes(each) &&
-        (userFramesOf(each).length > 0 || (index === 0 && ranks.length === 0)),
+        (each.isWorker || userFramesOf(each).length > 0 || (index === 0 && ranks.length === 0)),
     )
     return [...ranks.sort((left, right) => Number(left.who) - Number(right.who)), ...others]
   }

@@ -17,6 +17,7 @@ import { fillJunit, type LaunchSettings } from './request.ts'
 const OUTPUT_KEPT = 16 << 20
 /** After a signal, for a test framework to write its cases, or a program to clean up. */
 const STOP_TIMEOUT_MS = 1500
+const PROGRESS_EVERY_MS = 1000
 
 /** A user's program as one rank runs it, under a reaper that ends all its descendants with it. */
 export class ProgramProcess {
@@ -66,6 +67,7 @@ export class ProgramProcess {
       },
       { onMessage: () => {}, onLines: (stream, text) => this.#take(stream, text), onEvents },
     )
+    if (request.isCommand) this.#keepShowingProgress()
     this.report = this.#process.ended.then((ending) => this.#describe(ending))
   }
 
@@ -96,6 +98,12 @@ export class ProgramProcess {
       })
     this.#process.tree.kill()
     await this.report
+  }
+
+  #keepShowingProgress(): void {
+    this.#process.tree.flushProgress()
+    if (this.#state === 'running')
+      setTimeout(() => this.#keepShowingProgress(), PROGRESS_EVERY_MS).unref()
   }
 
   #take(stream: Stream, text: string): void {

@@ -53,9 +53,9 @@ export function findTraceback(stderr: string): string[] {
     : whole
 }
 
-/** Python's own files, and installed packages. */
+/** Python's own files, installed packages, and the line with which multiprocessing starts a child. */
 export function isLibraryFrame({ file }: PythonFrame): boolean {
-  return /\/(site|dist)-packages\/|\/lib\/python3[\d.t]*\/|^<frozen /.test(file)
+  return /\/(site|dist)-packages\/|\/lib\/python3[\d.t]*\/|^<(frozen |string>)/.test(file)
 }
 
 /** Frames of pytest, pluggy, Python's import machinery and this package, which explain nothing. */

@@ -34,6 +34,14 @@ export class LineAssembler {
     if (this.#partial.length >= LONGEST_LINE) this.flush()
   }
 
+  /** A progress bar rewrites its line and never ends it. This passes on what it shows now. */
+  flushProgress(): void {
+    const shown = this.#partial.includes('\r') && this.#partial.split('\r').findLast(Boolean)
+    if (!shown) return
+    this.#partial = ''
+    this.#onLines(`${shown}\n`)
+  }
+
   /** Ends a line that the writer left open. */
   flush(): void {
     if (this.#partial) this.#onLines(`${this.#partial}\n`)

@@ -141,6 +141,10 @@ export class ProcessTree implements RankProcess {
       stream?.[isHeld ? 'pause' : 'resume']()
   }
 
+  flushProgress(): void {
+    for (const assembler of this.#assemblers) assembler.flushProgress()
+  }
+
   #flushOutput(): void {
     for (const assembler of this.#assemblers) assembler.flush()
   }

@@ -14,8 +14,8 @@ import { parseCrashedThread } from '../parsers/python.ts'
 import { describeLibraryFile } from '../probes/library.ts'
 import { mappedNcclLibraries } from '../probes/processes.ts'
 import { GrowingFile, KEPT_BYTES } from '../process/growing-file.ts'
-import type { Crash } from '../protocol/process-events.ts'
-import type { ProgramLibrary, ProgramReport, TorchFacts } from '../protocol/programs.ts'
+
+import type { Crash, ProgramLibrary, ProgramReport, TorchFacts } from '../protocol/programs.ts'
 import { messageOf } from '../text.ts'
 
 /** The name of a rank's coverage data, in its folder. */

@@ -6,8 +6,8 @@ import { queryRas } from '../probes/ras.ts'
 import { NcclLogTap } from '../process/nccl-log-tap.ts'
 import { type ProcessEvents, type ProcessSpec, ProcessTree } from '../process/process-tree.ts'
 import { clearTimeout, setTimeout } from '../process/real-timers.ts'
-import type { Crash, Examination, ProcessEvent } from '../protocol/process-events.ts'
-import type { Ending } from '../protocol/programs.ts'
+import type { Examination, ProcessEvent } from '../protocol/process-events.ts'
+import type { Crash, Ending } from '../protocol/programs.ts'
 import { addProbes, type Probes } from './environment.ts'
 import { EventFollower } from './event-follower.ts'
 import { examineProcesses } from './stack-dumps.ts'
@@ -47,7 +47,11 @@ export class ProbedProcess {
   constructor(spec: ProbedSpec, events: ProbedEvents) {
     const { binaries, folder, cwd, speaksJson, watchesCalls, sharesTerminal } = spec
     this.#spec = spec
-    this.#onEvents = (list) => void (list.length > 0 && events.onEvents(list))
+    this.#onEvents = (all) => {
+      // The user's own NCCL_DEBUG_SUBSYS may have the calls logged all the same.
+      const list = watchesCalls ? all : all.filter(({ type }) => type !== 'logged')
+      if (list.length > 0) events.onEvents(list)
+    }
     this.#tap = new NcclLogTap(spec.env, (text) => events.onLines('stdout', text))
     if (watchesCalls) folder.turnOn('watch-calls')
     if (spec.bypassesBytecode) folder.turnOn('bypass-bytecode')

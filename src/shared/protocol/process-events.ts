@@ -1,14 +1,8 @@
 // What the probes report of the processes in a user's program.
 
-import type { Ending } from './programs.ts'
-import type { PythonError, PythonFrame, PythonStacks } from './python.ts'
+import type { Crash, Ending } from './programs.ts'
+import type { PythonError, PythonStacks } from './python.ts'
 import type { WatchEvent } from './watched-calls.ts'
-
-export interface Crash {
-  /** As native/process/crash_handler.cc writes it. */
-  trace: string
-  stack: PythonFrame[]
-}
 
 export interface ProcessIdentity {
   /** What multiprocessing calls it, or else its program. */

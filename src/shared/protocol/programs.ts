@@ -1,6 +1,6 @@
 // Users' programs under `launch`.
 
-import type { Crash } from './process-events.ts'
+import type { PythonFrame } from './python.ts'
 import type { CauseKind, Origin, RankState } from './states.ts'
 
 export type Ending =
@@ -10,6 +10,12 @@ export type Ending =
   | { how: 'killed' }
   /** A node of the cluster is gone, and with it every rank on any node. */
   | { how: 'lost'; reason: string; wasOnThatNode: boolean }
+
+export interface Crash {
+  /** As native/process/crash_handler.cc writes it. */
+  trace: string
+  stack: PythonFrame[]
+}
 
 /** What each rank tells the parent as it calls `launch`. */
 export interface LaunchRequest {

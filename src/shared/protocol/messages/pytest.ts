@@ -1,6 +1,6 @@
 import type { BackendType } from '../facts.ts'
-import type { Crash } from '../process-events.ts'
-import type { Ending, LaunchGrant, ProgramReport } from '../programs.ts'
+
+import type { Crash, Ending, LaunchGrant, ProgramReport } from '../programs.ts'
 import type { CasePart, CollectRequest, PytestOptions, PythonVersions } from '../pytest.ts'
 import type { PythonError } from '../python.ts'
 

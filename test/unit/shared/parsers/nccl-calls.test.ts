@@ -1,7 +1,11 @@
-// The captured files are selected lines of logs from examples/pytorch on one H200.
+// The captured files are selected lines of real logs, from one H200.
 import { readFileSync } from 'node:fs'
 import { expect, test } from 'vitest'
 import { CallReader } from '../../../../src/shared/parsers/nccl-calls.ts'
+import { describeSignature } from '../../../../src/shared/protocol/call-text.ts'
+
+const read = (name) =>
+  new CallReader().read(readFileSync(new URL(`captured/${name}.txt`, import.meta.url), 'utf8'))
 
 test.for([
   [
@@ -11,12 +15,19 @@ test.for([
     ['AllReduce(4 × float32, sum)', 'AllReduce(4 × int64, sum)', 'Broadcast(1 × int64, root 0)'],
   ],
   ['2.32.3', 0, '0x53c71d74ec2cbf40', ['AllReduce(1 × float32, sum)']],
-])("reads a program's calls from the log of %s", ([release, ncclRank, id, collectives]) => {
-  const reader = new CallReader()
-  reader.read(readFileSync(new URL(`captured/calls-${release}.txt`, import.meta.url), 'utf8'))
-  expect(reader.calls).toEqual({
-    ncclRank,
-    last: collectives,
-    communicators: [{ id, size: 2, skipped: 0, collectives }],
-  })
+])("reads a program's calls from the log of %s", ([release, rank, id, collectives]) => {
+  const [start, complete, ...calls] = read(`calls-${release}`)
+  expect([start, complete]).toMatchObject(
+    [false, true].map((isReady) => ({ communicator: 1, id: `${id} 1`, rank, size: 2, isReady })),
+  )
+  expect(calls.map(({ signature }) => describeSignature(signature))).toEqual(collectives)
+})
+
+test.for(['2.28.9-network', '2.32.3-p2p'])('names a split of %s by its parent', (name) => {
+  const made = read(`nccl-${name}`).filter(({ isReady }) => isReady)
+  expect(made).toMatchObject([
+    { size: 2, isSplit: false },
+    { size: 1, isSplit: false },
+    { size: 2, isSplit: true, id: `${made[0].id} 0 1` },
+  ])
 })

@@ -1,0 +1,49 @@
+// Prints, as JSON, what a program learns of its devices from the CUDA runtime.
+
+#include <dlfcn.h>
+
+#include <array>
+#include <cstdio>
+#include <cstdlib>
+#include <thread>
+
+extern "C" {
+int cudaGetDeviceCount(int* count);
+int cudaSetDevice(int device);
+int cudaGetDevice(int* device);
+int cudaGetDeviceProperties(char* uuid, int device);
+int cudaDeviceCanAccessPeer(int* value, int device, int peer);
+}
+
+namespace {
+
+const char* variable(const char* name) { return std::getenv(name) ? std::getenv(name) : ""; }
+
+}  // namespace
+
+int main() {
+  int count = 0;
+  cudaGetDeviceCount(&count);
+  std::printf(R"({"devices":[)");
+  for (int device = 0; device < count; device++) {
+    std::array<char, 64> uuid{};
+    int current = -1;
+    int isPeer = -1;
+    cudaSetDevice(device);
+    cudaGetDevice(&current);
+    cudaGetDeviceProperties(uuid.data(), device);
+    cudaDeviceCanAccessPeer(&isPeer, 0, device);
+    std::printf(R"(%s{"current":%d,"gpu":"%.6s","isPeerOfFirst":%d})", device > 0 ? "," : "",
+                current, uuid.data(), isPeer);
+  }
+  int inNewThread = -1;
+  std::thread([&] { cudaGetDevice(&inNewThread); }).join();
+  // Counted from this program, the next one is the first that was preloaded.
+  Dl_info next{};
+  dladdr(dlsym(RTLD_NEXT, "cudaSetDevice"), &next);
+  std::printf(
+      R"(],"pastTheLast":%d,"inNewThread":%d,"next":"%s","localRank":"%s","hostId":"%s"})"
+      "\n",
+      cudaSetDevice(count), inNewThread, next.dli_fname, variable("LOCAL_RANK"),
+      variable("NCCL_HOSTID"));
+}
