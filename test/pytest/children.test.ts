@@ -126,7 +126,8 @@ describe.runIf(hasPyTorch)("PyTorch's test classes", () => {
 
   test('a crash or a skip of rank 1 alone counts', () => {
     expect(shared.run.test('TestFresh > test_segfault')).toMatchObject({
-      ranks: ['pass', 'fail'],
+      // Rank 0 may still be importing when its time is up.
+      ranks: [expect.toBeOneOf(['pass', 'blocked']), 'fail'],
       messages: [expect.stringMatching(/^\[rank 1\] .* SIGSEGV.*test_harnesses.py:28/s)],
     })
     expect(shared.report.tests.find(({ name }) => name.endsWith('test_skip'))).toMatchObject({
