@@ -21,8 +21,8 @@ target_link_libraries(addon PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
 add_executable(reaper native/process/reaper.cc native/process/leftovers.cc)
 
 # These go into users' programs, and must not bring the system's libstdc++ in ahead of theirs.
-add_library(library-probe MODULE native/probe/libraries.cc native/probe/processes.cc
-  native/probe/stacks.cc native/process/crash_handler.cc)
+add_library(library-probe MODULE native/probe/communicators.cc native/probe/libraries.cc
+  native/probe/processes.cc native/probe/stacks.cc native/process/crash_handler.cc)
 add_library(virtual-gpus MODULE native/virtual_gpus/calls.cc native/virtual_gpus/devices.cc)
 foreach(preloaded library-probe virtual-gpus)
   target_include_directories(${preloaded} PRIVATE native)

@@ -116,6 +116,7 @@ class CallWatcher:
             if self._watches_calls and self._library is None:
                 self._watch_operators()
                 self._watch_waits()
+                self._watch_ddp_check()
         except Exception as error:
             self._give_up(error)
 
@@ -246,6 +247,19 @@ class CallWatcher:
             for method in ("abort", "_abort", "_shutdown"):
                 if method in vars(getattr(native, owner, object)):
                     self._watch_abort(getattr(native, owner), method)
+
+    def _watch_ddp_check(self) -> None:
+        """It is a collective too, and raises on only the ranks whose models differ from rank 0's."""
+        original = self._torch.distributed._verify_params_across_processes
+
+        def verify(*args: Any, **kwargs: Any) -> Any:
+            try:
+                return original(*args, **kwargs)
+            except Exception:
+                self._report({"type": "raised"})
+                raise
+
+        self._torch.distributed._verify_params_across_processes = verify
 
     def _watch_abort(self, owner: type, method: str) -> None:
         original, report = getattr(owner, method), self._report

@@ -3,7 +3,7 @@ import { existsSync, readdirSync } from 'node:fs'
 import { join } from 'node:path'
 import { describe, expect, test } from 'vitest'
 import { readReport } from '../../src/parent/report/read.ts'
-import { buildProgram, repository } from '../support/native.ts'
+import { buildLibrary, buildProgram, repository } from '../support/native.ts'
 import { backend, Project } from '../support/project.ts'
 import { bareProject, canRun, python } from '../support/python.ts'
 
@@ -86,12 +86,16 @@ describe.concurrent('vitest-nccl launch', () => {
 })
 
 describe.concurrent('a native program', () => {
-  const program = buildProgram('logging-program.cc', 'logging-program')
+  const program = buildProgram('logging-program.cc', 'logging-program', [
+    buildLibrary('waiting-nccl.cc', 'libwaiting.so'),
+  ])
 
   test.for([
     ['count', /rank 0 +AllReduce\(4 × float32, sum\).*\n +rank 1 +AllReduce\(2 × .*waitForStream/s],
     ['split', /group 'world\[1,0\]'.*rank 1 +AllReduce\(4 × float32, max\)/s],
     ['missing', /^\[rank 1\] rank 1 finished without making the call.*AllReduce\(4 × /ms],
+    ['splits', /^\[rank 1\] rank 1 went on to ncclCommSplit without making the call/m],
+    ['destroys', /^\[rank 1\] rank 1 went on to destroy the communicator without making/m],
     ['segfault', /^\[rank 1\] .* SIGSEGV\nNative stack.*main \(.*logging-program.cc:\d+/ms],
   ])('with the fault %s is explained, with no time limit', async ([fault, message]) => {
     expect(await launch([program, fault])).toMatchObject({

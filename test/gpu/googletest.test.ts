@@ -16,7 +16,10 @@ async function launchWith(replacement) {
   const flags = ['-cudart', 'shared', '-g', '-lnccl', '-lgtest', '-o', 'program']
   execFileSync('nvcc', [SOURCE, ...flags], { cwd: project.root })
   const cli = join(repository, 'dist/src/cli/main.js')
-  const started = project.start([cli, 'launch', '--nproc-per-node=2', './program'], {})
+  const started = project.start(
+    [cli, 'launch', '--nproc-per-node=2', '--timeout=30', './program'],
+    {},
+  )
   await started.printed(/RUN +\] Collectives.AllReduceSums/)
   const faultAt = performance.now()
   const run = await started.done
@@ -34,7 +37,7 @@ test.for([
   [
     'a wrong count',
     CALL.replace('kCount', 'kCount >> rank'),
-    /rank 0 +AllReduce\(1024 × float32, sum\).*\n +rank 1 +AllReduce\(512 × .*\n +\^ count/,
+    /rank 0 +AllReduce\(1024 × float32, sum\).*\n +rank 1 +AllReduce\(512 × .*\n +\^ count.*collectives_test.cc:\d+/s,
   ],
   [
     'a wrong reduction',

@@ -23,3 +23,24 @@ test.runIf(FIXED_NCCL && canRun('PyTorch', 'torch', 'pytest'))(
     ])
   },
 )
+
+test.runIf(canRun('PyTorch', 'torch', 'pytest'))(
+  "the watchdog's abort is blamed on the rank that kept the call waiting",
+  async () => {
+    const project = pytestProject('pytest').write(
+      'test_a.py',
+      `import datetime, time, torch, torch.distributed as dist
+def test_waits(world, device, rank):
+    group, x = dist.new_group(timeout=datetime.timedelta(seconds=3)), torch.ones(1, device=device)
+    dist.all_reduce(x, group=group)
+    time.sleep(1000 * rank)
+    dist.all_reduce(x, group=group)
+    x.item()`,
+    )
+    const run = await project.run(['test_a.py'], { TORCH_NCCL_WAIT_TIMEOUT_DUMP_MILSEC: '100' })
+    expect(run.test('test_waits')).toMatchObject({
+      ranks: ['blocked', 'fail'],
+      messages: [expect.stringMatching(/^\[rank 1\] .*timeout of 3000ms.*test_a.py:5 /s)],
+    })
+  },
+)

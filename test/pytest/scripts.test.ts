@@ -4,10 +4,13 @@ import { readReport } from '../../src/parent/report/read.ts'
 import { backend } from '../support/project.ts'
 import { bareProject, canRun, PYTHON_ENV, python } from '../support/python.ts'
 
+/** After a timeout, PyTorch's watchdog would otherwise wait a minute before it aborts. */
+const SHORT_DUMP = { TORCH_NCCL_WAIT_TIMEOUT_DUMP_MILSEC: '100' }
+
 async function launch(fault, { ranks = 2, flags = [], env = {} } = {}) {
   const project = bareProject('scripts')
   const args = [`--nproc-per-node=${ranks}`, ...flags, python, 'faulty.py', fault]
-  const run = await project.cli(['launch', ...args], { ...PYTHON_ENV, ...env })
+  const run = await project.cli(['launch', ...args], { ...PYTHON_ENV, ...SHORT_DUMP, ...env })
   const [entry] = readReport(project.path('.vitest-nccl')).tests
   return { ...run, cause: entry.cause, message: entry.errors[0]?.message, entry }
 }

@@ -7,6 +7,9 @@
 #include <cstdlib>
 #include <string>
 
+extern "C" int ncclCommSplit(void* comm, int color, int key, void** child, void* config);
+extern "C" int ncclCommDestroy(void* comm);
+
 namespace {
 
 std::FILE* file = nullptr;
@@ -44,7 +47,9 @@ int main(int count, char** words) {
 
   if (does("segfault") || does("crash-alone")) *static_cast<volatile int*>(nullptr) = 1;
   if (does("missing")) return 0;
+  if (does("splits")) ncclCommSplit(reinterpret_cast<void*>(0xa), 0, 0, nullptr, nullptr);
+  if (does("destroys")) ncclCommDestroy(reinterpret_cast<void*>(0xa));
   logAllReduce(fault == "split" ? "0xb" : "0xa", does("count") ? 2 : 4, does("split") ? 2 : 0);
   std::fflush(file);
-  if (fault == "count" || fault == "missing" || fault == "segfault") waitForStream();
+  if (fault != "none" && fault != "split" && fault != "crash-alone") waitForStream();
 }

@@ -79,6 +79,7 @@ export class LaunchRun {
       const failure = hasFailed(report)
         ? (this.#ranks?.exceptionOf(rank) ?? { message })
         : undefined
+      this.#ranks?.evidence.noteEnding(rank, report.ending)
       this.#ranks?.evidence.leave(rank, failure, { isGone: true })
       if (failure) this.#beginGrace()
     }

@@ -1,28 +1,25 @@
-import type {
-  Call,
-  Deadlock,
-  GroupLabel,
-  Mismatch,
-  Signature,
-  Wait,
-} from '../../shared/protocol/calls.ts'
+import type { Absence, Call, GroupLabel, Signature } from '../../shared/protocol/calls.ts'
 import { BODY, NO_COMMUNICATOR, TEARDOWN } from '../../shared/protocol/calls.ts'
 import type { CaseEnd } from '../../shared/protocol/messages/pytest.ts'
+import type { Ending } from '../../shared/protocol/programs.ts'
 import type { PythonError } from '../../shared/protocol/python.ts'
 import type {
   CallEvent,
   CommunicatorEvent,
+  LeavingEvent,
   LoggedEvent,
   MakingEvent,
   WatchEvent,
 } from '../../shared/protocol/watched-calls.ts'
-import { ascending, groupBy, range } from '../../shared/ranks.ts'
-import type { WatchedCall } from '../matching/watched-calls.ts'
+import { range } from '../../shared/ranks.ts'
+import { awakeNow } from '../awake-time.ts'
 import { MOST_PENDING, WatchedCalls } from '../matching/watched-calls.ts'
 import { CallLog } from '../world/call-log.ts'
+import { type Conflict, findDeadlocks, type SeenCall, type SeenWait } from './conflicts.ts'
+import { LoggedCalls } from './logged-calls.ts'
 import { readOperator } from './operators.ts'
 import { isPeerLoss } from './peer-loss.ts'
-import type { LoggedCommunicator, WatchedGroup } from './watched-groups.ts'
+import type { WatchedGroup } from './watched-groups.ts'
 import { WatchedGroups } from './watched-groups.ts'
 
 /** The part that follows a case's body. Its subtests count up from 0. */
@@ -30,15 +27,10 @@ export const TEARDOWN_PART = Number.MAX_SAFE_INTEGER
 
 /** A call that raised after this long was waiting for its peers, and not refusing its arguments. */
 const SHORTEST_WAIT_MS = 100
+/** The parent may hear of a call this much after it was made. */
+const EVENT_DELAY_MS = 100
 /** A program's own timeout is waited for, up to this. */
 const LONGEST_OWN_TIMEOUT_MS = 60_000
-
-export interface SeenCall extends WatchedCall {
-  timeoutMs: number | undefined
-  inFlight?: PythonError | undefined
-}
-
-export type SeenWait = SeenCall & Wait
 
 export type Failure = Pick<PythonError, 'message' | 'waitedMs'> & { name?: string }
 
@@ -59,10 +51,7 @@ export interface RankProgress {
   made: Map<string, number>
 }
 
-/** A mismatch, or calls that wait for ranks which have finished without them. */
-export type Conflict = { calls: SeenCall[] } & ({ mismatch: Mismatch } | { deadlock: Deadlock })
-
-/** What one set of ranks has done, and what follows from it. It has no clock. */
+/** What one set of ranks has done, and what follows from it. It has no timers. */
 export class Evidence {
   readonly ranks: RankProgress[] = []
   readonly used = new Set<WatchedGroup>()
@@ -72,8 +61,7 @@ export class Evidence {
   checksCalls = true
   readonly #hooked = new WatchedCalls<SeenCall>()
   readonly #logged = new WatchedCalls<SeenCall>()
-  /** Calls on communicators of which some member has not yet been heard of. */
-  readonly #early = new Map<LoggedCommunicator, ((group: GroupLabel) => void)[]>()
+  readonly #communicators = new LoggedCalls()
 
   constructor(groups: WatchedGroups, log: CallLog) {
     this.groups = groups
@@ -108,6 +96,8 @@ export class Evidence {
     if (event.type === 'call' && group) this.#addCall(own, group.label, event)
     else if (event.type === 'communicator') this.#addCommunicator(own, event)
     else if (event.type === 'logged') this.#addLogged(own, event)
+    else if (event.type === 'leaving') this.#addLeaving(rank, event)
+    else if (event.type === 'splitEnded') this.#communicators.endSplit(rank)
     else if (event.type === 'making') this.#addMaking(own, event)
     else if (event.type === 'made') own.making = undefined
     else if (event.type === 'raised' || hasAborted) own.hasRaised = own.hasLeftCall = true
@@ -132,6 +122,20 @@ export class Evidence {
     if (failure) this.fail(rank, failure)
     if (failure) own.part = TEARDOWN_PART
     if (isGone) own.end ??= { isSkipped: false }
+  }
+
+  /** PyTorch's watchdog answers an NCCL call's timeout by aborting. Says whether that is what happened. */
+  noteEnding(rank: number, ending: Ending | undefined): boolean {
+    const overdue = this.waits.find(
+      ({ timeoutMs = Infinity, seenAt = Infinity, ...wait }) =>
+        wait.rank === rank &&
+        wait.backend === 'nccl' &&
+        awakeNow() - seenAt > timeoutMs - EVENT_DELAY_MS,
+    )
+    if (!overdue || ending?.how !== 'signal' || ending.signal !== 'SIGABRT') return false
+    const message = `SIGABRT, once its timeout of ${overdue.timeoutMs}ms had run out`
+    this.of(rank).failure ??= { message, isFromCall: true, isFromPeer: true }
+    return true
   }
 
   /** An exit that has no exception to say why is a peer's doing if that peer had left it waiting. */
@@ -253,23 +257,19 @@ export class Evidence {
       mismatch,
       calls: mismatch.calls,
     }))
-    const isAbsent = (rank: number): boolean =>
-      this.of(rank).end !== undefined && !this.of(rank).failure
-    if (!this.ranks.some(({ rank }) => isAbsent(rank))) return mismatches
-    const byGroup = groupBy(
-      this.waits.filter(({ awaited }) => awaited.some(isAbsent)),
-      ({ call }) => call.group.communicator,
-    )
-    const deadlocks = byGroup.map((waits) => {
-      const absent = ascending(waits.flatMap(({ awaited }) => awaited.filter(isAbsent))).map(
-        (rank) => ({
-          rank,
-          reason: this.of(rank).end?.isSkipped ? ('skipped' as const) : ('finished' as const),
-        }),
-      )
-      return { deadlock: { waits, absent }, calls: waits }
-    })
-    return [...mismatches, ...deadlocks]
+    const reasonOf = (rank: number): Absence | undefined => {
+      const { end, failure } = this.of(rank)
+      return end && !failure ? (end.isSkipped ? 'skipped' : 'finished') : undefined
+    }
+    const hasAbsent = this.ranks.some(({ rank }) => reasonOf(rank))
+    const ended = hasAbsent ? findDeadlocks(this.waits, reasonOf) : []
+    const left =
+      this.#communicators.hasAnyLeft && !this.#hooked.hasUnordered
+        ? findDeadlocks(this.#logged.waits, (rank, group) =>
+            this.of(rank).failure ? undefined : this.#communicators.reasonOf(rank, group),
+          )
+        : []
+    return [...mismatches, ...ended, ...left]
   }
 
   #hasFailedPast(rank: number, part: number): boolean {
@@ -305,15 +305,14 @@ export class Evidence {
       backend: event.backend,
       timeoutMs:
         typeof timeout === 'number' && timeout > 0 ? timeout : (event.timeoutMs ?? undefined),
+      seenAt: awakeNow(),
       inFlight: event.inFlight,
     })
   }
 
   #addCommunicator(own: RankProgress, event: CommunicatorEvent & { pid: number }): void {
     const communicator = this.groups.addCommunicator(own.rank, event.pid, event)
-    const { label } = communicator
-    for (const record of label ? (this.#early.get(communicator)?.splice(0) ?? []) : [])
-      record(label as GroupLabel)
+    this.#communicators.onMember(communicator)
     if (this.groups.hookedRanks.has(own.rank) || event.isSplit) return
     const making = { kind: 'ncclCommInitRank', ranks: range(event.size), site: '', timeoutMs: null }
     if (event.isReady) own.making = undefined
@@ -333,13 +332,12 @@ export class Evidence {
       this.#logged.record({ ...placed, bytes, backend: 'nccl', timeoutMs: undefined })
     }
     if (!this.groups.hookedRanks.has(own.rank)) own.hasLeftCall = false
-    if (communicator.label) return record(communicator.label)
-    const early = this.#early.get(communicator) ?? []
-    this.#early.set(communicator, early)
-    // Its other members may run outside the pool.
-    if (early.push(record) < MOST_PENDING) return
-    early.length = 0
-    communicator.isAbandoned = true
+    this.#communicators.add(communicator, record)
+  }
+
+  #addLeaving(rank: number, { pid, reason, ...event }: LeavingEvent & { pid: number }): void {
+    const communicator = this.groups.findCommunicator(rank, pid, event.communicator)
+    if (communicator) this.#communicators.leave(rank, communicator, reason)
   }
 
   #addMaking(own: RankProgress, { kind, ranks, site, timeoutMs }: Omit<MakingEvent, 'type'>): void {

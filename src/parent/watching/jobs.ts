@@ -63,9 +63,10 @@ export class Jobs {
     if (event.type === 'failed') {
       if (event.isFinal) evidence.leave(rank, event.error, { isGone: false })
       else evidence.fail(rank, event.error)
-    } else if (event.type === 'ended')
+    } else if (event.type === 'ended') {
+      evidence.noteEnding(rank, process.ending)
       evidence.leave(rank, hasEndedBadly(process) ? { message: '' } : undefined, { isGone: true })
-    else if (event.type === 'done') own.end = { isSkipped: event.isSkipped }
+    } else if (event.type === 'done') own.end = { isSkipped: event.isSkipped }
     else if (isWatchEvent(event)) {
       // A pool's worker has taken up its next task.
       if (event.type === 'call' && own.failure && own.part < TEARDOWN_PART) {

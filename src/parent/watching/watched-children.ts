@@ -1,7 +1,8 @@
 import type { Examination, ProcessEvent } from '../../shared/protocol/process-events.ts'
 import type { Verdict } from '../../shared/protocol/verdicts.ts'
 import type { RoundOutcomes } from '../verdicts/verdict.ts'
-import type { Conflict, Evidence } from './evidence.ts'
+import type { Conflict } from './conflicts.ts'
+import type { Evidence } from './evidence.ts'
 import type { Job, Jobs } from './jobs.ts'
 import { judgeChildren } from './judge-children.ts'
 import type { WatchedProcess } from './process-table.ts'
@@ -14,13 +15,7 @@ function findStuck({ evidence, members }: Job): Pick<Conflict, 'calls'> | undefi
   const isInCall = ({ rank }: { rank: number }): boolean =>
     members.get(rank)?.endedAt === undefined && !evidence.of(rank).hasLeftCall
   const { conflict } = evidence
-  if (
-    conflict &&
-    'mismatch' in conflict &&
-    !evidence.isExcused(conflict) &&
-    conflict.calls.some(isInCall)
-  )
-    return conflict
+  if (conflict && !evidence.isExcused(conflict) && conflict.calls.some(isInCall)) return conflict
   const hasLeft = (rank: number): boolean => {
     const { failure, end } = evidence.of(rank)
     return failure !== undefined || (end !== undefined && evidence.checksCalls)

@@ -5,15 +5,16 @@ import {
 } from '../../shared/protocol/process-events.ts'
 import type { CasePart } from '../../shared/protocol/pytest.ts'
 import type { PythonError } from '../../shared/protocol/python.ts'
-import type { Outcome, Verdict } from '../../shared/protocol/verdicts.ts'
+import type { Fault, Outcome, Verdict } from '../../shared/protocol/verdicts.ts'
 import { explainDeaths } from '../verdicts/deaths.ts'
 import { amend, type RoundOutcomes } from '../verdicts/verdict.ts'
 import { deathOf, hasCrashedUnseen, noteCrashes } from './child-ends.ts'
-import { type Conflict, type Evidence, TEARDOWN_PART } from './evidence.ts'
+import type { Conflict } from './conflicts.ts'
+import { type Evidence, TEARDOWN_PART } from './evidence.ts'
 import { judgeWatched } from './explain.ts'
 import { hasEndedBadly, type WatchedProcess } from './process-table.ts'
 import { isWaiting, pythonStacksOf, type RunningProgram } from './stacks.ts'
-import { findPositions, type Stuck } from './stuck.ts'
+import { describeAbandoned, describeStuck, findPositions, type Stuck } from './stuck.ts'
 import { Watch, type WatchServices } from './watch.ts'
 
 export interface RankEvents {
@@ -124,7 +125,10 @@ export class WatchedRanks extends Watch {
     const children = [...this.active].filter(({ isRoot }) => !isRoot)
     const missed = overrulesPass ? children.filter(hasCrashedUnseen) : []
     const deaths = missed.map((child) => ({ ...deathOf(child, undefined, []), rank: child.owner }))
-    const faults = [...round.faults, ...explainDeaths(deaths)]
+    const faults = [
+      ...round.faults.map((fault) => this.#blameAbsent(fault)),
+      ...explainDeaths(deaths),
+    ]
     const verdict = judgeWatched(this, this.evidence, { ...round, faults }, root)
     if (verdict.state !== 'fail')
       return { ...verdict, note: verdict.note ?? noteCrashes(children, (child) => child.name) }
@@ -152,6 +156,16 @@ export class WatchedRanks extends Watch {
 
   protected sort(who: number, { processes, ras }: Examination): RunningProgram[] {
     return [{ who, processes, ras }]
+  }
+
+  /** A rank that aborted as its call timed out is not the cause. */
+  #blameAbsent(fault: Fault): Fault {
+    const { evidence } = this
+    const wait = evidence.abandoned.find(({ rank }) => fault.ranks.includes(rank))
+    if (fault.kind !== 'crash' || !wait) return fault
+    const stuck = this.locate((rank) => (evidence.of(rank).end ? undefined : 'the test'))
+    const headline = describeAbandoned(wait.rank, evidence.of(wait.rank).failure?.message ?? '')
+    return describeStuck({ ...stuck, late: [wait.rank] }, headline)
   }
 
   get #conflict(): Conflict | undefined {

@@ -47,7 +47,14 @@ function pytestHandlersFor(rank: number, world: Recipients): ParentPytestMethods
     pythonFailed: (error) => tell(({ evidence }) => evidence.fail(rank, error)),
     partEnded: async (part) => tell((watched) => watched.endPart(rank, part)),
     caseEnded: (end) => tell(({ evidence }) => void (evidence.of(rank).end = end)),
-    pythonDied: (death) => world.processes.onPythonDied(rank, death),
+    pythonDied: (death) => {
+      const watched = world.round.watchedRanks
+      const report = (): void => world.processes.onPythonDied(rank, death)
+      // The peers that kept it waiting must give their stacks before they are killed.
+      if (watched?.evidence.noteEnding(rank, death.ending))
+        void watched.examineAll([rank]).then(report, report)
+      else report()
+    },
   }
 }
 

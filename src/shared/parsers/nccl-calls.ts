@@ -52,6 +52,11 @@ export class CallReader {
     })
   }
 
+  /** The number that the events give the communicator at this address. */
+  find(address: string): number | undefined {
+    return this.#byAddress.get(address)?.communicator
+  }
+
   #join([, address = '', rank, size, rest = '', edge]: string[]): WatchEvent | undefined {
     const isReady = edge === 'COMPLETE'
     const earlier = this.#byAddress.get(address)
@@ -84,7 +89,7 @@ export class CallReader {
   }
 
   #readCall(fields: string[]): WatchEvent | undefined {
-    const { communicator } = this.#byAddress.get(fields[6] ?? '') ?? {}
+    const communicator = this.find(fields[6] ?? '')
     const signature = readSignature(fields)
     return communicator && signature
       ? { type: 'logged', communicator, signature, bytes: bytesOf(signature) }

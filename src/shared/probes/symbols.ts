@@ -56,10 +56,12 @@ async function findPlaces(frames: NativeFrame[]): Promise<Map<NativeFrame, Sourc
 export async function symbolize(allFrames: NativeFrame[]): Promise<string[]> {
   // What follows the first frame without a library is JavaScript and the event loop.
   const firstScript = allFrames.findIndex(({ file }, index) => index > 0 && file === '')
-  const frames = allFrames.slice(
-    0,
-    Math.min(FRAMES_SHOWN, firstScript < 0 ? Infinity : firstScript),
-  )
+  // The driver's own frames have no names, and are so many that they would crowd out the user's.
+  const isInDriver = (index: number): boolean => /\/libcuda\.so/.test(allFrames[index]?.file ?? '')
+  const frames = allFrames
+    .slice(0, firstScript < 0 ? undefined : firstScript)
+    .filter((_, index) => ![index - 1, index, index + 1].every(isInDriver))
+    .slice(0, FRAMES_SHOWN)
   const [places, demangled] = await Promise.all([
     findPlaces(frames),
     runTool('c++filt', ['--no-params', '--', '?', ...frames.map(({ symbol }) => symbol || '?')]),
@@ -68,7 +70,7 @@ export async function symbolize(allFrames: NativeFrame[]): Promise<string[]> {
   const rows = frames.map((frame, index) => {
     const { name = frame.symbol && (names[index] || frame.symbol), line } = places.get(frame) ?? {}
     return [
-      `#${index}`,
+      `#${allFrames.indexOf(frame)}`,
       `${basename(frame.file) || '?'}+0x${frame.offset}`,
       `${name.slice(0, LONGEST_NAME)}${line ? ` (${line})` : ''}`,
     ]

@@ -58,8 +58,9 @@ export function addProbes(
 ): { env: NodeJS.ProcessEnv; preload: string[]; remove(): void } {
   const subsystems = watchesCalls ? ['INIT', 'COLL'] : ['INIT']
   const { paths, remove } = makePreloadable([
-    ...(library ? [library] : []),
+    // It stands before a few of NCCL's functions.
     binaries.libraryProbe,
+    ...(library ? [library] : []),
     ...(hasVirtualGpus ? [binaries.virtualGpus] : []),
   ])
   return {

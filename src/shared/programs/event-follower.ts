@@ -101,9 +101,18 @@ export class EventFollower {
     const { pid } = line
     if (line.type === 'reaped') return this.#end(pid, toEnding(line.status))
     if (line.type === 'started' || line.type === 'named') return this.#rename(line)
+    if (line.type === 'entered') return this.#enter(line)
     if (line.type === 'group' || line.type === 'making') this.#names.onJoined(pid)
     if (line.type !== 'statusRead') this.#follow(pid)
     this.#events.push(line)
+  }
+
+  #enter({ pid, reason, address }: Extract<EventLine, { type: 'entered' }>): void {
+    const followed = this.#follow(pid)
+    // Its earlier calls must be known first.
+    while (!followed.hasEnded && this.#readFiles(pid, followed));
+    const communicator = followed.calls.find(address)
+    if (communicator) this.#events.push({ type: 'leaving', pid, communicator, reason })
   }
 
   #rename(line: Extract<EventLine, { type: 'started' | 'named' }>): void {

@@ -111,6 +111,8 @@ const ABSENCES: Record<Absence, string> = {
   finished: 'finished',
   skipped: 'skipped the test',
   teardown: 'went on to teardown',
+  split: 'went on to ncclCommSplit',
+  destroy: 'went on to destroy the communicator',
 }
 
 function adviseOn({ waits, absent }: Deadlock): string {

@@ -118,7 +118,7 @@ export interface Mismatch {
   culprits: number[]
 }
 
-export type Absence = 'finished' | 'skipped' | 'teardown'
+export type Absence = 'finished' | 'skipped' | 'teardown' | 'split' | 'destroy'
 
 export interface Wait extends NextCall {
   /** World ranks that have not made the matching call. */

@@ -2,7 +2,7 @@
 
 import type { Crash, Ending } from './programs.ts'
 import type { PythonError, PythonStacks } from './python.ts'
-import type { WatchEvent } from './watched-calls.ts'
+import type { LeavingEvent, WatchEvent } from './watched-calls.ts'
 
 export interface ProcessIdentity {
   /** What multiprocessing calls it, or else its program. */
@@ -59,6 +59,8 @@ export type EventLine = { pid: number } & (
   | StartedLine
   | NamedLine
   | { type: 'reaped'; status: number }
+  /** `address` is that of the communicator, as NCCL's log has it. */
+  | { type: 'entered'; reason: LeavingEvent['reason']; address: string }
 )
 
 /** A process's first is its identity, which comes again if more becomes known. So does its end. */

@@ -77,7 +77,16 @@ export interface LoggedEvent {
   bytes: number
 }
 
+/** It has begun to split or destroy a communicator, and makes no call on it meanwhile. */
+export interface LeavingEvent {
+  type: 'leaving'
+  communicator: number
+  reason: 'split' | 'destroy'
+}
+
 export type WatchEvent =
+  | LeavingEvent
+  | { type: 'splitEnded' }
   | GroupEvent
   | CallEvent
   | MakingEvent
