@@ -86,7 +86,7 @@ class CallWatcher:
         groups.listeners.append(self._on_group)
         self._torch, self._c10d = sys.modules["torch"], c10d
         try:
-            if not isinstance(c10d._world.pg_group_ranks, groups.GroupRanks):
+            if type(c10d._world.pg_group_ranks) is not groups.GroupRanks:
                 raise LookupError("PyTorch no longer keeps its groups in _pg_group_ranks")
             if self._watches_calls:
                 self._watch_making("init_process_group", self._members_of_world)
@@ -135,7 +135,7 @@ class CallWatcher:
 
     def _members_of_world(self, given: dict[str, Any]) -> list[int]:
         size = given.get("world_size", -1)
-        size = int(os.environ.get("WORLD_SIZE", 0)) if size == -1 else size
+        size = int(os.environ.get("WORLD_SIZE", "0")) if size == -1 else size
         return [] if given.get("backend") in LOCAL_BACKENDS else list(range(size))
 
     def _members_of_group(self, given: dict[str, Any]) -> list[int]:
@@ -148,7 +148,7 @@ class CallWatcher:
         if name != "init_process_group":
             return {**facts, "kind": "new_group"}
         rank = given.get("rank", -1)
-        rank = int(os.environ.get("RANK", -1) if rank == -1 else rank)
+        rank = int(os.environ.get("RANK", "-1") if rank == -1 else rank)
         return {**facts, "kind": name, "world": {"rank": rank, "id": _name_rendezvous(given)}}
 
     def _watch_making(self, name: str, members_of: Callable[[dict[str, Any]], list[int]]) -> None:

@@ -11,7 +11,6 @@ from typing import Any
 
 from .events import start_thread
 
-
 FROM_NODE_FD = 3
 TO_NODE_FD = 4
 LOWEST_PRIVATE_FD = 100

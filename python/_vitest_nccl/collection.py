@@ -33,7 +33,10 @@ def _def_lines(file: Path) -> dict[int, int]:
     """By the first line of each function, which is that of its first decorator."""
     functions = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
     nodes = [node for node in ast.walk(ast.parse(file.read_bytes())) if isinstance(node, functions)]
-    return {(node.decorator_list or [node])[0].lineno: node.lineno for node in nodes}
+    return {
+        min([node.lineno, *(each.lineno for each in node.decorator_list)]): node.lineno
+        for node in nodes
+    }
 
 
 def _line_of(item: pytest.Item) -> int | None:
@@ -42,7 +45,8 @@ def _line_of(item: pytest.Item) -> int | None:
     code = getattr(inspect.unwrap(function), "__code__", None) if function else None
     if code is None or Path(code.co_filename) != item.path:
         return None
-    return _def_lines(item.path).get(code.co_firstlineno, code.co_firstlineno)
+    first: int = code.co_firstlineno
+    return _def_lines(item.path).get(first, first)
 
 
 def suites_of(item: pytest.Item) -> list[Any]:

@@ -17,7 +17,7 @@ WAITED = "_vitest_nccl_waited_ms"
 
 def _column(entry: TracebackType) -> int:
     """From 1. Python knows it from 3.11 on."""
-    positions = getattr(entry.tb_frame.f_code, "co_positions", tuple)()
+    positions: Any = getattr(entry.tb_frame.f_code, "co_positions", tuple)()
     position = next(itertools.islice(positions, max(entry.tb_lasti, 0) // 2, None), None)
     return (position[2] or 0) + 1 if position else 1
 
@@ -77,6 +77,6 @@ def describe_text(name: str, message: str) -> dict[str, Any]:
 
 def exceptions_in_flight() -> list[dict[str, Any]]:
     """Those that some thread is handling in an except or finally block. It needs Python 3.10."""
-    handled = getattr(sys, "_current_exceptions", dict)().values()
+    handled: Any = getattr(sys, "_current_exceptions", dict)().values()
     errors = [each[1] if isinstance(each, tuple) else each for each in handled]
     return [describe_error(error) for error in errors if error is not None]

@@ -67,7 +67,7 @@ class Fixtures:
         return torch.device("cuda", self._local_rank)
 
     def _start_world(self, distributed: Any, device: Any) -> None:
-        given = (
+        given: dict[str, Any] = (
             {"backend": "nccl", "device_id": device}
             if device.type == "cuda"
             else {"backend": "gloo"}

@@ -53,7 +53,8 @@ def redirect_terminal(config: pytest.Config, folder: str) -> None:
     """pytest's own progress and summary would be printed once for each rank."""
     reporter: Any = config.pluginmanager.get_plugin("terminalreporter")
     if reporter:
-        log = Path(folder, "pytest.log").open("w", 1, "utf-8", "backslashreplace")
+        # pytest writes to it until the process ends.
+        log = Path(folder, "pytest.log").open("w", 1, "utf-8", "backslashreplace")  # noqa: SIM115
         reporter._tw = type(reporter._tw)(log)
         config.add_cleanup(log.flush)
 

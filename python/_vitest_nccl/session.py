@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-import pdb
+import pdb  # noqa: T100
 import sys
 from pathlib import Path
 from typing import Any

@@ -9,6 +9,9 @@ const hasPyTorch = canRun('PyTorch', 'torch', 'pytest')
 describe.runIf(hasPyTorch)('a file in which every other case fails', () => {
   let run
   let report
+  /** PyTorch 2.4 does not show Python a call's reduction. */
+  const asShown = (text) =>
+    report.worlds[0].pytest.torch.version.startsWith('2.4.') ? text.replaceAll(', sum', '') : text
   const pidsIn = (name) =>
     run
       .test(name)
@@ -62,7 +65,7 @@ describe.runIf(hasPyTorch)('a file in which every other case fails', () => {
     expect(ranks).toEqual(['blocked', 'fail'])
     expect(messages).toHaveLength(1)
     expect(messages[0].split('\n')[0]).toBe(`[rank 1] ${error}`)
-    expect(messages[0]).toContain(`It left rank 0 waiting in ${call}`)
+    expect(messages[0]).toContain(`It left rank 0 waiting in ${asShown(call)}`)
     expect(run.after(name).meta.nccl.afterRestart).toBe(true)
   })
 
@@ -82,7 +85,11 @@ describe.runIf(hasPyTorch)('a file in which every other case fails', () => {
       {
         name: 'CallMismatchError',
         message: expect.stringMatching(
-          /rank 0 {2}all_reduce\(4 × float32, sum\) +conftest.py:18\n {2}rank 1 {2}all_reduce\(4 × int32, sum\) +conftest.py:18\n +\^ dtype/,
+          new RegExp(
+            asShown(
+              String.raw`rank 0 {2}all_reduce\(4 × float32, sum\) +conftest.py:18\n {2}rank 1 {2}all_reduce\(4 × int32, sum\) +conftest.py:18\n +\^ dtype`,
+            ),
+          ),
         ),
       },
     ])

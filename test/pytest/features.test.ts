@@ -221,11 +221,11 @@ describe.runIf(hasPytest)('timeouts', () => {
   ])('%s is enforced', async ([, config, args, ini, timeoutMs], { skip }) => {
     skip(Boolean(config.pytest) && spawnSync(python, ['-c', 'import pytest_timeout']).status !== 0)
     const run = await pytestProject(undefined, config)
-      .write('pytest.ini', `[pytest]\n${ini}`)
+      .write('pytest.ini', `[pytest]\n${ini as string}`)
       .write('test_a.py', SLEEPS)
       .run(args)
     expect(run.test('test_a').messages).toEqual([
-      expect.stringContaining(`[ranks 0-1] Test timed out in ${timeoutMs}ms.`),
+      expect.stringContaining(`[ranks 0-1] Test timed out in ${Number(timeoutMs)}ms.`),
     ])
   })
 

@@ -41,9 +41,8 @@ int main() {
   // Counted from this program, the next one is the first that was preloaded.
   Dl_info next{};
   dladdr(dlsym(RTLD_NEXT, "cudaSetDevice"), &next);
-  std::printf(
-      R"(],"pastTheLast":%d,"inNewThread":%d,"next":"%s","localRank":"%s","hostId":"%s"})"
-      "\n",
-      cudaSetDevice(count), inNewThread, next.dli_fname, variable("LOCAL_RANK"),
-      variable("NCCL_HOSTID"));
+  std::printf(R"(],"pastTheLast":%d,"inNewThread":%d,"next":"%s","localRank":"%s","hostId":"%s"})"
+              "\n",
+              cudaSetDevice(count), inNewThread, next.dli_fname, variable("LOCAL_RANK"),
+              variable("NCCL_HOSTID"));
 }

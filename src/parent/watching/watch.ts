@@ -23,7 +23,7 @@ export interface WatchServices {
   overrulesPass: boolean
   /** Nothing, for a rank that runs no program or does not answer. Rejects if the ranks are lost. */
   examine(rank: number, isToBeStopped: boolean): Promise<Examination | undefined>
-  print(source: number | string, stream: Stream, text: string): void
+  print: (source: number | string, stream: Stream, text: string) => void
   /** The programs are being stopped already. */
   isOver(): boolean
   stop(): void

@@ -154,7 +154,7 @@ export interface Addon {
   skipLibraryTeardown(): void
   /** Frees the disk under a part of a file that someone is still writing. */
   punchHole(path: string, offset: number, length: number): void
-  signalThread(pid: number, thread: number, signal: number): void
+  signalThread: (pid: number, thread: number, signal: number) => void
 }
 
 /** Any error from the addon, as plain data. */

@@ -72,12 +72,13 @@ export async function askOnce<Name extends 'discover' | 'reportCoverage' | 'desc
     },
     { onLines, onEvents: ignore },
   )
-  const timer = setTimeout(async () => {
+  const giveUp = async (): Promise<void> => {
     const stacks = await dumpPythonStacks(folder, running.rootPid)
     const frame = stacks?.main.find(isUserFrame)
     obstacle = `${python} gave no answer in ${timeoutMs}ms${frame ? `, and was at ${placeOf(frame)}` : ''}. If it is only slow, raise VITEST_NCCL_START_TIMEOUT.`
     running.tree.kill()
-  }, timeoutMs)
+  }
+  const timer = setTimeout(() => void giveUp(), timeoutMs)
   const ending = await running.ended
   clearTimeout(timer)
   const loaded = folder.readFacts(library)

@@ -31,7 +31,7 @@ def gathered(tensor):
 
 def test_every_collective(world, device, rank):
     size = world.size()
-    ones = lambda count=2: torch.ones(count, device=device)  # noqa: E731
+    ones = lambda count=2: torch.ones(count, device=device)
     x = ones()
     dist.all_reduce(x, dist.ReduceOp.MAX)
     dist.broadcast(x, 1)
