@@ -78,6 +78,7 @@ export async function simulate(size: number, calls: number): Promise<Cost> {
     onLines: () => {},
     onHook: () => {},
     onProgram: () => {},
+    onPytestFindings: () => {},
     sharedDir: () => '',
   }
   const world = new World(plan, new WorldLease(), listener, 0)
