@@ -85,12 +85,6 @@ describe.runIf(canRun('pytest', 'pytest'))('a file that cannot run', () => {
     ],
     ['no case', { 'test_a.py': '' }, {}, /No test (suite )?found/],
     [
-      "per: 'node'",
-      { 'test_a.py': `# @nccl-per node\n${PASSES}` },
-      {},
-      /only on every rank.*per: 'rank'/,
-    ],
-    [
       'a status that a hook sets',
       { 'conftest.py': 'def pytest_sessionfinish(session): session.exitstatus = 3' },
       {},

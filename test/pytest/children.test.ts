@@ -145,6 +145,25 @@ describe.runIf(hasPyTorch)("PyTorch's test classes", () => {
   })
 })
 
+test.runIf(hasPyTorch)('a rank that has lost its peer is not blamed for a timeout', async () => {
+  const project = pytestProject('pytest-children', { pytest: "per: 'node', grace: 60_000" }).write(
+    'test_a.py',
+    `import multiprocessing, pytest, ranks, threading, time, torch
+def linger(rank, path):
+    threading.Thread(target=time.sleep, args=(1000,)).start()
+    ranks.run(rank, path, "raise")
+@pytest.mark.timeout(12)
+def test_a(tmp_path):
+    start = multiprocessing.get_context("spawn").Process
+    children = [start(target=linger, args=(rank, tmp_path / "store")) for rank in (0, 1)]
+    for child in children: child.start()
+    time.sleep(1000)`,
+  )
+  expect((await project.run(['test_a.py'])).test('test_a')).toMatchObject(
+    failsOnRank1(/^\[rank 1\] the batch is empty\n/),
+  )
+})
+
 describe.runIf(hasPyTorch)('a pool that outlives the case', () => {
   const shared = runOnce('test_pool')
 

@@ -209,6 +209,13 @@ describe.runIf(hasPytest)('timeouts', () => {
   const SLEEPS = 'import time, pytest\ndef test_a(): time.sleep(600)\n'
   test.for([
     ['testTimeout', { test: 'testTimeout: 300' }, [], '', 300],
+    [
+      "a testTimeout that is Vitest's default",
+      { test: 'testTimeout: 5000' },
+      [],
+      'timeout = 9',
+      5000,
+    ],
     ['--testTimeout', {}, ['--testTimeout', '310'], 'timeout = 9', 310],
     ["pytest-timeout's ini key, without that plugin", {}, [], 'timeout = 0.32', 320],
     [

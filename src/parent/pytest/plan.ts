@@ -1,3 +1,4 @@
+import type { ViteUserConfig } from 'vitest/config'
 import type { TestProject } from 'vitest/node'
 import { ensureBinaries } from '../../shared/addon/ensure.ts'
 import { PYTHON } from '../../shared/options/comments.ts'
@@ -11,12 +12,20 @@ import { findPython } from '../../shared/pytest/interpreter.ts'
 import { userEnvironment } from '../placement/environment.ts'
 import type { PytestPlan } from '../world/world-plan.ts'
 
+const VITEST_TIMEOUT_MS = 5000
+
+/** A part of Vite's config, for the plugin to add before Vitest 5 has filled in its defaults. */
+export function noteGivenTimeout({ test }: ViteUserConfig): object {
+  return { ncclHasTestTimeout: test?.testTimeout !== undefined }
+}
+
 /** Vitest's default suits no test that imports PyTorch, so only a value that the user gave counts. */
 function chosenTimeout({ config, vite }: TestProject): number | undefined {
-  const isOnCommandLine = process.argv.some((word) => /^--test-?timeout\b/i.test(word))
-  return isOnCommandLine || vite.config.test?.testTimeout !== undefined
-    ? config.testTimeout
-    : undefined
+  const isGiven =
+    config.testTimeout !== VITEST_TIMEOUT_MS ||
+    Reflect.get(vite.config, 'ncclHasTestTimeout') === true ||
+    process.argv.some((word) => /^--test-?timeout\b/i.test(word))
+  return isGiven ? config.testTimeout : undefined
 }
 
 export function planPytest(

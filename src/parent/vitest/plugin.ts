@@ -2,6 +2,7 @@ import type { Plugin } from 'vitest/config'
 import type { TestProject, Vitest } from 'vitest/node'
 import { type Declaration, guessOutputDir, ProjectSetup } from '../../shared/options/project.ts'
 import type { NcclOptions } from '../../shared/options/types.ts'
+import { noteGivenTimeout } from '../pytest/plan.ts'
 import { isPytestFile, PythonFiles } from '../pytest/python-files.ts'
 import { lookAhead } from './hosts.ts'
 import { RunOutcome } from './run-outcome.ts'
@@ -77,6 +78,7 @@ export function pluginFor(own: Declaration): Plugin {
   const projects = new Set<TestProject>()
   return {
     name: PLUGIN_NAME,
+    config: { order: 'pre', handler: noteGivenTimeout },
     load: {
       order: 'pre',
       handler: (id) => (isPytestFile(id) ? loadPython([...projects], id) : undefined),

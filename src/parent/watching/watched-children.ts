@@ -102,9 +102,10 @@ export class WatchedChildren extends Watch {
 
   locate(stepOf: (rank: number) => string | undefined): Stuck {
     const { evidence, running } = this
-    const late = running.flatMap(({ who }) =>
-      typeof who === 'number' && !evidence?.of(who).end ? who : [],
-    )
+    // One that has failed is only on its way out.
+    const isBusy = (rank: number): boolean =>
+      !(evidence?.of(rank).end ?? evidence?.of(rank).failure)
+    const late = running.flatMap(({ who }) => (typeof who === 'number' && isBusy(who) ? who : []))
     const step = stepOf(0) ?? 'the test'
     const positions = findPositions(evidence, running, (rank) =>
       late.includes(rank) ? step : undefined,
