@@ -79,7 +79,8 @@ class CallWatcher:
     def _give_up(self, error: Exception) -> None:
         if self._watches_calls:
             self._watches_calls = False
-            self._report({"type": "unwatched", "reason": f"{type(error).__name__}: {error}"})
+            reason = f"PyTorch's private parts have moved ({type(error).__name__}: {error})"
+            self._report({"type": "unwatched", "reason": reason})
 
     def start(self, c10d: ModuleType, watches_calls: bool) -> None:
         self._watches_calls = watches_calls

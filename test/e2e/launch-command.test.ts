@@ -109,6 +109,13 @@ describe.concurrent('a native program', () => {
     expect(stderr).toContain("ranks disagree on call 90001 of group 'world'")
   })
 
+  test('that outruns the pool passes unwatched, and says so', async () => {
+    expect(await launch([program, 'none', '2500000'])).toMatchObject({
+      status: 0,
+      stderr: expect.stringContaining('its calls were not watched, because they came faster'),
+    })
+  })
+
   test('under the fixture is a mismatch, unless checkCalls is off', async () => {
     const project = new Project().write(
       'a.test.ts',

@@ -43,7 +43,7 @@ export function describeRanksUsed(report: Report): string[] {
   return [
     ...(cases.length > 0
       ? [
-          `${together} of ${plural(cases.length, 'executed case')} ran on more than one rank${together === 0 ? `. ${CURES.node}` : ''}`,
+          `${together} of ${plural(cases.length, 'executed case')} ran on more than one rank${together === 0 && cases.some(({ state }) => state === 'pass') ? `. ${CURES.node}` : ''}`,
         ]
       : []),
     ...(alone.length > 0

@@ -102,8 +102,7 @@ export class Evidence {
     else if (event.type === 'made') own.making = undefined
     else if (event.type === 'raised' || hasAborted) own.hasRaised = own.hasLeftCall = true
     else if (event.type === 'timedWait') own.waitTimeoutMs = event.timeoutMs
-    else if (event.type === 'unwatched')
-      groups.unwatchedReason ??= `PyTorch's private parts have moved (${event.reason})`
+    else if (event.type === 'unwatched') groups.unwatchedReason ??= event.reason
   }
 
   fail(rank: number, { name, message, waitedMs }: Failure): void {

@@ -1,4 +1,4 @@
-import { closeSync, openSync, readSync } from 'node:fs'
+import { closeSync, fstatSync, openSync, readSync } from 'node:fs'
 import type { Addon } from '../addon/types.ts'
 import { LineAssembler } from './lines.ts'
 
@@ -28,6 +28,10 @@ export class GrowingFile {
     if (length < KEPT_BYTES) return
     punchHole(this.#path, this.#freedUpTo, length)
     this.#freedUpTo += length
+  }
+
+  get unreadBytes(): number {
+    return this.#descriptor === undefined ? 0 : fstatSync(this.#descriptor).size - this.#offset
   }
 
   /** A last line that the writer left open. */

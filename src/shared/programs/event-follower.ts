@@ -11,6 +11,9 @@ import { ProcessNames } from './process-names.ts'
 
 /** So that one busy process keeps neither the others nor this rank's event loop waiting. */
 const BYTES_AT_A_TIME = 256 << 10
+/** Past this many unread bytes in one file, calls are skipped, so that the disk cannot fill. */
+const MOST_UNREAD = 256 << 20
+const BYTES_WHILE_SKIPPING = 16 << 20
 /** A parent that has reaped a child says so a moment later. */
 const LOOKS_BEFORE_GONE = 3
 
@@ -41,6 +44,7 @@ export class EventFollower {
   readonly #followed = new Map<number, Followed>()
   readonly #logsSeen = new Set<number>()
   #events: ProcessEvent[] = []
+  #skipsCalls = false
 
   constructor(folder: ProbeFolder, reaperPid: number | undefined, punchHole: Addon['punchHole']) {
     this.#folder = folder
@@ -84,12 +88,21 @@ export class EventFollower {
   }
 
   #readFrom(file: GrowingFile): string {
-    const text = file.readNew(BYTES_AT_A_TIME)
+    const text = file.readNew(this.#skipsCalls ? BYTES_WHILE_SKIPPING : BYTES_AT_A_TIME)
     file.free(this.#punchHole)
     return text
   }
 
+  /** It comes before the calls that are skipped, or their partners would seem to have none. */
+  #checkBacklog(file: GrowingFile): void {
+    if (this.#skipsCalls || file.unreadBytes <= MOST_UNREAD) return
+    this.#skipsCalls = true
+    const reason = `they came faster than they could be read, and ${MOST_UNREAD >> 20} MiB of them were waiting`
+    for (const pid of this.#followed.keys()) this.#events.push({ type: 'unwatched', pid, reason })
+  }
+
   #take(text: string): void {
+    if (this.#skipsCalls && text.includes('"type": "call"')) return
     // A process that is killed can leave half a line.
     if (!text.startsWith('{') || !text.endsWith('}')) return
     let line: EventLine
@@ -104,6 +117,7 @@ export class EventFollower {
     if (line.type === 'entered') return this.#enter(line)
     if (line.type === 'group' || line.type === 'making') this.#names.onJoined(pid)
     if (line.type !== 'statusRead') this.#follow(pid)
+    if (line.type === 'call') this.#checkBacklog(this.#lines)
     this.#events.push(line)
   }
 
@@ -155,7 +169,9 @@ export class EventFollower {
   /** Says whether there was anything. */
   #readFiles(pid: number, { calls, files }: Followed): boolean {
     const logged = this.#readFrom(files.log)
-    for (const event of calls.read(logged)) this.#events.push({ pid, ...event })
+    if (logged) this.#checkBacklog(files.log)
+    for (const event of this.#skipsCalls ? [] : calls.read(logged))
+      this.#events.push({ pid, ...event })
     const printed = (['stdout', 'stderr'] as const).filter((stream) =>
       this.#print(pid, stream, this.#readFrom(files[stream])),
     )
