@@ -118,9 +118,8 @@ class Cases:
         self._channel.tell("failed", {**error, "subtest": subtest})
 
     def _end_part(self, part: str) -> None:
-        """A rank that failed waits here, or its next call would pair with one that it skipped."""
-        send = self._channel.ask if self._has_failed else self._channel.tell
-        send("partEnded", part)
+        """Node must read NCCL's log up to here before the next part adds to it."""
+        self._channel.ask("partEnded", part)
 
     def _end_body(self) -> None:
         if not self._is_body_over:

@@ -5,6 +5,8 @@ from __future__ import annotations
 import itertools
 import os
 import sys
+import threading
+import traceback
 from types import TracebackType
 from typing import Any
 
@@ -80,3 +82,17 @@ def exceptions_in_flight() -> list[dict[str, Any]]:
     handled: Any = getattr(sys, "_current_exceptions", dict)().values()
     errors = [each[1] if isinstance(each, tuple) else each for each in handled]
     return [describe_error(error) for error in errors if error is not None]
+
+
+def describe_threads() -> dict[str, Any]:
+    """The stack of each thread but this one, innermost first."""
+    stacks = {
+        ident: [
+            {"file": each.f_code.co_filename, "name": each.f_code.co_name, "line": line or 1}
+            for each, line in itertools.islice(traceback.walk_stack(frame), MOST_FRAMES)
+        ]
+        for ident, frame in sys._current_frames().items()
+        if ident != threading.get_ident()
+    }
+    main = stacks.pop(threading.main_thread().ident or 0, [])
+    return {"main": main, "otherThreads": list(stacks.values())}

@@ -1,4 +1,4 @@
-"""Reports the exception that ends a process or its task, and when asked those still in flight."""
+"""Reports the exception that ends a process or its task, and when asked where it stands."""
 
 from __future__ import annotations
 
@@ -74,7 +74,7 @@ def answer_questions() -> None:
     if _answering_pid == os.getpid():
         return
     _answering_pid = os.getpid()
-    from .errors import exceptions_in_flight
+    from .errors import describe_threads, exceptions_in_flight
 
     path = f"{events.folder}/ask.{_answering_pid}"
     os.mkfifo(path)
@@ -82,6 +82,7 @@ def answer_questions() -> None:
 
     def answer() -> None:
         while read(questions, 1):
-            events.append_json(f"exceptions.{_answering_pid}", exceptions_in_flight())
+            found = {"python": describe_threads(), "exceptions": exceptions_in_flight()}
+            events.append_json(f"answers.{_answering_pid}", found)
 
     events.start_thread(lambda: events.quietly(answer))

@@ -180,3 +180,28 @@ test.runIf(canRun('pytest', 'pytest'))(
     ])
   },
 )
+
+test.runIf(canRun('pytest', 'pytest'))(
+  "a teardown's call in NCCL's log is not taken for one that the failed rank skipped",
+  async () => {
+    const project = pytestProject(undefined).write(
+      'test_a.py',
+      `import os, pytest
+rank = os.environ["RANK"]
+log = open(os.environ["NCCL_DEBUG_FILE"].replace("%p", str(os.getpid())), "w", 1)
+print(f"NCCL INFO comm 0xa rank {rank} nranks 2 commId 0x1 - Init COMPLETE", file=log)
+@pytest.fixture(autouse=True)
+def call_in_teardown():
+    yield
+    print("NCCL INFO AllReduce: opCount 0 buffers count 1 datatype 7 op 0 root 0 comm 0xa", file=log)
+@pytest.mark.parametrize("turn", range(20))
+def test_a(turn):
+    assert rank == "0", "cause"`,
+    )
+    const { tests } = await project.run()
+    expect(tests.map(({ ranks, meta }) => [ranks, Boolean(meta.nccl.afterRestart)])).toEqual(
+      Array(20).fill([['pass', 'fail'], false]),
+    )
+    expect(readReport(project.path('.vitest-nccl')).tests[0].ranks[0].callCount).toBe(1)
+  },
+)

@@ -74,6 +74,7 @@ function describeRanks(
   job: Job,
   late: readonly Fault[],
   counts: (child: WatchedProcess) => boolean,
+  hasGivenUp: boolean,
 ): RoundOutcomes {
   const { evidence, members } = job
   const children = [...members].sort(([left], [right]) => left - right)
@@ -119,7 +120,8 @@ function describeRanks(
     const isCutShort =
       child &&
       counts(child) &&
-      (hasEndedBadly(child) || (failed.length + late.length > 0 && !evidence.of(rank).end))
+      (hasEndedBadly(child) ||
+        ((hasGivenUp || failed.length + late.length > 0) && !evidence.of(rank).end))
     return { state: isCutShort ? 'blocked' : 'pass', errors: [] }
   }
   return {
@@ -183,7 +185,12 @@ export function judgeChildren(
   const counts = (child: WatchedProcess): boolean => hasFailed || overrules(child)
   const ranks =
     job &&
-    describeRanks(job, late.length > 0 || !hasFailed ? late : findAbandoning(watch, job), counts)
+    describeRanks(
+      job,
+      late.length > 0 || !hasFailed ? late : findAbandoning(watch, job),
+      counts,
+      watch.hasGivenUp,
+    )
   const judged = !ranks
     ? mergeOutcomes({ worldSize: 0, outcomes: new Map(), faults: late })
     : hasFailed || overruled

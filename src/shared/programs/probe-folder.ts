@@ -73,7 +73,7 @@ export class ProbeFolder {
 
   /** Removes what a process that has ended no longer needs. */
   tidy(pid: number): void {
-    for (const name of ['stacks', 'ask', 'exceptions', 'stdout', 'stderr'])
+    for (const name of ['stacks', 'ask', 'answers', 'stdout', 'stderr'])
       if (name !== 'stacks' || !this.has(`crash.${pid}`))
         rmSync(join(this.folder, `${name}.${pid}`), { force: true })
   }

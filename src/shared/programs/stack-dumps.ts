@@ -17,7 +17,7 @@ const PYTHON_STACK_SIGNAL = 60
 const NATIVE_STACK_SIGNAL = 61
 const STACK_WAIT_MS = 1000
 /** The thread that answers needs the interpreter's lock, which a stuck call may hold. */
-const EXCEPTIONS_WAIT_MS = 300
+const ANSWER_WAIT_MS = 300
 /** The threads that CUDA and NCCL start block signals. */
 const THREAD_WAIT_MS = 200
 const LOOK_EVERY_MS = 10
@@ -44,7 +44,7 @@ async function collect(
   return text
 }
 
-export async function dumpPythonStacks(
+async function dumpPythonStacks(
   folder: ProbeFolder,
   pid: number,
 ): Promise<PythonStacks | undefined> {
@@ -55,20 +55,32 @@ export async function dumpPythonStacks(
   return parseStackDump(await collect(folder, name, STACK_WAIT_MS, ask))
 }
 
-async function askForExceptions(folder: ProbeFolder, pid: number): Promise<PythonError[]> {
+type PythonState = Pick<ExaminedProcess, 'python' | 'exceptions'>
+
+async function askPython(folder: ProbeFolder, pid: number): Promise<PythonState | undefined> {
   try {
     const pipe = openSync(
       join(folder.folder, `ask.${pid}`),
       constants.O_WRONLY | constants.O_NONBLOCK,
     )
     const ask = (): unknown => writeSync(pipe, '?')
-    const answer = await collect(folder, `exceptions.${pid}`, EXCEPTIONS_WAIT_MS, ask)
+    const answer = await collect(folder, `answers.${pid}`, ANSWER_WAIT_MS, ask)
     closeSync(pipe)
-    return JSON.parse(answer.split('\n')[0] ?? '') as PythonError[]
+    return JSON.parse(answer.split('\n')[0] ?? '') as PythonState
   } catch {
     // It has no thread to answer, or that could not run.
-    return []
+    return undefined
   }
+}
+
+/** faulthandler needs no lock, and for that reason can crash a process whose threads are running. */
+export async function examinePython(folder: ProbeFolder, pid: number): Promise<PythonState> {
+  return (
+    (await askPython(folder, pid)) ?? {
+      python: await dumpPythonStacks(folder, pid),
+      exceptions: [],
+    }
+  )
 }
 
 /** The main thread's, and those of the threads that are inside the program's own code. */
@@ -98,9 +110,7 @@ export function examineProcesses(
 ): Promise<ExaminedProcess[]> {
   const examine = async (pid: number): Promise<ExaminedProcess> => {
     const facts = { pid, name: nameOf(pid), state: stateOf(pid) }
-    // One after the other, so that the stacks do not show the thread that answers at its work.
-    const python = await dumpPythonStacks(folder, pid)
-    const exceptions = python?.main.length ? await askForExceptions(folder, pid) : []
+    const { python, exceptions } = await examinePython(folder, pid)
     const native = python || !signalThread ? [] : await dumpNativeStacks(folder, pid, signalThread)
     return { ...facts, python, exceptions, native }
   }

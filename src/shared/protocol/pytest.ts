@@ -102,7 +102,7 @@ export interface PythonEvents {
   started(versions: PythonVersions): void
   configured(options: PytestOptions): void
   failed(error: PythonError): void
-  /** A rank that has failed waits for the answer. */
+  /** A rank that has failed waits here for its peers, or its next call would pair with one that it skipped. */
   partEnded(part: CasePart): Promise<void>
   watched(event: ProcessEvent): void
   startingWorld(isStarting: boolean): void

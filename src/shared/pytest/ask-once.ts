@@ -4,7 +4,7 @@ import { isUserFrame, placeOf } from '../parsers/python.ts'
 import type { ProcessEvents } from '../process/process-tree.ts'
 import { TemporaryFolder } from '../process/temporary-folder.ts'
 import { ProbeFolder } from '../programs/probe-folder.ts'
-import { dumpPythonStacks } from '../programs/stack-dumps.ts'
+import { examinePython } from '../programs/stack-dumps.ts'
 import type { ProgramReport } from '../protocol/programs.ts'
 import type { PytestOptions, PythonMethods, PythonVersions } from '../protocol/pytest.ts'
 import type { PythonError } from '../protocol/python.ts'
@@ -73,7 +73,7 @@ export async function askOnce<Name extends 'discover' | 'reportCoverage' | 'desc
     { onLines, onEvents: ignore },
   )
   const giveUp = async (): Promise<void> => {
-    const stacks = await dumpPythonStacks(folder, running.rootPid)
+    const { python: stacks } = await examinePython(folder, running.rootPid)
     const frame = stacks?.main.find(isUserFrame)
     obstacle = `${python} gave no answer in ${timeoutMs}ms${frame ? `, and was at ${placeOf(frame)}` : ''}. If it is only slow, raise VITEST_NCCL_START_TIMEOUT.`
     running.tree.kill()
