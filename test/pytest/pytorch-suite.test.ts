@@ -8,7 +8,7 @@ import { bareProject, canRun, PYTHON_ENV, python } from '../support/python.ts'
 
 const SAMPLE = [
   'test_all_reduce_sum_async',
-  'test_all_reduce_sum_cuda_complex',
+  'test_all_reduce_sum_complex',
   'test_barrier_timeout_full_group',
   'test_barrier_timeout_global',
   'test_batch_isend_irecv_gloo_tags',
@@ -20,7 +20,7 @@ const SAMPLE = [
   'test_monitored_barrier_gloo_subgroup',
   'test_scatter_checks',
   'test_send_recv_any_source_autograd_profiler',
-  'test_sparse_all_reduce_sum_cuda',
+  'test_sparse_all_reduce_sum',
 ]
 
 test.runIf(backend === 'host' && canRun('PyTorch', 'torch', 'pytest'))(
