@@ -110,6 +110,7 @@ async function* examineMachines(
       state: 'ok',
       text: hosts.map(({ name, address }) => `${name} at ${address}`).join(', '),
     }
+    for (const text of cluster.warnings) yield { check: 'Cluster', state: 'warning', text }
     yield* examineHosts(settings, hosts, cluster.folder, builtWith)
   } catch (error) {
     yield { check: 'Cluster', state: 'problem', text: messageOf(error) }

@@ -18,7 +18,7 @@ import { Channel } from './channel.ts'
 import { Gate } from './gate.ts'
 import type { AgentMethods, Hello, ParentMethodsForAgent, Ticket } from './protocol.ts'
 import { RemoteHost } from './remote-host.ts'
-import { slurmCluster } from './slurm.ts'
+import { findUnusedGpus, slurmCluster, withoutTaskSettings } from './slurm.ts'
 
 /** For ranks that are stopping, and then for the launcher, to end by themselves. */
 const LEAVE_TIMEOUT_MS = 4000
@@ -44,6 +44,8 @@ function describeEnd(ending: Ending): string {
 export class Cluster {
   /** Why it can run nothing more. */
   failure: string | undefined
+  /** Complete once its hosts have arrived. */
+  warnings: string[] = []
 
   readonly #request: ClusterRequest
   readonly #arrived: Promise<Host[]>
@@ -132,6 +134,10 @@ export class Cluster {
       .sort((left, right) => compareAgents(left.hello, right.hello))
     const names = nameAgents(hosts.map(({ hello }) => hello))
     for (const [place, host] of hosts.entries()) host.name = names[place] ?? host.name
+    this.warnings = await findUnusedGpus(
+      hosts.map(({ hello }) => hello),
+      this.#launchedWith,
+    )
     return hosts
   }
 
@@ -141,7 +147,10 @@ export class Cluster {
       {
         reaper: this.#request.reaper,
         command,
-        env: this.#launchedWith,
+        env:
+          this.#request.settings === 'slurm'
+            ? withoutTaskSettings(this.#launchedWith)
+            : this.#launchedWith,
         hasTerminal: false,
         program,
       },

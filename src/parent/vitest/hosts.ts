@@ -27,6 +27,7 @@ export async function findHosts(
     announce,
   })
   const hosts = await cluster.hosts()
+  RunState.of(vitest).current?.record.warnings.push(...cluster.warnings)
   await checkIsShared(hosts, filepath)
   return { hosts, sharedFolder: cluster.folder }
 }
