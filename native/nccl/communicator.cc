@@ -149,6 +149,10 @@ bool NcclCommunicator::isReady(const char* call) {
 
 void NcclCommunicator::awaitReady(const char* call, const Interrupt& interrupt) {
   pollUntil(interrupt, [&] { return isReady(call); });
+  // Before 2.26, polling leaves the call's job open on this thread, and a call on another
+  // communicator then crashes. Any query closes it.
+  int size = 0;
+  nccl_.check(nccl_.commCount(comm_, &size), call);
 }
 
 void NcclCommunicator::awaitStream(const char* call, const Interrupt& interrupt) {

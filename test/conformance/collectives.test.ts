@@ -1,6 +1,6 @@
 import { describe } from 'vitest'
 import { test as base, dtypes, expect, subgroup, worldSize } from 'vitest-pool-nccl/fixtures'
-import { factorOf, inputs, OPS, range, reduced, toleranceOf } from './reference.ts'
+import { factorOf, inputs, OPS, range, reduced, requireDtype, toleranceOf } from './reference.ts'
 
 const LENGTHS = [0, 37]
 const UNTOUCHED = 7
@@ -182,11 +182,13 @@ async function checkAll({ axes, run }, group, device, dtype) {
 }
 
 describe.for(Object.keys(CASES))('%s', (name) => {
-  test.for(dtypes)('of %s on the world', (dtype, { world, device }) =>
-    checkAll(CASES[name], world, device, dtype),
-  )
+  test.for(dtypes)('of %s on the world', async (dtype, { world, device, requires }) => {
+    await requireDtype(dtype, world, requires)
+    await checkAll(CASES[name], world, device, dtype)
+  })
 
-  test.for(dtypes)('of %s on a subgroup', async (dtype, { tail, device }) => {
+  test.for(dtypes)('of %s on a subgroup', async (dtype, { world, tail, device, requires }) => {
+    await requireDtype(dtype, world, requires)
     if (tail.isMember) await checkAll(CASES[name], tail, device, dtype)
     else expect(tail.rank).toBe(-1)
   })
@@ -197,7 +199,8 @@ test.for([
   ['float8e5m2', 'preMulSum'],
 ])(
   'a single-rank %s %s is right on the host backend, and refused by NCCL',
-  async ([dtype, op], { solo, device }) => {
+  async ([dtype, op], { solo, device, requires }) => {
+    await requireDtype(dtype, solo, requires)
     const call = solo.allReduce(device.full(3, 2, dtype), { op: opOption(op, 1) })
     if (isRefusedByNccl(solo, { dtype, op }))
       await expect(call).rejects.toMatchObject({

@@ -1,7 +1,7 @@
 // Values that a suite ported from PyTorch relies on, and the order of a rank's work.
 import { describe } from 'vitest'
 import { expect, test, worldSize } from 'vitest-pool-nccl/fixtures'
-import { range } from './reference.ts'
+import { range, requireDtype } from './reference.ts'
 
 describe.runIf(worldSize === 4)('on four ranks', () => {
   test.for([
@@ -65,7 +65,8 @@ test.runIf(worldSize === 2).for([
 
 test.for(['bfloat16', 'float8e4m3', 'float8e5m2'])(
   'summing ones in %s gives the world size',
-  async (dtype, { world, device }) => {
+  async (dtype, { world, device, requires }) => {
+    await requireDtype(dtype, world, requires)
     await expect(await world.allReduce(device.full(1024, 1, dtype))).toHaveValues(world.size)
   },
 )

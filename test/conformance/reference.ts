@@ -85,3 +85,8 @@ export function toleranceOf({ dtype, op, size }) {
   const isExact = op !== 'avg' || !isFloat(dtype) || Number.isInteger(Math.log2(size))
   return isExact ? {} : { rtol: (size + 1) / Number(EXACT_UP_TO[dtype]) }
 }
+
+/** Skips the test on a release of NCCL that lacks the dtype. */
+export async function requireDtype(dtype, { backend }, requires) {
+  if (backend.type === 'nccl' && dtype.startsWith('float8')) await requires({ nccl: '>=2.24' })
+}
