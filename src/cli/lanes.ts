@@ -47,7 +47,8 @@ function listFile(module: TestModule): ListedFile[] {
 }
 
 function gpusFor({ size, settings: { backend, sharing } }: ListedFile): number {
-  if (backend !== 'nccl') return 0
+  // With none, 'auto' would pass on the host backend and test no NCCL.
+  if (backend === 'host') return 0
   return sharing === 'never' && size !== 'gpus' ? size : 1
 }
 

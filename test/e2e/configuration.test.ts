@@ -1,6 +1,6 @@
 import { chmodSync } from 'node:fs'
 import { describe, expect, test } from 'vitest'
-import { listedGpus } from '../support/native.ts'
+import { hasGdb, listedGpus } from '../support/native.ts'
 import { Project } from '../support/project.ts'
 
 const SOURCE = `import { healthy } from './helpers.ts'
@@ -136,23 +136,26 @@ describe.concurrent('wrap and debugRank', () => {
     })
   })
 
-  test('gdb runs one rank, which sits at a breakpoint past every deadline', async () => {
-    const project = new Project().write(
-      'a.test.ts',
-      `import { rank, test } from 'vitest-pool-nccl/fixtures'
+  test.runIf(hasGdb())(
+    'gdb runs one rank, which sits at a breakpoint past every deadline',
+    async () => {
+      const project = new Project().write(
+        'a.test.ts',
+        `import { rank, test } from 'vitest-pool-nccl/fixtures'
        import { faults } from './helpers.ts'
        test('pauses', { timeout: 100 }, async ({ world }) => { faults.printLines(1n); await world.barrier() })`,
-    )
-    const gdb = `gdb -q -batch -readnever -ex 'set breakpoint pending on' -ex 'break dprintf' -ex run -ex 'shell sleep 2' -ex delete -ex continue --args`
-    const run = await project.run([], {
-      VITEST_NCCL_WRAP: gdb,
-      VITEST_NCCL_DEBUG_RANK: '1',
-      VITEST_NCCL_START_TIMEOUT: '100',
-    })
-    expect(run).toMatchObject({ status: 0, states: { pauses: 'passed' } })
-    expect(run.stdout.match(/Breakpoint 1, /g)).toHaveLength(1)
-    expect(run.test('pauses').output).toBe('[rank 0] native line 0\n')
-  })
+      )
+      const gdb = `gdb -q -batch -readnever -ex 'set breakpoint pending on' -ex 'break dprintf' -ex run -ex 'shell sleep 2' -ex delete -ex continue --args`
+      const run = await project.run([], {
+        VITEST_NCCL_WRAP: gdb,
+        VITEST_NCCL_DEBUG_RANK: '1',
+        VITEST_NCCL_START_TIMEOUT: '100',
+      })
+      expect(run).toMatchObject({ status: 0, states: { pauses: 'passed' } })
+      expect(run.stdout.match(/Breakpoint 1, /g)).toHaveLength(1)
+      expect(run.test('pauses').output).toBe('[rank 0] native line 0\n')
+    },
+  )
 
   test('--inspect-brk stops the debugged rank alone', async ({ onTestFinished }) => {
     const { child, printed, done } = projectWith('{ debugRank: 1 }').vitest([

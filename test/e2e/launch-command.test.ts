@@ -3,7 +3,7 @@ import { existsSync, readdirSync } from 'node:fs'
 import { join } from 'node:path'
 import { describe, expect, test } from 'vitest'
 import { readReport } from '../../src/parent/report/read.ts'
-import { buildLibrary, buildProgram, repository } from '../support/native.ts'
+import { buildLibrary, buildProgram, hasGdb, repository } from '../support/native.ts'
 import { backend, Project } from '../support/project.ts'
 import { bareProject, canRun, python } from '../support/python.ts'
 
@@ -149,7 +149,7 @@ describe.concurrent('a native program', () => {
     expect((await project.run([], lane)).status).toBe(0)
   })
 
-  test('is what wrap wraps', async () => {
+  test.runIf(hasGdb())('is what wrap wraps', async () => {
     const env = { VITEST_NCCL_WRAP: 'gdb -q -batch -ex run -ex bt --args' }
     const { stdout } = await launch(['--timeout=60', program, 'crash-alone'], env)
     expect(stdout).toMatch(/^\[rank 1\] #0 .* main .*logging-program.cc/m)

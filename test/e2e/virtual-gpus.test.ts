@@ -1,7 +1,7 @@
 // On a stand-in driver and runtime, which can show several real devices where CI has none.
 import { describe, expect, test } from 'vitest'
 import { readReport } from '../../src/parent/report/read.ts'
-import { buildLibrary, buildProgram, listedGpus } from '../support/native.ts'
+import { buildLibrary, buildProgram, hasGdb, listedGpus } from '../support/native.ts'
 import { backend, Project } from '../support/project.ts'
 import { bareProject } from '../support/python.ts'
 
@@ -74,7 +74,7 @@ describe.runIf(backend === 'host')('virtual GPUs', () => {
     expect([status, seen.map(gpusOf)]).toEqual([0, [[FIRST, FIRST, FIRST]]])
   })
 
-  test('work under gdb', async () => {
+  test.runIf(hasGdb())('work under gdb', async () => {
     const wrap = { VITEST_NCCL_WRAP: 'gdb -q -batch -ex run --args' }
     const { seen, stdout } = await launch(1, ['--gpus=3', listDevices()], wrap)
     expect(seen.map(gpusOf)).toEqual([[FIRST, FIRST, FIRST]])

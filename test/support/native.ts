@@ -1,4 +1,4 @@
-import { execFileSync } from 'node:child_process'
+import { execFileSync, spawnSync } from 'node:child_process'
 import { createHash } from 'node:crypto'
 import { existsSync, mkdirSync, readFileSync, renameSync } from 'node:fs'
 import { join } from 'node:path'
@@ -32,6 +32,13 @@ export function buildProgram(source, name, flags = []) {
 
 export function buildLibrary(source, name, flags = []) {
   return buildProgram(source, name, ['-shared', '-fPIC', ...flags])
+}
+
+/** It says so if it is missing, as on many GPU machines. */
+export function hasGdb() {
+  if (spawnSync('gdb', ['--version']).status === 0) return true
+  console.warn('gdb was not found, so the tests that run it are left out.')
+  return false
 }
 
 export const faultsLibrary = () => buildLibrary('faults.cc', 'libfaults.node')

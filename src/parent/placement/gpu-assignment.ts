@@ -35,22 +35,23 @@ export function assignGpus(
   )
 }
 
-/** What makes NCCL accept several ranks on one GPU. The user's own values win over `defaults`. */
-export function sharingVariables(
-  sharing: SharingInEffect,
-  rank: number,
-): Record<'required' | 'defaults', NodeJS.ProcessEnv> {
-  switch (sharing) {
-    case 'none':
-      return { required: {}, defaults: {} }
-    case 'p2p':
-      return { required: { NCCL_MULTI_RANK_GPU_ENABLE: '1' }, defaults: {} }
-    case 'network':
-      // Each rank poses as a node, so NCCL would look for a fabric and for InfiniBand between them.
-      return {
-        required: { NCCL_HOSTID: `vitest-nccl-rank-${rank}` },
-        defaults: { NCCL_NET: 'Socket', NCCL_IB_DISABLE: '1', NCCL_MNNVL_ENABLE: '0' },
-      }
+/** What makes NCCL accept several ranks on one GPU. */
+export function sharingVariables(sharing: SharingInEffect, rank: number): NodeJS.ProcessEnv {
+  if (sharing === 'none') return {}
+  return sharing === 'p2p'
+    ? { NCCL_MULTI_RANK_GPU_ENABLE: '1' }
+    : { NCCL_HOSTID: `vitest-nccl-rank-${rank}` }
+}
+
+/**
+ * Where ranks pose as nodes, NCCL would look for a fabric and for InfiniBand between them. Each
+ * process picks its own network, so every rank of such a world needs these. The user's values win.
+ */
+export function networkDefaults({ NCCL_NET = 'Socket' }: NodeJS.ProcessEnv): NodeJS.ProcessEnv {
+  return {
+    NCCL_NET,
+    NCCL_MNNVL_ENABLE: '0',
+    ...(/^socket$/i.test(NCCL_NET) && { NCCL_IB_DISABLE: '1' }),
   }
 }
 

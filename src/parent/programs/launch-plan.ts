@@ -123,7 +123,7 @@ export async function planLaunch(
     // No agent holds a store, so rank 0 must.
     TORCHELASTIC_USE_AGENT_STORE: 'False',
   }
-  return plan.slots.map(({ host, localRank }, rank) => {
+  return plan.slots.map(({ host, localRank, localSize }, rank) => {
     const user = plan.environments[rank]?.user ?? {}
     const rasPort = user.NCCL_RAS_ADDR ? undefined : ports.ras[rank]
     const hasVirtualGpus =
@@ -135,7 +135,7 @@ export async function planLaunch(
       watchesCalls: shape.checkCalls ?? plan.checkCalls,
       // As under torchrun. Without the first, programs that share a machine would each take all its cores.
       defaults: {
-        ...(per === 'rank' && plan.size > 1 && { OMP_NUM_THREADS: '1' }),
+        ...(per === 'rank' && localSize > 1 && { OMP_NUM_THREADS: '1' }),
         ...(!isPlain && { TORCH_NCCL_ASYNC_ERROR_HANDLING: '1' }),
       },
       variables: {

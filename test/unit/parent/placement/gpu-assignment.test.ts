@@ -12,7 +12,7 @@ const factsOf = ({ candidates, ordinals, sharing }, version = '2.32.3') =>
   ordinals.map((ordinal, rank) => ({
     rank,
     device: candidates[ordinal],
-    env: sharingVariables(sharing, rank).required,
+    env: sharingVariables(sharing, rank),
     library: { version, path: '/l' },
   }))
 const inventory = (count) => range(count).map((index) => ({ uuid: `GPU-${index}` }))

@@ -2,6 +2,7 @@ import fc from 'fast-check'
 import { expect, test } from 'vitest'
 import { describeAbsence } from '../../../../src/parent/cluster/agent-names.ts'
 import { slurmCluster } from '../../../../src/parent/cluster/slurm.ts'
+import { rankEnvironments } from '../../../../src/parent/placement/environment.ts'
 import { choosePlacement } from '../../../../src/parent/placement/placement.ts'
 import { gpuOfRank } from '../../../../src/parent/placement/slots.ts'
 import { range } from '../../../../src/shared/ranks.ts'
@@ -112,6 +113,22 @@ test('a missing node is named by its name, else by its number, else counted', ()
     'node 1, node 2 never arrived. Arrived: Alpha.example (node 0).',
     '2 nodes never arrived. Arrived: a.',
   ])
+})
+
+test.for([
+  [{}, ['Socket', '1']],
+  [{ NCCL_NET: 'IB' }, ['IB', undefined]],
+])('with %j all ranks agree on the network, though only one node shares', async ([user, both]) => {
+  const { slots, machines } = placementOn(
+    [
+      ['a', 1],
+      ['b', 1],
+    ],
+    3,
+  )
+  for (const { host } of slots) host.ask = async (_, count) => range(count)
+  const all = await rankEnvironments([user, user, user], slots, machines)
+  expect(all.map(({ env }) => [env.NCCL_NET, env.NCCL_IB_DISABLE])).toEqual([both, both, both])
 })
 
 test("cluster: 'slurm' outside an allocation says what to do", async () => {
