@@ -5,9 +5,10 @@ import { readVariables, stackLayers } from '../shared/options/resolve.ts'
 import { readWord, tidy } from '../shared/options/typed-text.ts'
 import type { Settings } from '../shared/options/types.ts'
 import { parseHeaderVersion, parseVersion } from '../shared/parsers/nccl-header.ts'
-import { indent } from '../shared/text.ts'
 import { readTextFile } from '../shared/text-file.ts'
+import { indent } from '../shared/text.ts'
 import { type Command, type Invocation, readFlag, textOf } from './command.ts'
+import { readConfig } from './doctor/config.ts'
 import { examine } from './doctor/examine.ts'
 import type { Finding } from './doctor/finding.ts'
 
@@ -29,12 +30,12 @@ function readCluster({ slurm, nodes, launcher }: Invocation['values']): Partial<
   }
 }
 
-function settingsFrom(values: Invocation['values']): Settings {
+function readFlags(values: Invocation['values']): Partial<Settings>[] {
   const flags = Object.entries(SETTINGS_BY_FLAG).flatMap(([flag, name]): Partial<Settings>[] => {
     const text = textOf(values[flag])
     return text === undefined ? [] : [{ [name]: readFlag(flag, name, text) }]
   })
-  return stackLayers([readVariables(process.env), ...flags, readCluster(values)])
+  return [...flags, readCluster(values)]
 }
 
 function readBuiltWith(given: string): string {
@@ -67,8 +68,10 @@ export const doctor: Command = {
 
 Lists Python, pytest and PyTorch, GPUs, libraries, shared memory and suspicious variables, then runs
 an all-reduce on a world and on a single-rank group, and lists the capabilities found. It reads the
-VITEST_NCCL_ variables, and not your Vitest config. The exit status is 1 if it finds a problem.
+Vitest config in this folder, and the VITEST_NCCL_ variables. The exit status is 1 if it finds a problem.
 
+  --config file                Another config
+  --project name               Its project, if not the first that has the plugin
   --built-with release|nccl.h  Judge code built with that release against the library that loads
   --library path               As the options of the same names
   --world-size n
@@ -80,21 +83,30 @@ VITEST_NCCL_ variables, and not your Vitest config. The exit status is 1 if it f
   --json                       Print the findings as JSON`,
   options: {
     ...Object.fromEntries(
-      ['built-with', 'nodes', 'launcher', ...Object.keys(SETTINGS_BY_FLAG)].map((flag) => [
-        flag,
-        { type: 'string' },
-      ]),
+      [
+        'built-with',
+        'config',
+        'project',
+        'nodes',
+        'launcher',
+        ...Object.keys(SETTINGS_BY_FLAG),
+      ].map((flag) => [flag, { type: 'string' }]),
     ),
     slurm: { type: 'boolean' },
     json: { type: 'boolean' },
   },
   async run({ values }) {
-    const settings = settingsFrom(values)
+    const [variables, flags] = [readVariables(process.env), readFlags(values)]
     const builtWith =
       typeof values['built-with'] === 'string'
         ? readBuiltWith(tidy(values['built-with']))
         : undefined
-    const findings: Finding[] = []
+    const { settings: configured, findings } = await readConfig(
+      textOf(values.config),
+      textOf(values.project),
+    )
+    const settings = stackLayers([configured ?? variables, ...flags])
+    if (!values.json) findings.forEach(print)
     for await (const finding of examine(settings, builtWith)) {
       findings.push(finding)
       if (!values.json) print(finding)

@@ -2,9 +2,10 @@ import { dirname } from 'node:path'
 import { describe, expect, test } from 'vitest'
 import { listedGpus, versionOnlyNccl } from '../support/native.ts'
 import { backend, Project } from '../support/project.ts'
+import { bareProject } from '../support/python.ts'
 
 async function doctor(args, env) {
-  const { status, stdout } = await new Project()
+  const { status, stdout } = await bareProject()
     .write(
       'include/nccl.h',
       '#define NCCL_MAJOR 2\r\n#define NCCL_MINOR 30\r\n#define NCCL_PATCH 7\r\n',
@@ -34,7 +35,7 @@ describe.concurrent('vitest-nccl doctor', () => {
   })
 
   test('with no GPU, says so and names the other backends', async () => {
-    const { status, stdout } = await new Project().cli(['doctor'], { CUDA_VISIBLE_DEVICES: '' })
+    const { status, stdout } = await bareProject().cli(['doctor'], { CUDA_VISIBLE_DEVICES: '' })
     expect({ status, stdout }).toEqual({
       status: 1,
       stdout: expect.stringMatching(/^problem {2}GPUs: NCCL cannot run here.*\n +Remedy: .*'host'/),
@@ -91,6 +92,24 @@ describe.concurrent('vitest-nccl doctor', () => {
       { state: 'warning', text: expect.stringContaining('240 bytes against 248') },
     ])
     expect(status).toBe(0)
+  })
+
+  test("takes the config's options, below its own flags", async () => {
+    const project = new Project(undefined, { options: '{ lanes: { big: { worldSize: 3 } } }' })
+    const lane = { VITEST_NCCL_LANE: 'big' }
+    expect((await project.cli(['doctor'], lane)).stdout).toMatch(
+      /^info +Config: vitest.config.ts, lane big\n.*All-reduce on 3 ranks/s,
+    )
+    expect((await project.cli(['doctor', '--world-size=4'], lane)).stdout).toContain('on 4 ranks')
+  })
+
+  test('goes on past a config that does not load, unless it was named', async () => {
+    const project = new Project().write('vitest.config.ts', 'throw new Error("broken")')
+    expect(await project.cli(['doctor', `--backend=${backend}`])).toMatchObject({
+      status: 0,
+      stdout: expect.stringMatching(/^warning +Config: .*broken/),
+    })
+    expect(await project.cli(['doctor', '--config=vitest.config.ts'])).toMatchObject({ status: 1 })
   })
 
   test('refuses bad arguments', async () => {
