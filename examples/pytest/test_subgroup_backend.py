@@ -11,7 +11,8 @@ import torch.distributed as dist
 def backend_of(group, device):
     backend = group._get_backend(device)
     wanted = "ProcessGroupNCCL" if device.type == "cuda" else "ProcessGroupGloo"
-    if not isinstance(backend, getattr(dist, wanted)):
+    # From PyTorch 2.15, "nccl" makes ProcessGroupNCCL2.
+    if type(backend).__name__ not in (wanted, f"{wanted}2"):
         raise TypeError(f"Backend is not {wanted}")
     return backend
 

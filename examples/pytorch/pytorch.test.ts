@@ -15,8 +15,12 @@ describe.runIf(hasPyTorch)('with PyTorch and pytest in python3', () => {
   test('a single-rank subgroup is ProcessGroupNCCL', async ({ launch, requires }) => {
     await requires({ backend: 'nccl' })
     const result = await launch(['python3', 'subgroup.py'], { cwd })
+    // From PyTorch 2.15, "nccl" makes another class unless a variable says otherwise.
+    const [major = 0, minor = 0] = result.torch?.version.split('.').map(Number) ?? []
+    const isSecond =
+      (process.env.TORCH_DIST_USE_NCCL2 ?? (major > 2 || minor >= 15 ? '1' : '0')) === '1'
     expect(result.group({ ranks: [0] })).toBeBackedBy(
-      'torch.distributed.distributed_c10d.ProcessGroupNCCL',
+      `torch.distributed.distributed_c10d.ProcessGroupNCCL${isSecond ? '2' : ''}`,
     )
   })
 

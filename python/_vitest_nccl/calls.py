@@ -244,7 +244,7 @@ class CallWatcher:
             return original(self, *args, **kwargs)
 
         native.Work.wait = self._outside_dynamo(watch_wait)
-        for owner in ("ProcessGroup", "Backend", "ProcessGroupNCCL"):
+        for owner in ("ProcessGroup", "Backend", "ProcessGroupNCCL", "ProcessGroupNCCL2"):
             for method in ("abort", "_abort", "_shutdown"):
                 if method in vars(getattr(native, owner, object)):
                     self._watch_abort(getattr(native, owner), method)

@@ -84,7 +84,7 @@ describe.concurrent('lanes', () => {
       project.cli(['lanes', '--json']),
     ])
     expect(text.stdout).toMatch(
-      /^pr: 2 tests\. Needs 1 GPU; backend auto; world size 2\n {2}mixed.test.ts > untagged\n.*\nnightly \(strict\): 6 tests\. Needs 3 GPUs; backend nccl; world size 3\n/,
+      /^pr: 2 tests\. Needs 2 GPUs; backend auto; world size 2\n {2}mixed.test.ts > untagged\n.*\nnightly \(strict\): 6 tests\. Needs 3 GPUs; backend nccl; world size 3\n/,
     )
     expect(json).toMatchObject({ status: 0, stdout: expect.stringMatching(/^.*\n$/) })
     expect(JSON.parse(json.stdout)).toEqual({
@@ -95,7 +95,7 @@ describe.concurrent('lanes', () => {
           tests: 2,
           worldSizes: [2],
           backends: ['auto'],
-          gpus: 1,
+          gpus: 2,
           nodes: 1,
           libraries: [],
         },

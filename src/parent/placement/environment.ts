@@ -21,7 +21,9 @@ export function userEnvironment(
   settings: Settings,
   rank: number,
 ): NodeJS.ProcessEnv {
-  const entries = Object.entries({ ...inherited, ...settings.env(rank) })
+  // The search for NCCL asks this Python.
+  const python = settings.python && { VITEST_NCCL_PYTHON: settings.python }
+  const entries = Object.entries({ ...inherited, ...python, ...settings.env(rank) })
   return Object.fromEntries(entries.filter(([, value]) => value !== undefined))
 }
 

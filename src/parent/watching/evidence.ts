@@ -128,7 +128,7 @@ export class Evidence {
     const overdue = this.waits.find(
       ({ timeoutMs = Infinity, seenAt = Infinity, ...wait }) =>
         wait.rank === rank &&
-        wait.backend === 'nccl' &&
+        wait.backend.startsWith('nccl') &&
         awakeNow() - seenAt > timeoutMs - EVENT_DELAY_MS,
     )
     if (!overdue || ending?.how !== 'signal' || ending.signal !== 'SIGABRT') return false

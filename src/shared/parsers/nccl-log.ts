@@ -7,7 +7,8 @@ export function parseTransports(log: string): string[] {
     const extra = ['GDRDMA', 'MNNVL'].filter((word) => rest.includes(`/${word}`))
     return [family, kind.replace(/ comm 0x.*/, '').trim(), ...extra].join('/')
   })
-  return [...new Set(names)].sort()
+  // NVLS has no line for each link. This one comes as its buffers are made, at its first use.
+  return [...new Set([...names, ...(log.includes('NCCL INFO NVLS comm ') ? ['NVLS'] : [])])].sort()
 }
 
 /** Whether the last communicator made in these lines spans nodes by NVLink, if they say. */

@@ -1,10 +1,11 @@
 import { existsSync, readdirSync, readFileSync, realpathSync, statSync } from 'node:fs'
-import { delimiter, dirname, join } from 'node:path'
+import { delimiter, join } from 'node:path'
 import type { Addon } from '../addon/types.ts'
 import { parseReleaseBanner } from '../parsers/nccl-log.ts'
 import { compareVersions, type LibraryFacts, versionFromCode } from '../protocol/facts.ts'
 import type { ProgramLibrary } from '../protocol/programs.ts'
 import { indent, messageOf } from '../text.ts'
+import { askPythonPaths } from './python-paths.ts'
 import { readRodata } from './rodata.ts'
 
 const OLDEST_NCCL = '2.18'
@@ -27,7 +28,7 @@ interface SearchLocation {
 }
 
 /** From the prefix. */
-export function sitePackagesIn(prefix: string): string[] {
+function sitePackagesIn(prefix: string): string[] {
   const lib = join(prefix, 'lib')
   const pythons = isFolder(lib) ? readdirSync(lib).filter((name) => name.startsWith('python3')) : []
   return pythons.map((name) => `lib/${name}/site-packages`)
@@ -61,14 +62,13 @@ function placeAt(source: string, location: string): SearchLocation {
   }
 }
 
-/** The active virtual environment, or one that is on PATH without having been activated. */
-export function pythonEnvironment({
-  VIRTUAL_ENV,
-  PATH = '',
-}: NodeJS.ProcessEnv): string | undefined {
-  if (VIRTUAL_ENV) return VIRTUAL_ENV
-  const bin = PATH.split(delimiter).find((folder) => existsSync(join(folder, 'python3')))
-  return bin && existsSync(join(dirname(bin), 'pyvenv.cfg')) ? dirname(bin) : undefined
+/** The `nvidia-nccl` wheel first, since that is the copy that PyTorch loads. */
+function placeInPython(env: NodeJS.ProcessEnv): SearchLocation[] {
+  const { python, importFolders, condaPrefix } = askPythonPaths(env)
+  const wheels = importFolders.map((folder) => join(folder, 'nvidia/nccl/lib', SONAME))
+  const files = [...wheels.filter(existsSync), ...(condaPrefix ? filesInPrefix(condaPrefix) : [])]
+  const place = { source: 'the Python in use', location: python, files: [...new Set(files)] }
+  return importFolders.length > 0 ? [place] : []
 }
 
 /** Where to look, in order. An explicit path has no fallback. */
@@ -77,15 +77,10 @@ export function libraryPlaces(
   env: NodeJS.ProcessEnv,
 ): SearchLocation[] {
   if (explicit !== undefined) return [placeAt('the library option', explicit)]
-  const prefixes = {
-    NCCL_HOME: env.NCCL_HOME,
-    'the Python environment': pythonEnvironment(env),
-    'the conda environment': env.CONDA_PREFIX,
-  }
   return [
-    ...Object.entries(prefixes).flatMap(([source, prefix]) =>
-      prefix ? [placeAt(source, prefix)] : [],
-    ),
+    ...(env.NCCL_HOME ? [placeAt('NCCL_HOME', env.NCCL_HOME)] : []),
+    ...placeInPython(env),
+    ...(env.CONDA_PREFIX ? [placeAt('the conda environment', env.CONDA_PREFIX)] : []),
     { source: 'the system loader', location: SONAME, files: [SONAME] },
   ]
 }
@@ -142,7 +137,7 @@ export function loadLibrary(addon: Addon, explicit: string | undefined): Library
   for (const { source, location, files } of libraryPlaces(explicit, process.env)) {
     if (files.length === 0)
       tried.push(
-        `${source} (${location}): ${isFolder(location) ? `no ${SONAME} in it` : 'no such file or folder'}`,
+        `${source} (${location}): ${isFolder(location) || source.includes('Python') ? `no ${SONAME} in it` : 'no such file or folder'}`,
       )
     for (const file of files) {
       try {

@@ -1,6 +1,6 @@
 import { existsSync, readdirSync } from 'node:fs'
 import { delimiter, dirname, join } from 'node:path'
-import { pythonEnvironment, sitePackagesIn } from './library.ts'
+import { askPythonPaths } from './python-paths.ts'
 
 /** One copy of NVRTC. */
 export interface Compiler {
@@ -40,26 +40,17 @@ function compilersIn(folder: string, newestMajor: number): Compiler[] {
 /** The copies to try, in order. The driver cannot load code from a CUDA newer than `newestMajor`. */
 export function findCompilers(env: NodeJS.ProcessEnv, newestMajor: number): Compiler[] {
   const nvcc = env.PATH?.split(delimiter).find((folder) => existsSync(join(folder, 'nvcc')))
-  const prefixes = [
-    env.CUDA_HOME,
-    env.CUDA_PATH,
-    pythonEnvironment(env),
-    env.CONDA_PREFIX,
-    nvcc && dirname(nvcc),
-    '/usr/local/cuda',
-  ]
-  const folders = prefixes.flatMap((prefix) =>
-    prefix
-      ? [
-          ...sitePackagesIn(prefix).flatMap((site) => [
-            `${site}/nvidia/cu${newestMajor}/lib`,
-            `${site}/nvidia/cuda_nvrtc/lib`,
-          ]),
-          'lib64',
-          'lib',
-        ].map((folder) => join(prefix, folder))
-      : [],
+  const { importFolders, condaPrefix } = askPythonPaths(env)
+  const inPrefixes = (...prefixes: (string | undefined)[]): string[] =>
+    prefixes.flatMap((prefix) => (prefix ? [join(prefix, 'lib64'), join(prefix, 'lib')] : []))
+  const wheels = importFolders.flatMap((folder) =>
+    [`cu${newestMajor}`, 'cuda_nvrtc'].map((name) => join(folder, 'nvidia', name, 'lib')),
   )
+  const folders = [
+    ...inPrefixes(env.CUDA_HOME, env.CUDA_PATH),
+    ...wheels,
+    ...inPrefixes(condaPrefix, env.CONDA_PREFIX, nvcc && dirname(nvcc), '/usr/local/cuda'),
+  ]
   const bySoname = [newestMajor, newestMajor - 1].map((major) => ({
     libraries: [`libnvrtc.so.${major === 11 ? '11.2' : major}`],
     includes: [],

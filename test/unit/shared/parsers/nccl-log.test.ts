@@ -19,6 +19,13 @@ test.for([
   expect([parseTransports(captured(name)), parseMnnvl(captured(name))]).toEqual([transports, false])
 })
 
+// These two lines follow NCCL's source, and were not captured.
+test('NVLS counts once it is used, and not where it is only available', () => {
+  const available = 'vm:1:1 [0] NCCL INFO NVLS multicast support is available on dev 0\n'
+  const used = 'vm:1:1 [0] NCCL INFO NVLS comm 0x1 headRank 0 nHeads 8 buffSize 1048576\n'
+  expect([parseTransports(available), parseTransports(available + used)]).toEqual([[], ['NVLS']])
+})
+
 test('a log that does not say is not read as a no', () => {
   expect([parseTransports(''), parseMnnvl('')]).toEqual([[], undefined])
 })
