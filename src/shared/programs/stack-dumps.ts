@@ -9,7 +9,7 @@ import { handles, nameOf, signalProcess, stateOf, threadsOf } from '../probes/pr
 import { symbolize } from '../probes/symbols.ts'
 import { setTimeout } from '../process/real-timers.ts'
 import type { ExaminedProcess } from '../protocol/process-events.ts'
-import type { PythonError, PythonStacks } from '../protocol/python.ts'
+import type { PythonStacks } from '../protocol/python.ts'
 import type { ProbeFolder } from './probe-folder.ts'
 
 /** python/_vitest_nccl/probe.py and native/probe/stacks.cc have the same numbers. */
