@@ -36,7 +36,15 @@ test.for(['SIGINT', 'SIGTERM', 'SIGKILL'])(
   },
 )
 
-const readProc = (pid, name) => readFileSync(`/proc/${pid}/${name}`, 'utf8')
+/** Empty for one that has just ended, as a probe of the GPU does by itself. */
+function readProc(pid, name) {
+  try {
+    return readFileSync(`/proc/${pid}/${name}`, 'utf8')
+  } catch {
+    return ''
+  }
+}
+
 const untilGone = (pids) =>
   vi.waitFor(() => expect(pids.filter(isAlive)).toEqual([]), { timeout: 2000, interval: 10 })
 
