@@ -20,9 +20,10 @@ function scanLibrary(library: string): string[] {
   return rodata ? scanVariableNames(rodata) : []
 }
 
-function readConfFile(path: string): Record<string, string> {
+/** With no path, the user's own. In a container, a user may have no home. */
+function readConfFile(path: string | undefined): Record<string, string> {
   try {
-    return parseConfFile(readFileSync(path, 'utf8'))
+    return parseConfFile(readFileSync(path || join(homedir(), '.nccl.conf'), 'utf8'))
   } catch {
     return {}
   }
@@ -38,7 +39,7 @@ export function variablesInEffect(
   )
   const all = {
     ...readConfFile('/etc/nccl.conf'),
-    ...readConfFile(env.NCCL_CONF_FILE || join(homedir(), '.nccl.conf')),
+    ...readConfFile(env.NCCL_CONF_FILE),
     ...Object.fromEntries(set.map(([name, value = '']) => [name, value])),
   }
   return Object.fromEntries(Object.entries(all).sort(([left], [right]) => (left < right ? -1 : 1)))
