@@ -6,6 +6,8 @@ import { type Command, UsageError } from './command.ts'
 import { RANK_OPTIONS, readCommandLine, readRetries } from './no-config/flags.ts'
 import { escapeGlob, runVitest } from './no-config/own-vitest.ts'
 
+const KILLED_BY_SIGPIPE = 141
+
 /** Vitest's own reporters would speak of a test file that is not the user's. */
 const ERRORS_ONLY: Reporter = {
   onTestRunEnd(modules, unhandled) {
@@ -24,7 +26,7 @@ export const launch: Command = {
   help: `Usage: vitest-nccl launch [--nproc-per-node n | --gpus n] [options] -- program [arguments]
 
 Runs a program with its calls watched, and names the rank and the cause if it fails or is stuck. The
-backend is 'auto', and the VITEST_NCCL_ variables work. The exit status is 0 or 1.
+backend is 'auto', and the VITEST_NCCL_ variables work. The exit status is 0 only if it passed.
 
   --nproc-per-node n  Run it on each of n ranks, as torchrun would. gpu means one on each GPU
   --gpus n            Run it once, for a program that starts its own ranks. It sees n GPUs, which are
@@ -36,6 +38,8 @@ backend is 'auto', and the VITEST_NCCL_ variables work. The exit status is 0 or 
 
   async run({ values, positionals: program }) {
     if (!program[0]) throw new UsageError('launch needs a program, such as: -- python3 train.py')
+    // Whoever read the output has gone, as head does. The reapers end the program.
+    process.stdout.on('error', () => process.exit(KILLED_BY_SIGPIPE))
     const file = compiledFile('src/rank/programs/command.js')
     return runVitest(
       { ...readCommandLine(values), program },

@@ -30,6 +30,16 @@ describe.concurrent('vitest-nccl launch', () => {
     ])
   })
 
+  test('ends as interrupted when its reader goes', async () => {
+    const project = bareProject()
+    const script = 'while :; do echo more; sleep 0.05; done'
+    const started = project.start([CLI, ...RANKS, 'sh', '-c', script], ENV)
+    await started.printed(/more/)
+    started.child.stdout.destroy()
+    expect((await started.done).status).toBe(141)
+    expect(readReport(project.path('.vitest-nccl')).status).toBe('interrupted')
+  })
+
   test('shows a progress bar that has not ended its line', async () => {
     const project = bareProject()
     const script = "printf '1%%\\r2%%\\r'; until [ -e go ]; do sleep 0.02; done"
