@@ -1,6 +1,6 @@
 import { execFileSync } from 'node:child_process'
 import { once } from 'node:events'
-import { existsSync, readdirSync, readFileSync, statSync } from 'node:fs'
+import { chmodSync, existsSync, readdirSync, readFileSync, statSync } from 'node:fs'
 import { connect } from 'node:net'
 import { join } from 'node:path'
 import { connect as connectSecurely } from 'node:tls'
@@ -147,6 +147,22 @@ describe.concurrent('across nodes', () => {
     expect(() => execFileSync('grep', ['-r', secret, project.root])).toThrow(
       expect.objectContaining({ status: 1 }),
     )
+  })
+
+  test("a node's build does not count against the deadline", async () => {
+    // The addon does not load there, and the compiler takes until the deadline has passed.
+    const project = onCluster({
+      before:
+        'export NODE_OPTIONS=--no-addons CXX=$PWD/slow-compiler VITEST_NCCL_CACHE_DIR=$PWD/cache',
+      options: 'startTimeout: 8000',
+    }).write('slow-compiler', '#!/bin/sh\nuntil [ -e "${0%/*}/go" ]; do sleep 0.1; done; exit 1')
+    chmodSync(project.path('slow-compiler'), 0o755)
+    const started = project.begin(['waits'], ENV)
+    await started.printed(/A node is building the native addon/)
+    project.write('go', '')
+    expect((await started.done).suite('waits.test.ts').messages).toEqual([
+      expect.stringMatching(/^The launcher .*CXX chooses another compiler/s),
+    ])
   })
 
   test('a node that never arrives is named', async () => {

@@ -1,6 +1,7 @@
 import { once } from 'node:events'
-import { readFileSync } from 'node:fs'
+import { readFileSync, writeFileSync } from 'node:fs'
 import { hostname } from 'node:os'
+import { dirname, join } from 'node:path'
 import { connect, type TLSSocket } from 'node:tls'
 import { ensureBinaries } from '../../shared/addon/ensure.ts'
 import { type ProcessSpec, ProcessTree } from '../../shared/process/process-tree.ts'
@@ -11,6 +12,7 @@ import { interfaceOf } from './addresses.ts'
 import { Channel } from './channel.ts'
 import {
   type AgentMethods,
+  BUILDING_FILE,
   type Hello,
   type ParentMethodsForAgent,
   type Ticket,
@@ -84,7 +86,10 @@ function introduce(address: string, binaries: Hello['binaries']): Hello {
 /** Runs this node's ranks for the parent. Resolves, once they are all gone, to why it was lost, if it was. */
 export async function serveAsAgent(ticketFile: string): Promise<string | undefined> {
   const ticket = readTicket(ticketFile)
-  const binaries = await ensureBinaries((message) => console.error(message))
+  const binaries = await ensureBinaries((message) => {
+    writeFileSync(join(dirname(ticketFile), BUILDING_FILE), '')
+    console.error(message)
+  })
   const socket = await dial(ticket)
   const processes = new Map<number, ProcessTree>()
   socket.on('drain', () => processes.forEach((tree) => tree.holdOutput(false)))

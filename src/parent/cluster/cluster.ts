@@ -1,8 +1,9 @@
-import { mkdirSync, rmSync, writeFileSync } from 'node:fs'
+import { existsSync, mkdirSync, rmSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
 import { setTimeout as sleep } from 'node:timers/promises'
 import type { TLSSocket } from 'node:tls'
 import pTimeout from 'p-timeout'
+import { BUILD_TIMEOUT_MS } from '../../shared/addon/build.ts'
 import type { ClusterSettings } from '../../shared/options/types.ts'
 import { compiledFile } from '../../shared/package.ts'
 import { ProcessTree } from '../../shared/process/process-tree.ts'
@@ -16,7 +17,13 @@ import { chooseAddress } from './addresses.ts'
 import { compareAgents, describeAbsence, nameAgents } from './agent-names.ts'
 import { Channel } from './channel.ts'
 import { Gate } from './gate.ts'
-import type { AgentMethods, Hello, ParentMethodsForAgent, Ticket } from './protocol.ts'
+import {
+  BUILDING_FILE,
+  type AgentMethods,
+  type Hello,
+  type ParentMethodsForAgent,
+  type Ticket,
+} from './protocol.ts'
 import { RemoteHost } from './remote-host.ts'
 import { findUnusedGpus, slurmCluster, withoutTaskSettings } from './slurm.ts'
 
@@ -108,11 +115,14 @@ export class Cluster {
     const ticketFile = join(this.folder, 'ticket.json')
     writeFileSync(ticketFile, JSON.stringify(ticket), { mode: 0o600 })
 
-    const timer = setTimeout(() => {
+    const giveUp = (afterMs: number): void => {
       const cure = `The nodes must reach this machine at ${address}; if they are only slow, raise startTimeout.`
-      this.#fail(
-        `After ${startTimeoutMs}ms, ${this.#describeAbsence()}\n${cure}${this.#launcherOutput()}`,
-      )
+      this.#fail(`After ${afterMs}ms, ${this.#describeAbsence()}\n${cure}${this.#launcherOutput()}`)
+    }
+    let timer = setTimeout(() => {
+      if (!existsSync(join(this.folder, BUILDING_FILE))) return giveUp(startTimeoutMs)
+      this.#request.announce('A node is building the native addon, once.')
+      timer = setTimeout(() => giveUp(startTimeoutMs + BUILD_TIMEOUT_MS), BUILD_TIMEOUT_MS)
     }, startTimeoutMs)
     this.#launch([
       ...settings.launcher,

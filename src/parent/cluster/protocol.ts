@@ -22,6 +22,9 @@ export interface Ticket {
   linkTimeoutMs: number
 }
 
+/** An agent leaves this file beside the ticket if it must build the addon before it can arrive. */
+export const BUILDING_FILE = 'building'
+
 export interface Hello extends Omit<HostFacts, 'name'> {
   /** The launcher's number for this agent, and how many it started, if it says. */
   index: number | undefined

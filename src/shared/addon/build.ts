@@ -9,7 +9,7 @@ import { packageRoot } from '../package.ts'
 import { indent, messageOf } from '../text.ts'
 import { binariesIn, STAMP_FILE } from './binaries.ts'
 
-const BUILD_TIMEOUT_MS = 600_000
+export const BUILD_TIMEOUT_MS = 600_000
 const LOG_LINES_SHOWN = 30
 
 function isOnPath(program: string): boolean {
