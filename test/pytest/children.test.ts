@@ -130,10 +130,15 @@ describe.runIf(hasPyTorch)("PyTorch's test classes", () => {
       ranks: [expect.toBeOneOf(['pass', 'blocked']), 'fail'],
       messages: [expect.stringMatching(/^\[rank 1\] .* SIGSEGV.*test_harnesses.py:28/s)],
     })
-    expect(shared.report.tests.find(({ name }) => name.endsWith('test_skip'))).toMatchObject({
-      state: 'skip',
-      note: expect.stringContaining('rank 1'),
-    })
+    // PyTorch 2.4's own class fails a case that only some ranks skip.
+    expect(shared.report.tests.find(({ name }) => name.endsWith('test_skip'))).toMatchObject(
+      shared.report.worlds[0].pytest.torch.version.startsWith('2.4.')
+        ? {
+            state: 'fail',
+            errors: [{ message: expect.stringMatching(/^\[rank 1\] .*it skipped/) }],
+          }
+        : { state: 'skip', note: expect.stringContaining('rank 1') },
+    )
   })
 
   test('kept ranks serve several cases, and one failure skips no other', ({ skip }) => {
