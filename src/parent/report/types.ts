@@ -1,5 +1,6 @@
 // report.json. It is stored data: docs/report.schema.json describes it, and every view is drawn from it.
 
+import type { Per } from '../../shared/options/types.ts'
 import type {
   AxisFacts,
   BackendType,
@@ -48,7 +49,7 @@ export interface WorldSetup {
   /** For a pytest file: the options `python` and `pytest.args`. */
   pytest?: { python: string | null; args: string[] }
   /** Present if `vitest-nccl pytest` made the run, or with a `program` `vitest-nccl launch`. */
-  command?: { per: 'rank' | 'node'; timeoutSeconds: number | null; program?: string[] }
+  command?: { per: Per; timeoutSeconds: number | null; program?: string[] }
 }
 
 export interface ReportedWorld {

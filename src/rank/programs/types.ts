@@ -1,4 +1,4 @@
-import type { WorldOptions } from '../../shared/options/types.ts'
+import type { Per, WorldOptions } from '../../shared/options/types.ts'
 import type {
   ProgramCase,
   ProgramGroup,
@@ -8,7 +8,7 @@ import type {
 
 export interface LaunchOptions {
   /** `'node'` runs it once on each node, for a program that starts its own ranks. @default 'rank' */
-  per?: 'rank' | 'node'
+  per?: Per
   /** On top of the rank's own variables. `undefined` removes one. */
   env?: WorldOptions['env']
   cwd?: string | URL

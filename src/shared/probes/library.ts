@@ -25,6 +25,8 @@ interface SearchLocation {
   source: string
   location: string
   files: string[]
+  /** Otherwise `location` is a file, or nothing. */
+  holdsLibraries: boolean
 }
 
 /** From the prefix. */
@@ -55,11 +57,9 @@ function isFolder(path: string): boolean {
 }
 
 function placeAt(source: string, location: string): SearchLocation {
-  return {
-    source,
-    location,
-    files: isFolder(location) ? filesInPrefix(location) : [location].filter(existsSync),
-  }
+  const holdsLibraries = isFolder(location)
+  const files = holdsLibraries ? filesInPrefix(location) : [location].filter(existsSync)
+  return { source, location, files, holdsLibraries }
 }
 
 /** The `nvidia-nccl` wheel first, since that is the copy that PyTorch loads. */
@@ -67,7 +67,12 @@ function placeInPython(env: NodeJS.ProcessEnv): SearchLocation[] {
   const { python, importFolders, condaPrefix } = askPythonPaths(env)
   const wheels = importFolders.map((folder) => join(folder, 'nvidia/nccl/lib', SONAME))
   const files = [...wheels.filter(existsSync), ...(condaPrefix ? filesInPrefix(condaPrefix) : [])]
-  const place = { source: 'the Python in use', location: python, files: [...new Set(files)] }
+  const place = {
+    source: 'the Python in use',
+    location: python,
+    files: [...new Set(files)],
+    holdsLibraries: true,
+  }
   return importFolders.length > 0 ? [place] : []
 }
 
@@ -81,7 +86,7 @@ export function libraryPlaces(
     ...(env.NCCL_HOME ? [placeAt('NCCL_HOME', env.NCCL_HOME)] : []),
     ...placeInPython(env),
     ...(env.CONDA_PREFIX ? [placeAt('the conda environment', env.CONDA_PREFIX)] : []),
-    { source: 'the system loader', location: SONAME, files: [SONAME] },
+    { source: 'the system loader', location: SONAME, files: [SONAME], holdsLibraries: false },
   ]
 }
 
@@ -134,10 +139,10 @@ function adviseOn(tried: string[]): string {
 /** Loads the first usable libnccl into this process, which must be a rank or a probe. */
 export function loadLibrary(addon: Addon, explicit: string | undefined): LibraryFacts {
   const tried: string[] = []
-  for (const { source, location, files } of libraryPlaces(explicit, process.env)) {
+  for (const { source, location, files, holdsLibraries } of libraryPlaces(explicit, process.env)) {
     if (files.length === 0)
       tried.push(
-        `${source} (${location}): ${isFolder(location) || source.includes('Python') ? `no ${SONAME} in it` : 'no such file or folder'}`,
+        `${source} (${location}): ${holdsLibraries ? `no ${SONAME} in it` : 'no such file or folder'}`,
       )
     for (const file of files) {
       try {

@@ -13,6 +13,11 @@ export function print(stream: 'stdout' | 'stderr', text: string | Buffer): void 
   for (let done = 0; done < bytes.length; ) done += write(stream === 'stdout' ? 1 : 2, bytes, done)
 }
 
+/** As on a terminal, a progress bar gives way to what follows its carriage return. */
+function asShown(line: string): string {
+  return line.split('\r').findLast(Boolean) ?? ''
+}
+
 /** Turns chunks of bytes into blocks of whole lines. */
 export class LineAssembler {
   readonly #decoder = new StringDecoder('utf8')
@@ -36,7 +41,7 @@ export class LineAssembler {
 
   /** A progress bar rewrites its line and never ends it. This passes on what it shows now. */
   flushProgress(): void {
-    const shown = this.#partial.includes('\r') && this.#partial.split('\r').findLast(Boolean)
+    const shown = this.#partial.includes('\r') && asShown(this.#partial)
     if (!shown) return
     this.#partial = ''
     this.#onLines(`${shown}\n`)
@@ -60,8 +65,7 @@ export class Tail {
     const latest: string[] = []
     for (let end = text.length - 1; end >= 0 && latest.length < TAIL_LINES; ) {
       const start = end === 0 ? 0 : text.lastIndexOf('\n', end - 1) + 1
-      // As on a terminal, a progress bar gives way to what follows its carriage return.
-      const line = text.slice(start, end).split('\r').findLast(Boolean) ?? ''
+      const line = asShown(text.slice(start, end))
       latest.unshift(line.length > TAIL_LINE_LENGTH ? `${line.slice(0, TAIL_LINE_LENGTH)}…` : line)
       end = start - 1
     }

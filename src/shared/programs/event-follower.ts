@@ -62,6 +62,7 @@ export class EventFollower {
     })
     const lines = this.#readFrom(this.#lines)
     for (const line of lines.split('\n')) this.#take(line)
+    if (lines) this.#checkBacklog(this.#lines)
     // A log may name a process only after its own events have.
     if (lines.length < BYTES_AT_A_TIME) {
       this.#findNewFiles()
@@ -117,7 +118,6 @@ export class EventFollower {
     if (line.type === 'entered') return this.#enter(line)
     if (line.type === 'group' || line.type === 'making') this.#names.onJoined(pid)
     if (line.type !== 'statusRead') this.#follow(pid)
-    if (line.type === 'call') this.#checkBacklog(this.#lines)
     this.#events.push(line)
   }
 

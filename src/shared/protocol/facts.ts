@@ -1,3 +1,4 @@
+import type { Per } from '../options/types.ts'
 import type { ProgramLibrary, TorchFacts } from './programs.ts'
 
 export type BackendType = 'nccl' | 'host'
@@ -81,7 +82,7 @@ export type GivenVariables = Record<string, string | (string | null)[]>
 
 /** What ran a pytest file. */
 export interface PytestFacts {
-  per: 'rank' | 'node'
+  per: Per
   /** The interpreter's path and release. Empty until it has started, as `version` is. */
   python: string
   pythonVersion: string

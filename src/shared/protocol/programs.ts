@@ -1,5 +1,6 @@
 // Users' programs under `launch`.
 
+import type { Per } from '../options/types.ts'
 import type { PythonFrame } from './python.ts'
 import type { CauseKind, Origin, RankState } from './states.ts'
 
@@ -20,7 +21,7 @@ export interface Crash {
 /** What each rank tells the parent as it calls `launch`. */
 export interface LaunchRequest {
   command: string[]
-  per: 'rank' | 'node'
+  per: Per
   timeoutMs: number
   graceMs: number
   usesOwnLibrary: boolean

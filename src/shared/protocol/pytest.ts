@@ -1,3 +1,4 @@
+import type { Per } from '../options/types.ts'
 import type { BackendType } from './facts.ts'
 import type { ProcessEvent } from './process-events.ts'
 import type { PythonError } from './python.ts'
@@ -48,7 +49,7 @@ export interface CollectRequest {
   file: string
   args: string[]
   backend: BackendType
-  per: 'rank' | 'node'
+  per: Per
   /** Where the rank is that has the terminal. */
   debugger: 'here' | 'elsewhere' | null
 }
