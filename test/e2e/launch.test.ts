@@ -3,6 +3,7 @@ import { realpathSync } from 'node:fs'
 import { dirname } from 'node:path'
 import { parseXml } from '@rgrove/parse-xml'
 import { beforeAll, describe, expect, test } from 'vitest'
+import { renderCases } from '../../src/parent/report/html/programs.ts'
 import { readReport } from '../../src/parent/report/read.ts'
 import { parseJunit } from '../../src/shared/parsers/junit.ts'
 import { listedGpus, versionOnlyNccl } from '../support/native.ts'
@@ -154,6 +155,25 @@ describe.concurrent('a launched program', () => {
       `loaded NCCL 2.27.3 (${other}), and not the library option's 2.30.7`,
     )
     expect(run.stderr).toContain(`1 program loaded NCCL 2.30.7 (${forced})`)
+  })
+
+  test("shows each rank's own error of a case that failed on several", async () => {
+    const project = new Project().write(
+      'a.test.ts',
+      `${HEAD}const xml = '<testsuite><testcase name="c"><failure message="got ' + rank + '">line ' + rank + '</failure></testcase></testsuite>'
+       test('a', ({ launch }) => launch(['sh', '-c', 'echo "$1" > "$0"', '{junit}', xml], { junit: true }))`,
+    )
+    const run = await project.run()
+    expect(run.test('a').messages[0]).toMatch(
+      /\[rank 0\]: got 0\n.*\[rank 1\]: got 1\n.*line 0.*line 1/s,
+    )
+    expect(run.stderr).toMatch(/✗ c +ranks 0-1 fail +\[rank 0\] got 0\n +\[rank 1\] got 1/)
+    expect(project.read('.vitest-nccl/cases.junit.xml')).toMatch(
+      /\[rank 0\] line 0.*\[rank 1\] line 1/s,
+    )
+    expect(renderCases(readReport(project.path('.vitest-nccl')).tests[0].cases).text).toContain(
+      '<small>rank 0</small> <pre>line 0</pre><small>rank 1</small> <pre>line 1</pre>',
+    )
   })
 
   test('gets a LOCAL_RANK that names a GPU, and files run side by side on GPUs of their own', async () => {
