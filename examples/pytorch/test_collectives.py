@@ -15,6 +15,8 @@ def device() -> Iterator[torch.device]:
         torch.cuda.set_device(int(os.environ["LOCAL_RANK"]))
     dist.init_process_group("nccl" if has_gpu else "gloo")
     yield torch.device("cuda" if has_gpu else "cpu")
+    # PyTorch 2.4 can deadlock if a Gloo group is destroyed right after a call on tensors.
+    dist.barrier()
     dist.destroy_process_group()
 
 

@@ -24,6 +24,7 @@ def main() -> None:
         with torch.no_grad():
             line.weight -= 0.2 * line.weight.grad
     print(f"slope {line.weight.item():.2f}")
+    dist.barrier()
     dist.destroy_process_group()
 
 

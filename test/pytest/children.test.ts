@@ -94,9 +94,9 @@ describe.runIf(hasPyTorch)('ranks that a launcher starts', () => {
     ['test_spawn[raise]', /^\[rank 1\] the batch is empty\nIt left rank 0 waiting in all_reduce/],
     ['test_torchrun[raise]', /^\[rank 1\] the batch is empty\n/],
     ['test_mpirun', /^\[rank 1\] the batch is empty\n/],
-    ['test_spawn[segfault]', /^\[rank 1\] .* SIGSEGV\nPython stack:\n {2}ranks.py:36 in misbehave/],
+    ['test_spawn[segfault]', /^\[rank 1\] .* SIGSEGV\nPython stack:\n {2}ranks.py:40 in misbehave/],
     ['test_spawn[return]', /^\[rank 1\] rank 1 finished without making the call/],
-    ['test_spawn[sleep]', /^\[rank 1\] Test timed out.*stack of rank 1.*\n {2}ranks.py:38 /s],
+    ['test_spawn[sleep]', /^\[rank 1\] Test timed out.*stack of rank 1.*\n {2}ranks.py:42 /s],
   ])('%s is blamed on rank 1', ([name, message]) => {
     expect(shared.run.test(name)).toMatchObject(failsOnRank1(message))
   })

@@ -5,6 +5,9 @@ import os
 import sys
 import time
 
+# PyTorch 2.4 can hang or abort at exit if one of Gloo's threads is the last to hold a tensor.
+TENSORS = []
+
 
 def join(rank, path):
     import torch
@@ -22,6 +25,7 @@ def total(value, dtype="float32"):
 
     device = "cuda" if torch.cuda.is_available() else "cpu"
     tensor = torch.full((4,), value, dtype=getattr(torch, dtype), device=device)
+    TENSORS.append(tensor)
     torch.distributed.all_reduce(tensor)
     return tensor[0].item()
 
