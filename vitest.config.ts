@@ -8,6 +8,7 @@ const SLOW = [
   'test/e2e/reproduction.test.ts',
   'test/e2e/cluster.test.ts',
   'test/e2e/agreement.test.ts',
+  'test/e2e/several-gpus.test.ts',
 ]
 
 function endToEnd(name: string, files: { include: string[]; exclude?: string[] }) {

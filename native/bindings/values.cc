@@ -76,6 +76,8 @@ Napi::Object toJs(Napi::Env env, const DeviceFacts& facts) {
   object["memoryBytes"] = static_cast<double>(facts.memoryBytes);
   if (facts.kind == "cuda") {
     object["uuid"] = facts.uuid;
+    if (!facts.cardUuid.empty()) object["cardUuid"] = facts.cardUuid;
+    if (facts.isExclusive) object["isExclusive"] = true;
     object["cudaVersion"] = std::to_string(facts.cudaVersion / 1000) + "." +
                             std::to_string(facts.cudaVersion % 1000 / 10);
     object["computeCapability"] =

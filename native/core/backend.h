@@ -34,6 +34,9 @@ struct DeviceFacts {
   int ordinal = 0;
   std::string name;
   std::string uuid;
+  // Empty unless it is a MIG instance.
+  std::string cardUuid;
+  bool isExclusive = false;
   int computeMajor = 0;
   int computeMinor = 0;
   size_t memoryBytes = 0;

@@ -40,6 +40,9 @@ DeviceFacts Driver::describe(int ordinal) const {
   call(deviceGetAttribute, &facts.computeMinor, kComputeCapabilityMinor, device);
   call(deviceTotalMem, &facts.memoryBytes, device);
   call(getVersion, &facts.cudaVersion);
+  int mode = 0;
+  facts.isExclusive =
+      deviceGetAttribute(&mode, kComputeMode, device) == kSuccess && mode == kExclusiveProcess;
 
   // Spelt as CUDA_VISIBLE_DEVICES takes it. Only a MIG instance has a UUID other than its card's.
   Uuid card{};
@@ -47,6 +50,7 @@ DeviceFacts Driver::describe(int ordinal) const {
   Uuid instance = card;
   if (instanceGetUuid) call(instanceGetUuid, &instance, device);
   facts.uuid = (instance == card ? "GPU-" : "MIG-") + formatUuid(instance);
+  if (instance != card) facts.cardUuid = "GPU-" + formatUuid(card);
   return facts;
 }
 

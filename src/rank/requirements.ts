@@ -7,6 +7,7 @@ import {
   CAPABILITY_NAMES,
   type Capabilities,
   type WorldFacts,
+  cardOf,
 } from '../shared/protocol/facts.ts'
 import { groupBy, nameRanks, ranksOf } from '../shared/ranks.ts'
 import { plural, show } from '../shared/text.ts'
@@ -83,7 +84,7 @@ export function findUnmet(
   const { backend, minRanks = 0, minNodes = 0, distinctGpus, nccl, computeCapability } = wanted
   const { ranks, size } = world
   const nodes = new Set(ranks.map(({ host }) => host)).size
-  const gpus = new Set(ranks.flatMap(({ device }) => device.uuid ?? [])).size
+  const gpus = new Set(ranks.flatMap(({ device }) => cardOf(device) ?? [])).size
   const unless = (isMet: boolean, need: string, found: string): string[] =>
     shortfall(need, [found], () => isMet)
   return [

@@ -67,6 +67,8 @@ SAME_VALUE(pool::cuda::kOutOfMemory, CUDA_ERROR_OUT_OF_MEMORY);
 SAME_VALUE(pool::cuda::kNotReady, CUDA_ERROR_NOT_READY);
 SAME_VALUE(pool::cuda::kComputeCapabilityMajor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR);
 SAME_VALUE(pool::cuda::kComputeCapabilityMinor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
+SAME_VALUE(pool::cuda::kComputeMode, CU_DEVICE_ATTRIBUTE_COMPUTE_MODE);
+SAME_VALUE(pool::cuda::kExclusiveProcess, CU_COMPUTEMODE_EXCLUSIVE_PROCESS);
 SAME_VALUE(pool::cuda::kStreamNonBlocking, CU_STREAM_NON_BLOCKING);
 
 constexpr ncclConfig_t kConfig = NCCL_CONFIG_INITIALIZER;

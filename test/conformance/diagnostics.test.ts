@@ -40,7 +40,7 @@ test('what a release cannot tell is unknown, and the host backend has nothing', 
       railedGin: value,
       hostRma: value,
     })
-  expect([true, false, 'unknown']).toContain(mnnvl)
+  expect(mnnvl).toEqual(world.backend.type === 'host' ? false : expect.any(Boolean))
   if (world.backend.sharing === 'network') expect(queried.deviceApi).not.toBe(true)
 })
 

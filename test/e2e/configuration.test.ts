@@ -69,8 +69,8 @@ describe.concurrent('options', () => {
     )
     const { env } = (
       await project.run([], {
-        ...listedGpus(3),
-        CUDA_VISIBLE_DEVICES: 'whatever',
+        ...listedGpus(8),
+        CUDA_VISIBLE_DEVICES: '0,1,2',
         NCCL_COMM_ID: '127.0.0.1:1',
       })
     ).test('env').meta

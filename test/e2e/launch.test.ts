@@ -181,7 +181,7 @@ describe.concurrent('a launched program', () => {
       `// @nccl-world-size ${size}\n${HEAD}test('${size}', async ({ launch, task }) => {
          // The small worlds wait for each other, so they are sure to overlap.
          const meet = ${size} < 3 ? 'touch at-${size}; until [ -e at-${3 - size} ]; do sleep 0.02; done;' : ''
-         task.meta[rank] = (await launch(['sh', '-c', meet + 'echo $LOCAL_RANK $CUDA_VISIBLE_DEVICES'])).stdout.trim().replace(/GPU-0(.)[\\w-]+/g, '$1')
+         task.meta[rank] = (await launch(['sh', '-c', meet + 'echo $LOCAL_RANK $CUDA_VISIBLE_DEVICES'])).stdout.trim()
        })`
     const project = new Project(undefined, { options: "{ backend: 'nccl' }" })
     for (const size of [1, 2, 4]) project.write(`${size}.test.ts`, source(size))
@@ -192,14 +192,14 @@ describe.concurrent('a launched program', () => {
     ]
     const [one, two] = ['1', '2'].map((name) => small.test(name).meta)
     expect([one[0], two[0], two[1]]).toBeOneOf([
-      ['0 1', '0 2,3', '1 2,3'],
-      ['0 3', '0 1,2', '1 1,2'],
+      ['0 0', '0 1,2', '1 1,2'],
+      ['0 2', '0 0,1', '1 0,1'],
     ])
     expect(large.test('4').meta).toMatchObject({
-      0: '0 1,2,3',
-      1: '0 1,2,3',
-      2: '1 1,2,3',
-      3: '2 1,2,3',
+      0: '0 0,1,2',
+      1: '0 0,1,2',
+      2: '1 0,1,2',
+      3: '2 0,1,2',
     })
     expect(large.stderr).toContain('4 ranks running programs on 3 × Listed GPU')
   })

@@ -1,24 +1,15 @@
 // On a stand-in driver and runtime, which can show several real devices where CI has none.
 import { describe, expect, test } from 'vitest'
 import { readReport } from '../../src/parent/report/read.ts'
-import { buildLibrary, buildProgram, hasGdb, listedGpus } from '../support/native.ts'
+import { devicesPrinted, gpusOf, hasGdb, listDevices, listedGpus } from '../support/native.ts'
 import { backend, Project } from '../support/project.ts'
 import { bareProject } from '../support/python.ts'
 
 const [FIRST, SECOND] = ['GPU-01', 'GPU-02']
 
-function listDevices(...flags) {
-  const runtime = buildLibrary('listing-runtime.cc', 'libcudart.so.12')
-  const linking = [runtime, '-pthread', '-ldl', '-Wl,--allow-shlib-undefined']
-  return buildProgram('list-devices.cc', 'list-devices', [...linking, ...flags])
-}
-
-const printed = (output) => (output.match(/{"devices.*/g) ?? []).map((line) => JSON.parse(line))
-const gpusOf = ({ devices }) => devices.map(({ gpu }) => gpu)
-
 async function launch(realGpus, args, env = {}, project = bareProject()) {
   const run = await project.cli(['launch', ...args], { ...listedGpus(realGpus), ...env })
-  return { ...run, seen: printed(run.stdout), project }
+  return { ...run, seen: devicesPrinted(run.stdout), project }
 }
 
 describe.runIf(backend === 'host')('virtual GPUs', () => {
@@ -102,7 +93,7 @@ describe.runIf(backend === 'host')('virtual GPUs', () => {
     )
     const env = { ...listedGpus(1), VITEST_NCCL_BACKEND: 'nccl', PROGRAM: listDevices() }
     const run = await project.run([], env)
-    expect(run.tests.map(({ output }) => printed(output).map(gpusOf))).toEqual([
+    expect(run.tests.map(({ output }) => devicesPrinted(output).map(gpusOf))).toEqual([
       [[FIRST]],
       [[FIRST, FIRST]],
     ])

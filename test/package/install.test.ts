@@ -127,7 +127,8 @@ test("a tarball runs the README's example with no build, and explains a build th
   const installed = join(folder, 'node_modules', 'vitest-pool-nccl')
   expect(
     Object.keys(JSON.parse(readFileSync(join(installed, 'package.json'), 'utf8')).scripts).filter(
-      (name) => name.endsWith('install'),
+      // npm warns of each of these.
+      (name) => name.endsWith('install') || name === 'prepare',
     ),
   ).toEqual([])
 

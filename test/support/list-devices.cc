@@ -1,4 +1,5 @@
-// Prints, as JSON, what a program learns of its devices from the CUDA runtime.
+// Prints, as JSON, what a program learns of its devices from the CUDA runtime. Then it runs its
+// argument, if it has one, and fails if that does.
 
 #include <dlfcn.h>
 
@@ -21,7 +22,7 @@ const char* variable(const char* name) { return std::getenv(name) ? std::getenv(
 
 }  // namespace
 
-int main() {
+int main(int, char** arguments) {
   int count = 0;
   cudaGetDeviceCount(&count);
   std::printf(R"({"devices":[)");
@@ -29,7 +30,10 @@ int main() {
     std::array<char, 64> uuid{};
     int current = -1;
     int isPeer = -1;
-    cudaSetDevice(device);
+    if (const int error = cudaSetDevice(device)) {
+      std::fprintf(stderr, "cudaSetDevice: error %d\n", error);
+      return 1;
+    }
     cudaGetDevice(&current);
     cudaGetDeviceProperties(uuid.data(), device);
     cudaDeviceCanAccessPeer(&isPeer, 0, device);
@@ -45,4 +49,6 @@ int main() {
               "\n",
               cudaSetDevice(count), inNewThread, next.dli_fname, variable("LOCAL_RANK"),
               variable("NCCL_HOSTID"));
+  std::fflush(stdout);
+  return arguments[1] != nullptr && std::system(arguments[1]) != 0 ? 1 : 0;
 }

@@ -1,39 +1,32 @@
 // A stand-in for the CUDA runtime, over listing-driver.cc. A device's properties are its UUID.
 
-#include <cstring>
-#include <sstream>
-#include <string>
-#include <vector>
-
-extern "C" const char* visibleGpus();
+extern "C" {
+int cuDeviceGetCount(int* count);
+void nameDevice(char* name, int device);
+int openDevice(int device);
+}
 
 namespace {
 
 constexpr int kInvalidDevice = 101;
 thread_local int current = 0;
 
-std::vector<std::string> gpus() {
-  std::vector<std::string> all;
-  std::istringstream list(visibleGpus());
-  for (std::string uuid; std::getline(list, uuid, ',');) all.push_back(uuid);
-  return all;
+bool exists(int device) {
+  int count = 0;
+  cuDeviceGetCount(&count);
+  return device >= 0 && device < count;
 }
-
-bool exists(int device) { return device >= 0 && device < static_cast<int>(gpus().size()); }
 
 }  // namespace
 
 extern "C" {
 
-int cudaGetDeviceCount(int* count) {
-  *count = static_cast<int>(gpus().size());
-  return 0;
-}
+int cudaGetDeviceCount(int* count) { return cuDeviceGetCount(count); }
 
 int cudaSetDevice(int device) {
   if (!exists(device)) return kInvalidDevice;
   current = device;
-  return 0;
+  return openDevice(device);
 }
 
 int cudaGetDevice(int* device) {
@@ -43,7 +36,7 @@ int cudaGetDevice(int* device) {
 
 int cudaGetDeviceProperties(char* uuid, int device) {
   if (!exists(device)) return kInvalidDevice;
-  std::strcpy(uuid, gpus()[device].c_str());
+  nameDevice(uuid, device);
   return 0;
 }
 

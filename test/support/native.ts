@@ -48,8 +48,20 @@ export function listedGpus(count) {
   return {
     LD_PRELOAD: buildLibrary('listing-driver.cc', 'libcuda.so.1', ['-Wl,-soname,libcuda.so.1']),
     LISTED_GPUS: `${count}`,
+    CUDA_VISIBLE_DEVICES: undefined,
   }
 }
+
+/** A program that prints its devices under `listedGpus`. */
+export function listDevices(...flags) {
+  const runtime = buildLibrary('listing-runtime.cc', 'libcudart.so.12')
+  const linking = [runtime, '-pthread', '-ldl', '-Wl,--allow-shlib-undefined']
+  return buildProgram('list-devices.cc', 'list-devices', [...linking, ...flags])
+}
+
+export const devicesPrinted = (output) =>
+  (output.match(/{"devices.*/g) ?? []).map((line) => JSON.parse(line))
+export const gpusOf = ({ devices }) => devices.map(({ gpu }) => gpu)
 
 export function versionOnlyNccl(code, ...flags) {
   return buildLibrary('version-only-nccl.cc', 'libnccl.so.2', [`-DVERSION=${code}`, ...flags])

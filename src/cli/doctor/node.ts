@@ -22,13 +22,13 @@ function describeGpu(gpu: DeviceFacts): Finding {
     cudaVersion,
     fabric,
   } = gpu
-  const text = `${name}, ${Math.round(memoryBytes / 2 ** 30)} GiB, compute capability ${computeCapability}, ${uuid}\ndriver ${driverVersion}, CUDA ${cudaVersion}, fabric (MNNVL) ${fabric?.state}`
+  const text = `${name}, ${Math.round(memoryBytes / 2 ** 30)} GiB, compute capability ${computeCapability}, ${uuid}${gpu.cardUuid ? `, a part of ${gpu.cardUuid}` : ''}${gpu.isExclusive ? ', EXCLUSIVE_PROCESS' : ''}\ndriver ${driverVersion}, CUDA ${cudaVersion}, fabric (MNNVL) ${fabric?.state}`
   return { check: `GPU ${ordinal}`, state: 'ok', text, facts: gpu }
 }
 
 async function checkGpus(plan: WorldPlan, target: ProbeTarget): Promise<Finding[]> {
-  const [problem = '', ...cure] = plan.obstacle?.split('\n') ?? []
-  if (plan.obstacle)
+  const [problem, ...cure] = (plan.obstacle ?? plan.exclusion)?.split('\n') ?? []
+  if (problem)
     return [{ check: 'GPUs', state: 'problem', text: problem, remedy: cure.join(' ') || undefined }]
   if (plan.backend === 'host')
     return [

@@ -3,7 +3,7 @@ import { maskSecrets } from '../../shared/parsers/secrets.ts'
 import { variablesInEffect } from '../../shared/probes/variables.ts'
 import type { GivenVariables } from '../../shared/protocol/facts.ts'
 import { groupBy } from '../../shared/ranks.ts'
-import { networkDefaults, sharingVariables } from './gpu-assignment.ts'
+import { sharingDefaults, sharingVariables } from './gpu-assignment.ts'
 import { LOOPBACK } from './host.ts'
 import { gpuOfRank, type Machine, type RankSlot } from './slots.ts'
 
@@ -61,7 +61,7 @@ export async function rankEnvironments(
   machines: Machine[],
 ): Promise<RankEnvironment[]> {
   const ports = await findPorts(slots.slice(0, users.length))
-  const hasPosedNodes = machines.some(({ assignment }) => assignment.sharing === 'network')
+  const assignments = machines.map(({ assignment }) => assignment)
   // An inherited NCCL_COMM_ID would give every communicator of every run the same address.
   return users.map(({ NCCL_COMM_ID: _unused, ...user }, rank) => {
     const { host, localRank, localSize } = slots[rank] as RankSlot
@@ -70,7 +70,7 @@ export async function rankEnvironments(
     const env = {
       ...(host.interfaceName === 'lo' && { NCCL_SOCKET_IFNAME: 'lo' }),
       ...(rasPort && { NCCL_RAS_ADDR: `${LOOPBACK}:${rasPort}` }),
-      ...(hasPosedNodes && networkDefaults(user)),
+      ...sharingDefaults(assignments, user),
       ...user,
       ...sharingVariables(assignment?.sharing ?? 'none', rank),
       ...(assignment && {

@@ -4,7 +4,9 @@ import { FIELDS } from '../../shared/options/fields.ts'
 import { MAX_WORLD_SIZE, type Settings, type WorldSize } from '../../shared/options/types.ts'
 import type { GpuInventory } from '../../shared/probes/tasks.ts'
 import type { BackendType } from '../../shared/protocol/facts.ts'
+import { groupBy } from '../../shared/ranks.ts'
 import { messageOf } from '../../shared/text.ts'
+import { END_EXCLUSIVE_MODE } from './gpu-assignment.ts'
 import type { Host } from './host.ts'
 import {
   assignSlots,
@@ -21,6 +23,8 @@ export interface Placement {
   fallbackReason: string | undefined
   /** Why the backend cannot start. It matters only once a test needs the backend. */
   obstacle: string | undefined
+  /** Why the ranks cannot each open their GPU. A program may not need to. */
+  exclusion?: string | undefined
   /** None unless the ranks are on GPUs. */
   machines: Machine[]
 }
@@ -39,6 +43,19 @@ function describeLack({ host, absence, isBroken, filter }: GpuSurvey, isAuto: bo
       : "It needs an NVIDIA GPU and its driver. To run without them, set backend: 'host', or 'auto' to use NCCL wherever there is a GPU (or set VITEST_NCCL_BACKEND)."
   const filtered = filter === undefined ? '' : ` CUDA_VISIBLE_DEVICES is '${filter}'.`
   return `NCCL cannot run ${host.isRemote ? `on ${host.name}` : 'here'}: ${absence}.${filtered}\n${cure}`
+}
+
+function describeExclusion(machines: Machine[], surveys: GpuSurvey[]): string | undefined {
+  for (const { host, assignment } of machines) {
+    if (surveys.some((survey) => survey.host === host && survey.hasMps)) continue
+    const { candidates, ordinals } = assignment
+    for (const sharers of groupBy(ordinals, (ordinal) => ordinal)) {
+      const gpu = candidates[sharers[0]]
+      if (sharers.length > 1 && gpu?.isExclusive)
+        return `${sharers.length} ranks cannot share ${gpu.uuid}${host.isRemote ? ` on ${host.name}` : ''}: its compute mode is EXCLUSIVE_PROCESS, which admits one process.\nLower worldSize to the number of GPUs. ${END_EXCLUSIVE_MODE}`
+    }
+  }
+  return undefined
 }
 
 /** `surveys` is empty where the GPUs do not matter. */
@@ -72,7 +89,13 @@ export function choosePlacement(
   if (worst)
     return { ...placement, backend: 'nccl', obstacle: describeLack(worst, backend === 'auto') }
   try {
-    return { ...placement, backend: 'nccl', machines: placeOnMachines(slots, gpusOf, sharing) }
+    const machines = placeOnMachines(slots, gpusOf, sharing)
+    return {
+      ...placement,
+      backend: 'nccl',
+      machines,
+      exclusion: describeExclusion(machines, surveys),
+    }
   } catch (error) {
     return { ...placement, backend: 'nccl', obstacle: messageOf(error) }
   }

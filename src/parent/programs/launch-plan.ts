@@ -9,6 +9,7 @@ import type {
 } from '../../shared/protocol/programs.ts'
 import { groupBy, range, ranksOf } from '../../shared/ranks.ts'
 import { findPorts } from '../placement/environment.ts'
+import type { ProgramGpus } from '../placement/gpu-numbers.ts'
 import { LOOPBACK } from '../placement/host.ts'
 import { gpuOfRank, type RankSlot } from '../placement/slots.ts'
 import type { WorldPlan } from '../world/world-plan.ts'
@@ -53,12 +54,15 @@ const TORCHRUN_VARIABLES = [
 ]
 
 /** A device for each of the node's ranks, on the GPU that the rank has. native/virtual_gpus reads these. */
-function virtualVariables({ slots, machines }: WorldPlan, rank: number): Variables {
+function virtualVariables(
+  { slots, machines }: WorldPlan,
+  rank: number,
+  leased: string[],
+): Variables {
   const { localRank, localSize } = slots[rank] as RankSlot
-  const gpus = range(localSize).map((local) => {
-    const assignment = gpuOfRank(machines, rank - localRank + local)
-    return assignment?.candidates[assignment.ordinal]?.uuid
-  })
+  const gpus = range(localSize).map(
+    (local) => leased[gpuOfRank(machines, rank - localRank + local)?.ordinal ?? 0],
+  )
   return { VITEST_NCCL_VIRTUAL_DEVICES: gpus.join(), CUDA_VISIBLE_DEVICES: range(localSize).join() }
 }
 
@@ -108,8 +112,7 @@ function hostIdOfNode({ slots, machines }: WorldPlan, rank: number): Variables {
 export async function planLaunch(
   plan: WorldPlan,
   facts: WorldFacts,
-  folder: string,
-  library: string | undefined,
+  { folder, gpus, library }: { folder: string; gpus: ProgramGpus[]; library: string | undefined },
   { per, isCommand, ...shape }: LaunchShape,
 ): Promise<LaunchGrant[]> {
   const isPlain = per === 'node' && isCommand
@@ -132,6 +135,7 @@ export async function planLaunch(
     return {
       runningRank: per === 'node' ? rank - localRank : rank,
       hasVirtualGpus,
+      gpuNumbers: hasVirtualGpus ? undefined : gpus[rank]?.numbers,
       watchesCalls: shape.checkCalls ?? plan.checkCalls,
       // As under torchrun. Without the first, programs that share a machine would each take all its cores.
       defaults: {
@@ -143,7 +147,7 @@ export async function planLaunch(
           ? Object.fromEntries(TORCHRUN_VARIABLES.map((name) => [name, user[name]]))
           : { ...torchrunVariables(plan, rank, per, hasVirtualGpus), ...elastic }),
         ...(hasVirtualGpus
-          ? virtualVariables(plan, rank)
+          ? virtualVariables(plan, rank, gpus[rank]?.uuids ?? [])
           : per === 'node' && hostIdOfNode(plan, rank)),
         ...(!user.GLOO_SOCKET_IFNAME && { GLOO_SOCKET_IFNAME: host.interfaceName }),
         ...(rasPort && { NCCL_RAS_ADDR: `${LOOPBACK}:${rasPort}` }),

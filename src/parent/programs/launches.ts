@@ -9,6 +9,7 @@ import type {
   ProgramReport,
 } from '../../shared/protocol/programs.ts'
 import { messageOf } from '../../shared/text.ts'
+import type { ProgramGpus } from '../placement/gpu-numbers.ts'
 import type { WatchServices } from '../watching/watch.ts'
 import type { RankProcesses } from '../world/rank-processes.ts'
 import { RanksLostError, setupFault } from '../world/ranks-lost.ts'
@@ -19,7 +20,7 @@ import { LaunchRun } from './launch-run.ts'
 export interface LaunchServices {
   facts: WorldFacts
   print: WatchServices['print']
-  takeGpus(): Promise<void>
+  takeGpus(): Promise<ProgramGpus[]>
   onEnded(record: ProgramRecord): void
 }
 
@@ -49,15 +50,20 @@ export class Launches {
     }
     try {
       const forced = await findForcedLibrary(this.#plan, request)
-      await this.#services.takeGpus()
+      const gpus = await this.#services.takeGpus()
       const folder = join(this.#plan.logFolder ?? '', `launch-${++this.#count}`)
       const { facts, print } = this.#services
-      const grants = await planLaunch(this.#plan, facts, folder, forced?.path, request)
+      const grants = await planLaunch(
+        this.#plan,
+        facts,
+        { folder, gpus, library: forced?.path },
+        request,
+      )
       const hasVirtualGpus = grants.some((grant) => grant.hasVirtualGpus)
       this.#run = new LaunchRun(
         this.#processes,
         this.#plan,
-        { ...request, forced, hasVirtualGpus },
+        { ...request, forced, hasVirtualGpus, gpus: facts.gpus },
         print,
       )
       this.#outcome = this.#run.outcome.then((outcome) => {

@@ -15,11 +15,11 @@ import type { Fault, Outcome, Verdict } from '../../shared/protocol/verdicts.ts'
 import { summarizeException } from '../../shared/pytest/errors.ts'
 import { groupBy, nameRanks, range, ranksOf } from '../../shared/ranks.ts'
 import { firstLine } from '../../shared/text.ts'
-import { type CrashFacts, type Death, describeEnding, explainDeaths } from '../verdicts/deaths.ts'
+import { describeEnding, explainDeaths, type CrashFacts, type Death } from '../verdicts/deaths.ts'
 import { failingLine } from '../verdicts/failing-line.ts'
 import { mayFollowFromPeer } from '../watching/child-ends.ts'
 import { findBlocked } from '../watching/explain.ts'
-import { withLimitExplained } from '../watching/limits.ts'
+import { withLimitExplained, type GpusInUse } from '../watching/limits.ts'
 import { hasEndedBadly } from '../watching/process-table.ts'
 import { lineOf } from '../watching/stacks.ts'
 import { blameStuck, describeAbandoned, describeStuck } from '../watching/stuck.ts'
@@ -33,10 +33,9 @@ const LONGEST_COMMAND = 80
 /** The pool's own errors say where they are in their messages. */
 const OURS = ['ProgramError', 'RankDiedError', 'TimeoutError', 'CallMismatchError', 'DeadlockError']
 
-export interface LaunchSetting extends LaunchRequest {
+export interface LaunchSetting extends LaunchRequest, GpusInUse {
   /** The library that the programs were made to load. */
   forced: ProgramLibrary | undefined
-  hasVirtualGpus: boolean
 }
 
 type Report = Omit<ProgramReport, 'crash'> & { crash: CrashFacts | undefined }
@@ -228,7 +227,7 @@ function toRecord(
 
 /** Its message leads with the rank that caused the failure. */
 export function judgeLaunch(facts: LaunchFacts): LaunchOutcome {
-  const { watch, reports, forced, hasCases, worldSize, hasVirtualGpus } = facts
+  const { watch, reports, forced, hasCases, worldSize } = facts
   const program = nameProgram(facts)
   const cases = mergeCases(reports)
   const strays = findStrayLibraries(reports, forced).map(
@@ -269,6 +268,6 @@ export function judgeLaunch(facts: LaunchFacts): LaunchOutcome {
     faults: [...deaths, ...late, ...(casesLead ? [] : failedCases), ...missing],
   })
   const isFatal = strays.length + missing.length > 0 || deaths.some(({ kind }) => kind === 'setup')
-  const failure = toFailure(facts, hasVirtualGpus ? withLimitExplained(verdict) : verdict, isFatal)
+  const failure = toFailure(facts, withLimitExplained(verdict, facts), isFatal)
   return { failure, record: toRecord(facts, cases, failure, verdict.note) }
 }

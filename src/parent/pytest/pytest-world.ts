@@ -6,6 +6,7 @@ import type { Fault, Verdict } from '../../shared/protocol/verdicts.ts'
 import { groupBy } from '../../shared/ranks.ts'
 import { messageOf } from '../../shared/text.ts'
 import { withinAwake } from '../awake-time.ts'
+import type { ProgramGpus } from '../placement/gpu-numbers.ts'
 import { findForcedLibrary, findStrayLibraries, planLaunch } from '../programs/launch-plan.ts'
 import type { RoundOutcomes } from '../verdicts/verdict.ts'
 import { Evidence } from '../watching/evidence.ts'
@@ -32,7 +33,7 @@ export interface PytestWorldServices {
   plan: WorldPlan
   processes: RankProcesses
   facts: WorldFacts
-  takeGpus(): Promise<void>
+  takeGpus(): Promise<ProgramGpus[]>
   /** For a world that only lists tests, and has no folder for logs. */
   sharedDir(): string
   onFindings(findings: PytestFindings, folder: string): void
@@ -93,7 +94,10 @@ export class PytestWorld {
       this.#warn(`Calls in ${plan.purpose} were not watched, because ${unwatchedReason}.`)
     const strays = evidence?.used.size ? this.#findStrayLibraries() : []
     const verdict = watch.judge({ ...round, faults: [...round.faults, ...strays] })
-    return facts.virtualGpus ? withLimitExplained(verdict) : verdict
+    return withLimitExplained(verdict, {
+      gpus: facts.gpus,
+      hasVirtualGpus: Boolean(facts.virtualGpus),
+    })
   }
 
   /** Rejects if the ranks are lost. */
@@ -148,9 +152,10 @@ export class PytestWorld {
     const { plan, processes } = this.#services
     try {
       this.#forced = await findForcedLibrary(plan, { usesOwnLibrary: false })
-      await this.#services.takeGpus()
+      const gpus = await this.#services.takeGpus()
       const folder = join(plan.logFolder ?? this.#services.sharedDir(), 'pytest')
-      this.#grants = await planLaunch(plan, this.#services.facts, folder, this.#forced?.path, {
+      const taken = { folder, gpus, library: this.#forced?.path }
+      this.#grants = await planLaunch(plan, this.#services.facts, taken, {
         per: plan.pytest?.per ?? 'rank',
         isCommand: true,
         checkCalls: undefined,

@@ -1,6 +1,8 @@
-// The cause and the cure, for errors that come from what virtual GPUs cannot do.
+// The cause and the cure, for errors that come from what virtual or exclusive GPUs cannot do.
 
+import type { DeviceFacts } from '../../shared/protocol/facts.ts'
 import type { Verdict } from '../../shared/protocol/verdicts.ts'
+import { END_EXCLUSIVE_MODE } from '../placement/gpu-assignment.ts'
 import { amend } from '../verdicts/verdict.ts'
 
 const REAL_GPUS = 'Use a machine with a GPU for each rank'
@@ -25,9 +27,22 @@ const LIMITS: [RegExp, string][] = [
   ],
 ]
 
-/** For a verdict on a program that ran on virtual GPUs. */
-export function withLimitExplained(verdict: Verdict): Verdict {
+const GPU_IS_TAKEN =
+  /busy or unavailable|cudaErrorDevicesUnavailable|CUDA_ERROR_DEVICE_UNAVAILABLE|\berror:? 46\b/i
+
+export interface GpusInUse {
+  gpus: DeviceFacts[]
+  hasVirtualGpus: boolean
+}
+
+/** For a verdict on a program. */
+export function withLimitExplained(verdict: Verdict, { gpus, hasVirtualGpus }: GpusInUse): Verdict {
   const text = verdict.errors.map(({ stack, message }) => stack ?? message).join('\n')
-  const cure = LIMITS.find(([pattern]) => pattern.test(text))?.[1]
+  if (gpus.some(({ isExclusive }) => isExclusive) && GPU_IS_TAKEN.test(text))
+    return amend(
+      verdict,
+      `The GPU's compute mode is EXCLUSIVE_PROCESS, which admits one process. Give each rank a GPU of its own. Ranks that have used world, solo or device hold theirs, so launch from a file that does not. ${END_EXCLUSIVE_MODE}`,
+    )
+  const cure = hasVirtualGpus && LIMITS.find(([pattern]) => pattern.test(text))?.[1]
   return cure ? amend(verdict, `It ran on virtual GPUs. ${cure}`) : verdict
 }

@@ -5,6 +5,7 @@ import type { Fault } from '../../shared/protocol/verdicts.ts'
 import { groupBy, minorityRanks, nameRanks, ranksOf } from '../../shared/ranks.ts'
 import { indentedTable, messageOf } from '../../shared/text.ts'
 import { checkSharingIsSupported, observeSharing } from '../placement/gpu-assignment.ts'
+import { type ProgramGpus, numberGpus } from '../placement/gpu-numbers.ts'
 import type { Machine } from '../placement/slots.ts'
 import type { WorldLease } from '../placement/world-lease.ts'
 import { compareNodes } from '../verdicts/nodes.ts'
@@ -60,12 +61,12 @@ async function checkVariables(
   facts.warnings.push(...new Set((await Promise.all(found)).flatMap((each) => each ?? [])))
 }
 
-/** Waits for the lease, and tells each rank which GPU is its own. Resolves to those leased. */
+/** Waits for the lease, and tells each rank which GPU is its own. Resolves to each machine's. */
 async function takeGpus(
   processes: RankProcesses,
   { machines, purpose, obstacle }: WorldPlan,
   lease: WorldLease,
-): Promise<string[]> {
+): Promise<string[][]> {
   const refuse = (message: string): never => {
     processes.markLost(new RanksLostError([setupFault(message)], { isFinal: true }))
     throw processes.lostError
@@ -75,24 +76,29 @@ async function takeGpus(
     lease.acquire(machines, purpose).catch((error: unknown) => refuse(messageOf(error))),
   )
   tellGpus(processes, machines, granted)
-  return granted.flat()
+  return granted
 }
 
-/** Takes the GPUs for programs, which open them themselves, and writes them into `facts`. */
+/** Takes the GPUs for programs, which open them themselves, and writes them into `facts`. One entry for each rank. */
 export async function takeGpusForPrograms(
   processes: RankProcesses,
   plan: WorldPlan,
   lease: WorldLease,
   facts: WorldFacts,
-): Promise<void> {
-  const [leased, described] = await Promise.all([
+): Promise<ProgramGpus[]> {
+  const hosts = plan.machines.length > 0 ? [...new Set(plan.slots.map(({ host }) => host))] : []
+  const [leased, described, byBus] = await Promise.all([
     takeGpus(processes, plan, lease),
     plan.describeGpus(),
+    Promise.all(hosts.map((host) => plan.listGpusByBus(host))),
   ])
-  facts.gpus = described.filter(({ uuid = '' }) => leased.includes(uuid))
-  if (facts.ranks.length > 0) return
+  facts.gpus = described.filter(({ uuid = '' }) => leased.flat().includes(uuid))
   const sharings = plan.machines.map(({ assignment }) => assignment.sharing)
-  facts.sharing = sharings.find((each) => each !== 'none') ?? 'none'
+  if (facts.ranks.length === 0) facts.sharing = sharings.find((each) => each !== 'none') ?? 'none'
+  return plan.slots.map(({ host }, rank) => {
+    const uuids = leased[plan.machines.findIndex(({ ranks }) => ranks.includes(rank))] ?? []
+    return { uuids, numbers: numberGpus(uuids, byBus[hosts.indexOf(host)] ?? []) }
+  })
 }
 
 /** Has the ranks make their contexts while they import. A failure is left for the real start. */
@@ -136,7 +142,8 @@ export async function startBackend(
     )
     return results.flatMap((result) => ('value' in result ? [result.value] : []))
   }
-  refuse(plan.obstacle ? [setupFault(plan.obstacle)] : [])
+  const obstacle = plan.obstacle ?? plan.exclusion
+  refuse(obstacle ? [setupFault(obstacle)] : [])
 
   const { backend: type, library, userVariables } = plan
   const libraries = await askAll((link, rank) =>

@@ -6,7 +6,7 @@ import type { ProcessSpec } from '../../shared/process/process-tree.ts'
 import type { DeviceFacts, Variant, WorldFacts } from '../../shared/protocol/facts.ts'
 import type { RankConfig } from '../../shared/protocol/messages/lifecycle.ts'
 import type { PytestConfig } from '../../shared/protocol/messages/pytest.ts'
-import type { CommandToLaunch } from '../../shared/protocol/programs.ts'
+import { BY_BUS, type CommandToLaunch } from '../../shared/protocol/programs.ts'
 import {
   givenVariables,
   type RankEnvironment,
@@ -56,6 +56,8 @@ export interface WorldPlan extends Placement {
   preparesGpus: boolean
   /** With the driver's and the fabric's facts, for a world whose ranks open no GPU themselves. */
   describeGpus(): Promise<DeviceFacts[]>
+  /** All of that node's, with the ordinals that they have when nothing hides any. */
+  listGpusByBus(host: Host): Promise<DeviceFacts[]>
   library: string | undefined
   /** For each rank, the names in the user's `env`. */
   userVariables: string[][]
@@ -177,11 +179,22 @@ export async function planWorld(request: WorldRequest, wanted: WorldSize): Promi
         machines.map(({ host }) => host.ask('describeGpus', probeSettingFor(request, host))),
       )
     ).flat()
+  const listGpusByBus = async (host: Host): Promise<DeviceFacts[]> => {
+    const {
+      env: { CUDA_VISIBLE_DEVICES: _filter, ...env },
+      timeoutMs,
+    } = probeSettingFor(request, host)
+    return (await host.ask('findGpus', { env: { ...env, CUDA_DEVICE_ORDER: BY_BUS }, timeoutMs }))
+      .gpus
+  }
+  // A context that is made early would keep a program, or the ranks that these replace, off the GPU.
+  const isExclusive = surveys.some(({ gpus }) => gpus.some((gpu) => gpu.isExclusive))
   return {
     ...placement,
     size: slots.length,
     purpose: request.purpose,
-    preparesGpus: request.preparesGpus,
+    preparesGpus: request.preparesGpus && !isExclusive,
+    listGpusByBus,
     pytest: request.pytest,
     describeGpus,
     library: settings.library,

@@ -4,6 +4,7 @@ import type { FixtureGroup } from '../../shared/protocol/messages/backend.ts'
 import type { Arrival, SyncReply } from '../../shared/protocol/messages/lifecycle.ts'
 import type { CallRecord, Fault } from '../../shared/protocol/verdicts.ts'
 import { type NonEmpty, range } from '../../shared/ranks.ts'
+import type { ProgramGpus } from '../placement/gpu-numbers.ts'
 import type { WorldLease } from '../placement/world-lease.ts'
 import { Launches } from '../programs/launches.ts'
 import { PYTEST, PytestWorld } from '../pytest/pytest-world.ts'
@@ -60,7 +61,7 @@ export class World implements Recipients {
       onOverdue: (...overdue) => this.round.timeouts.onOverdueRequest(...overdue),
     })
     this.groups = new Groups(this.processes)
-    const takeGpus = (): Promise<void> =>
+    const takeGpus = (): Promise<ProgramGpus[]> =>
       this.#whileStarting(() => takeGpusForPrograms(this.processes, plan, lease, this.facts))
     this.launches = new Launches(this.processes, plan, {
       facts: this.facts,
@@ -189,9 +190,10 @@ export class World implements Recipients {
   }
 
   /** A start that fails stays counted, which is how `isStarting` outlasts the ranks. */
-  async #whileStarting(start: () => Promise<void>): Promise<void> {
+  async #whileStarting<T>(start: () => Promise<T>): Promise<T> {
     this.#startsPending++
-    await start()
+    const started = await start()
     this.#startsPending--
+    return started
   }
 }

@@ -23,6 +23,8 @@ export interface GpuInventory {
   absence?: string
   /** There is a driver, and it fails for some other reason than having no GPU to show. */
   isBroken?: boolean
+  /** Processes reach the GPUs through an MPS server, which shares even those in exclusive mode. */
+  hasMps?: boolean
 }
 
 const CUDA_ERROR_STUB_LIBRARY = 34
@@ -37,7 +39,9 @@ function openAddon(path: string): Addon {
 export function listGpus({ addonPath }: { addonPath: string }): GpuInventory {
   try {
     const gpus = openAddon(addonPath).listGpus()
-    return gpus.length > 0 ? { gpus } : { gpus, absence: 'the CUDA driver shows no GPU' }
+    if (gpus.length === 0) return { gpus, absence: 'the CUDA driver shows no GPU' }
+    const pipes = process.env.CUDA_MPS_PIPE_DIRECTORY ?? '/tmp/nvidia-mps'
+    return { gpus, hasMps: existsSync(join(pipes, 'control')) }
   } catch (error) {
     const { origin, call, result, message } = toFailure(error)
     if (call === 'dlopen') return { gpus: [], absence: `the CUDA driver did not load (${message})` }

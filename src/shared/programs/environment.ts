@@ -3,7 +3,7 @@ import { basename, delimiter, join } from 'node:path'
 import type { Binaries } from '../addon/binaries.ts'
 import { packageRoot } from '../package.ts'
 import { NcclLogTap } from '../process/nccl-log-tap.ts'
-import type { LaunchGrant } from '../protocol/programs.ts'
+import { BY_BUS, type LaunchGrant } from '../protocol/programs.ts'
 import { ProbeFolder } from './probe-folder.ts'
 
 function prepend(entry: string, list: string | undefined): string {
@@ -13,10 +13,15 @@ function prepend(entry: string, list: string | undefined): string {
 /** The rank's variables, then torchrun's, then its `own`. It is all that the user can see or choose. */
 export function programEnvironment(
   inherited: NodeJS.ProcessEnv,
-  { variables, defaults }: LaunchGrant,
+  { variables, defaults, gpuNumbers }: LaunchGrant,
   own: NodeJS.ProcessEnv = {},
 ): NodeJS.ProcessEnv {
-  const all = { PYTHONUNBUFFERED: '1', ...defaults, ...inherited, ...variables, ...own }
+  // In another order the numbers could name GPUs that the world has not leased.
+  const keepsOrder =
+    (own.CUDA_DEVICE_ORDER ?? BY_BUS) === BY_BUS && !('CUDA_VISIBLE_DEVICES' in own)
+  const gpus = gpuNumbers &&
+    keepsOrder && { CUDA_DEVICE_ORDER: BY_BUS, CUDA_VISIBLE_DEVICES: gpuNumbers.join() }
+  const all = { PYTHONUNBUFFERED: '1', ...defaults, ...inherited, ...variables, ...gpus, ...own }
   return Object.fromEntries(Object.entries(all).filter(([, value]) => value !== undefined))
 }
 

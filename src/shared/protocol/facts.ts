@@ -12,6 +12,10 @@ export interface DeviceFacts {
   name: string
   memoryBytes: number
   uuid?: string
+  /** For a MIG instance, the GPU that it is a part of. */
+  cardUuid?: string
+  /** Its compute mode is `EXCLUSIVE_PROCESS`. */
+  isExclusive?: boolean
   computeCapability?: string
   /** The newest CUDA that the driver supports. */
   cudaVersion?: string
@@ -123,6 +127,11 @@ export interface BackendInfo {
   readonly library: string
   readonly sharing: SharingInEffect
   readonly capabilities: Capabilities
+}
+
+/** NCCL tells GPUs apart by their bus, so to it the MIG instances of one card are one GPU. */
+export function cardOf({ cardUuid, uuid }: DeviceFacts): string | undefined {
+  return cardUuid ?? uuid
 }
 
 /** The pool itself gives each rank or node its own, so a difference in one is no news. */

@@ -39,6 +39,9 @@ export interface CommandToLaunch extends Pick<LaunchRequest, 'command' | 'per' |
   name: string
 }
 
+/** The CUDA_DEVICE_ORDER in which CUDA counts GPUs as nvidia-smi and NVML do. */
+export const BY_BUS = 'PCI_BUS_ID'
+
 /** A rank's part in a launch. */
 export interface LaunchGrant {
   /** The rank that runs the program for this one: itself, or with `per: 'node'` its node's first. */
@@ -47,6 +50,8 @@ export interface LaunchGrant {
   /** Variables that give way to the user's. */
   defaults: Record<string, string>
   hasVirtualGpus: boolean
+  /** The leased GPUs, counted along the bus. Without them the program inherits its rank's UUIDs. */
+  gpuNumbers: number[] | undefined
   watchesCalls: boolean
   /** For the program's logs, and what the probes record. */
   folder: string

@@ -5,12 +5,16 @@ import { slurmCluster } from '../../../../src/parent/cluster/slurm.ts'
 import { rankEnvironments } from '../../../../src/parent/placement/environment.ts'
 import { choosePlacement } from '../../../../src/parent/placement/placement.ts'
 import { gpuOfRank } from '../../../../src/parent/placement/slots.ts'
+import { planLaunch } from '../../../../src/parent/programs/launch-plan.ts'
 import { range } from '../../../../src/shared/ranks.ts'
 
 function placementOn(machines, wanted, settings = {}) {
-  const surveys = machines.map(([machine, count], index) => ({
+  const surveys = machines.map(([machine, count, isOneCard], index) => ({
     host: { name: `node ${index}`, isRemote: true },
-    gpus: range(count).map((gpu) => ({ uuid: `${machine}-${gpu}` })),
+    gpus: range(count).map((gpu) => ({
+      uuid: `${machine}-${gpu}`,
+      ...(isOneCard && { cardUuid: `${machine}` }),
+    })),
     absence: 'no driver',
   }))
   return choosePlacement(
@@ -129,6 +133,58 @@ test.for([
   for (const { host } of slots) host.ask = async (_, count) => range(count)
   const all = await rankEnvironments([user, user, user], slots, machines)
   expect(all.map(({ env }) => [env.NCCL_NET, env.NCCL_IB_DISABLE])).toEqual([both, both, both])
+})
+
+test('all ranks agree on the network and on NVLS, whatever their nodes have', async () => {
+  const SHARED = [
+    'NCCL_NET',
+    'NCCL_IB_DISABLE',
+    'NCCL_MNNVL_ENABLE',
+    'NCCL_NVLS_ENABLE',
+    'NCCL_MAX_CTAS',
+  ]
+  await fc.assert(
+    fc.asyncProperty(
+      fc.array(fc.tuple(fc.integer({ min: 1, max: 8 }), fc.boolean()), {
+        minLength: 1,
+        maxLength: 4,
+      }),
+      fc.integer({ min: 1, max: 40 }),
+      fc.constantFrom('network', 'p2p'),
+      async (nodes, size, sharing) => {
+        const { slots, machines } = placementOn(
+          nodes.map((gpus, node) => [node, ...gpus]),
+          size,
+          { sharing },
+        )
+        for (const { host } of slots) host.ask = async (_, count) => range(count)
+        const all = await rankEnvironments(
+          slots.map(() => ({})),
+          slots,
+          machines,
+        )
+        expect(new Set(all.map(({ env }) => SHARED.map((name) => env[name]).join())).size).toBe(1)
+        if (all.some(({ env }) => env.NCCL_HOSTID)) expect(all[0].env.NCCL_NET).toBe('Socket')
+        if (all.some(({ env }) => env.NCCL_MULTI_RANK_GPU_ENABLE))
+          expect(all[0].env.NCCL_NVLS_ENABLE).toBe('0')
+      },
+    ),
+    { seed: 3 },
+  )
+})
+
+test('OMP_NUM_THREADS follows the ranks on the node, as under torchrun', async () => {
+  const placement = placementOn(
+    [
+      ['a', 2],
+      ['b', 2],
+    ],
+    3,
+  )
+  for (const { host } of placement.slots) host.ask = async (_, count) => range(count)
+  const plan = { ...placement, size: 3, environments: [] }
+  const grants = await planLaunch(plan, {}, { folder: '', gpus: [] }, { per: 'rank' })
+  expect(grants.map(({ defaults }) => defaults.OMP_NUM_THREADS)).toEqual(['1', '1', undefined])
 })
 
 test("cluster: 'slurm' outside an allocation says what to do", async () => {

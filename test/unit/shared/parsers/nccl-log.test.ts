@@ -7,6 +7,7 @@ import {
   parseTransports,
   parseWriter,
 } from '../../../../src/shared/parsers/nccl-log.ts'
+import { describeCommunicator } from '../../../../src/shared/probes/communicator-info.ts'
 
 const captured = (name) =>
   readFileSync(new URL(`captured/nccl-${name}.txt`, import.meta.url), 'utf8')
@@ -28,6 +29,7 @@ test('NVLS counts once it is used, and not where it is only available', () => {
 
 test('a log that does not say is not read as a no', () => {
   expect([parseTransports(''), parseMnnvl('')]).toEqual([[], undefined])
+  expect(describeCommunicator({ type: 'nccl' }, '').capabilities.mnnvl).toBe('unknown')
 })
 
 test('each level shows what NCCL would have shown', () => {
