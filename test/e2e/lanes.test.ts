@@ -149,7 +149,7 @@ describe.concurrent('a matrix', () => {
       /GIN=0 +GIN=1\n {2}worldSize=1 +– not run +– not run\n {2}worldSize=2 +✓ 1 passed +✗ 1 failed\n/,
     )
     expect(project.read('.vitest-nccl/report.html')).toMatch(
-      /<td class="fail">✗ 1 failed<.*a.test.ts &#62; &#60;gin&#62;<\/th><td class="skip">not run<\/td><td class="pass">pass<\/td><td class="fail">/,
+      /<td class="fail"><a [^>]*>✗ 1 failed<.*a.test.ts &#62; &#60;gin&#62;<\/th><td class="fail">.*GIN=1<.*<td class="pass">.*GIN=0</,
     )
   })
 

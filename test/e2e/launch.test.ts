@@ -3,7 +3,6 @@ import { realpathSync } from 'node:fs'
 import { dirname } from 'node:path'
 import { parseXml } from '@rgrove/parse-xml'
 import { beforeAll, describe, expect, test } from 'vitest'
-import { renderCases } from '../../src/parent/report/html/programs.ts'
 import { readReport } from '../../src/parent/report/read.ts'
 import { parseJunit } from '../../src/shared/parsers/junit.ts'
 import { listedGpus, versionOnlyNccl } from '../support/native.ts'
@@ -170,9 +169,6 @@ describe.concurrent('a launched program', () => {
     expect(run.stderr).toMatch(/✗ c +ranks 0-1 fail +\[rank 0\] got 0\n +\[rank 1\] got 1/)
     expect(project.read('.vitest-nccl/cases.junit.xml')).toMatch(
       /\[rank 0\] line 0.*\[rank 1\] line 1/s,
-    )
-    expect(renderCases(readReport(project.path('.vitest-nccl')).tests[0].cases).text).toContain(
-      '<small>rank 0</small> <pre>line 0</pre><small>rank 1</small> <pre>line 1</pre>',
     )
   })
 

@@ -1,5 +1,5 @@
 import { join } from 'node:path'
-import type { WorldFacts } from '../../shared/protocol/facts.ts'
+import type { GivenVariables, WorldFacts } from '../../shared/protocol/facts.ts'
 import type { Clearance, OrRefusal } from '../../shared/protocol/messages/backend.ts'
 import type { ProcessEvent } from '../../shared/protocol/process-events.ts'
 import type {
@@ -9,6 +9,7 @@ import type {
   ProgramReport,
 } from '../../shared/protocol/programs.ts'
 import { messageOf } from '../../shared/text.ts'
+import { givenVariables } from '../placement/environment.ts'
 import type { ProgramGpus } from '../placement/gpu-numbers.ts'
 import type { WatchServices } from '../watching/watch.ts'
 import type { RankProcesses } from '../world/rank-processes.ts'
@@ -22,6 +23,18 @@ export interface LaunchServices {
   print: WatchServices['print']
   takeGpus(): Promise<ProgramGpus[]>
   onEnded(record: ProgramRecord): void
+}
+
+/** The variables of NCCL, CUDA and PyTorch that `env` gives the ranks' programs differently. */
+function findDiffering(requests: LaunchRequest[]): GivenVariables {
+  const running = requests.filter(({ per }) => per === 'rank')
+  const given = givenVariables(
+    running.map(({ env }) =>
+      Object.fromEntries(Object.entries(env).filter(([, value]) => value !== undefined)),
+    ),
+    [],
+  )
+  return Object.fromEntries(Object.entries(given).filter(([, value]) => Array.isArray(value)))
 }
 
 /** A world's launches, one after another. */
@@ -63,7 +76,13 @@ export class Launches {
       this.#run = new LaunchRun(
         this.#processes,
         this.#plan,
-        { ...request, forced, hasVirtualGpus, gpus: facts.gpus },
+        {
+          ...request,
+          forced,
+          hasVirtualGpus,
+          gpus: facts.gpus,
+          variables: findDiffering(requests),
+        },
         print,
       )
       this.#outcome = this.#run.outcome.then((outcome) => {

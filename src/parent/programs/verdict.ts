@@ -1,6 +1,7 @@
 // The verdict on a launch, as the one error that `launch` rejects with.
 
 import { basename } from 'node:path'
+import type { GivenVariables } from '../../shared/protocol/facts.ts'
 import type {
   LaunchFailure,
   LaunchOutcome,
@@ -36,6 +37,7 @@ const OURS = ['ProgramError', 'RankDiedError', 'TimeoutError', 'CallMismatchErro
 export interface LaunchSetting extends LaunchRequest, GpusInUse {
   /** The library that the programs were made to load. */
   forced: ProgramLibrary | undefined
+  variables: GivenVariables
 }
 
 type Report = Omit<ProgramReport, 'crash'> & { crash: CrashFacts | undefined }
@@ -219,6 +221,7 @@ function toRecord(
     transports: [...new Set(reports.flatMap(({ transports }) => transports))].sort(),
     torch: reports.find(({ torch }) => torch)?.torch ?? null,
     ...(worldSize > 1 && { ranks: Math.max(1, watch.largestGroup) }),
+    ...(Object.keys(facts.variables).length > 0 && { variables: facts.variables }),
     notes: [note, unwatched].flatMap((each) => each ?? []),
     groups: mergeGroups(reports),
     cases,

@@ -2,24 +2,16 @@
 
 import { groupBy } from '../../shared/ranks.ts'
 import { plural } from '../../shared/text.ts'
-import type { Failure, Report, ReportedGroup, ReportedWorld } from './types.ts'
+import type { NotRun, Place, Report, ReportedGroup, ReportedWorld } from './types.ts'
 
 const NODES_NAMED = 8
 
-export function titleOf({
-  project,
-  file,
-  name,
-}: Pick<Failure, 'project' | 'file' | 'name'>): string {
-  return `${project ? `|${project}| ` : ''}${[file, name].filter(Boolean).join(' > ')}`
+export function titleOf({ project, file, name, lane }: Place): string {
+  return `${project ? `|${project}| ` : ''}${[file, name].filter(Boolean).join(' > ')}${lane ? ` (lane ${lane})` : ''}`
 }
 
 /** The same for one test in any run. */
-export function identify({
-  project,
-  file,
-  name,
-}: Pick<Failure, 'project' | 'file' | 'name'>): string {
+export function identify({ project, file, name }: Place): string {
   return JSON.stringify([project, file, name])
 }
 
@@ -94,12 +86,15 @@ export const STATUS_NOTES: Partial<Record<Report['status'], string>> = {
   interrupted: 'The run was interrupted.',
 }
 
+export function describeWhyNotRun({ reason }: NotRun): string {
+  return reason.startsWith('left out') ? reason : `not run: ${reason}`
+}
+
 /** The lane, and how many tests did not run for each reason. */
 export function describeNotRun({ lane, notRun }: Report): string[] {
-  const lines = groupBy(notRun, ({ reason }) => reason).map((group) => {
-    const [{ reason }] = group
-    return `${plural(group.length, 'test')} ${reason.startsWith('left out') ? reason : `not run: ${reason}`}`
-  })
+  const lines = groupBy(notRun, ({ reason }) => reason).map(
+    (group) => `${plural(group.length, 'test')} ${describeWhyNotRun(group[0])}`,
+  )
   const isWhole = !notRun.some(({ reason }) => reason.startsWith('left out of lane'))
   return lane !== null && isWhole ? [`Lane ${lane} left out no test`, ...lines] : lines
 }

@@ -8,7 +8,14 @@ import {
   type CommunicatorInfo,
 } from '../../shared/protocol/facts.ts'
 import type { ErrorData, Verdict } from '../../shared/protocol/verdicts.ts'
-import type { ReportedError, ReportedGroup, ReportedRank, ReportedTest } from './types.ts'
+import { findParting } from './parting.ts'
+import type {
+  RankOutput,
+  ReportedError,
+  ReportedGroup,
+  ReportedRank,
+  ReportedTest,
+} from './types.ts'
 
 /** Of a test that did not fail. A failure keeps all that the parent kept. */
 const CALLS_KEPT_ON_SUCCESS = 8
@@ -36,10 +43,13 @@ export function reportError({ name, message, stack, diff }: ErrorData): Reported
   }
 }
 
-export function reportRanks(
-  { ranks, trace, state }: Verdict,
-  outputOf: (rank: number) => string,
-): ReportedRank[] {
+export function reportOutput(kept: RankOutput): RankOutput {
+  return { ...kept, output: plain(kept.output) }
+}
+
+export function reportRanks(verdict: Verdict, outputs: RankOutput[]): ReportedRank[] {
+  const { ranks, trace, state } = verdict
+  const parting = findParting(verdict)
   return ranks.map((each) => {
     const { total = 0, latest = [] } = trace?.calls[each.rank] ?? {}
     const calls = (state === 'fail' ? latest : latest.slice(-CALLS_KEPT_ON_SUCCESS)).map(
@@ -48,6 +58,8 @@ export function reportRanks(
         group: record.call.group.name,
         site: record.call.site,
         state: record.state,
+        ...(record.refusal && { refusal: record.refusal.type }),
+        ...(parting.includes(record) && { isCause: true }),
         atMs: roundMs(record.madeMs),
       }),
     )
@@ -57,7 +69,8 @@ export function reportRanks(
       errors: each.errors.map(reportError),
       callCount: total,
       calls,
-      output: plain(outputOf(each.rank)),
+      output: '',
+      ...outputs.find(({ rank }) => rank === each.rank),
     }
   })
 }

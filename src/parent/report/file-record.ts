@@ -5,9 +5,25 @@ import { backendInUse } from '../../shared/protocol/facts.ts'
 import type { PytestOptions } from '../../shared/protocol/pytest.ts'
 import type { TaskResult, TaskShape } from '../../shared/protocol/verdicts.ts'
 import { causeKeyOf } from './causes.ts'
-import { reportError, reportGroups, reportPrograms, reportRanks, roundMs } from './entries.ts'
+import {
+  reportError,
+  reportGroups,
+  reportOutput,
+  reportPrograms,
+  reportRanks,
+  roundMs,
+} from './entries.ts'
 import { reproduceCommand } from './reproduce.ts'
-import type { Failure, NotRun, ReportedTest, ReportedWorld, WorldSetup } from './types.ts'
+import type {
+  Failure,
+  NotRun,
+  Place,
+  RankOutput,
+  ReportedTest,
+  ReportedWorld,
+  Unfinished,
+  WorldSetup,
+} from './types.ts'
 
 /** For each rank and test. The rank's log has the rest. */
 const OUTPUT_KEPT = 8192
@@ -37,7 +53,10 @@ export class FileRecord {
 
   readonly #tasks = new Map<string, TaskShape>()
   readonly #undecided = new Set<TaskShape>()
-  readonly #output = new Map<string, string[]>()
+  readonly #output = new Map<string, RankOutput[]>()
+  /** The file, and the suites and the test that have begun in it and not ended. */
+  readonly #open = new Set<string>()
+  #hasEnded = false
   /** The task under whose name each rank's log is being written. */
   #headings: string[] = []
   #logFolder: string | undefined
@@ -77,10 +96,16 @@ export class FileRecord {
     }
   }
 
+  addStart({ id }: TaskShape): void {
+    this.#open.add(id)
+  }
+
   addOutput(id: string, rank: number, text: string): void {
     const byRank = this.#output.get(id) ?? []
+    const all = `${byRank[rank]?.output ?? ''}${text}`
     // A slice would keep the whole of a large block alive.
-    byRank[rank] = Buffer.from(`${byRank[rank] ?? ''}${text}`.slice(-OUTPUT_KEPT)).toString()
+    const output = Buffer.from(all.slice(-OUTPUT_KEPT)).toString()
+    byRank[rank] = { rank, output, ...(all.length > OUTPUT_KEPT && { isOutputCut: true }) }
     this.#output.set(id, byRank)
 
     const heading =
@@ -103,9 +128,11 @@ export class FileRecord {
     const [verdict] = verdicts
     if (task.type === 'suite') {
       for (const each of verdicts)
-        this.errors.push(this.#describe(task, { ...result, errors: each.errors, verdicts: [each] }))
+        this.errors.push({
+          ...this.#describe(task, { ...result, errors: each.errors, verdicts: [each] }),
+          outputs: this.#outputsOf(task.id),
+        })
     } else if (state !== 'run' && (state === 'fail' || !task.leftOut)) {
-      const output = this.#output.get(task.id)
       this.tests.push({
         ...this.#describe(task, result),
         state,
@@ -115,9 +142,11 @@ export class FileRecord {
         afterRestart: (verdict?.trace?.world.restarts ?? 0) > 0,
         ...reportPrograms(verdict),
         groups: verdict ? reportGroups(verdict) : [],
-        ranks: verdict ? reportRanks(verdict, (rank) => output?.[rank] ?? '') : [],
+        ranks: verdict ? reportRanks(verdict, this.#outputsOf(task.id)) : [],
       })
     }
+    this.#hasEnded ||= task.parent === undefined
+    this.#open.delete(task.id)
     this.#undecided.delete(task)
     this.#output.delete(task.id)
     this.setting.onChange()
@@ -138,6 +167,15 @@ export class FileRecord {
         lanes: [],
       })),
     ]
+  }
+
+  get unfinished(): Unfinished[] {
+    // While the file is imported, nothing has begun, and only it can have printed.
+    const [imported = ''] = this.#output.keys()
+    const id = [...this.#open].at(-1) ?? imported
+    return this.#hasEnded || this.worlds.length === 0
+      ? []
+      : [{ ...this.#place(id), outputs: this.#outputsOf(id) }]
   }
 
   describeWorld(world: WorldFacts | undefined): Omit<ReportedWorld, 'id'> {
@@ -168,6 +206,7 @@ export class FileRecord {
       ...(world?.virtualGpus && { virtualGpus: world.virtualGpus }),
       ranks,
       ...(world?.pytest?.python && { pytest: pytest as PytestFacts }),
+      starts: world ? [world.start] : [],
     }
   }
 
@@ -175,6 +214,10 @@ export class FileRecord {
   describeFailure(failure: Pick<Failure, 'cause' | 'errors'>): Unplaced<Failure> {
     const world = this.worlds.at(-1)
     return { ...this.#place(''), world, ...failure, reproduce: this.#reproduce(world, '', false) }
+  }
+
+  #outputsOf(id: string): RankOutput[] {
+    return this.#output.get(id)?.flatMap(reportOutput) ?? []
   }
 
   #reproduce(world: WorldFacts | undefined, id: string, isTest: boolean): string {
@@ -187,7 +230,7 @@ export class FileRecord {
     return setup.pytest ? { nodeId: [file, ...this.#namesOf(id)].join('::') } : {}
   }
 
-  #place(id: string): Pick<Failure, 'project' | 'file' | 'name'> {
+  #place(id: string): Place {
     const { project, file } = this.setting
     return { project, file, name: this.#namesOf(id).join(' > ') }
   }

@@ -1,49 +1,68 @@
 import type { AxisFacts } from '../../shared/protocol/facts.ts'
-import { groupBy } from '../../shared/ranks.ts'
+import { groupBy, type NonEmpty } from '../../shared/ranks.ts'
 import { countTests } from './digest.ts'
-import type { Report, ReportedTest } from './types.ts'
+import type { Place, Report, ReportedTest } from './types.ts'
 
 export interface GridCell {
+  project: string | undefined
   state: 'pass' | 'fail' | 'skip'
   text: string
 }
+
+const WORST_FIRST: GridCell['state'][] = ['fail', 'pass', 'skip']
 
 /** A matrix's results: a column for each value of its last axis, and a row for each mix of the others. */
 export interface Grid {
   title: string
   columns: string[]
   rows: { label: string; cells: GridCell[] }[]
-  /** The tests that fail in some projects and pass in others. */
-  split: { title: string; states: Map<string, ReportedTest['state']> }[]
-  projects: string[]
+  /** The runs of each test that fails in some projects or lanes, and passes in others. */
+  split: NonEmpty<ReportedTest>[]
 }
 
 function labelOf(axes: AxisFacts[]): string {
   return axes.map(({ name, value }) => `${name}=${value}`).join(' ')
 }
 
-function cellFor(report: Report, project: string | undefined): GridCell {
-  const isOwn = (entry: { project: string }): boolean => entry.project === project
+function resultIn(report: Report, isOwn: (entry: Place) => boolean): Omit<GridCell, 'project'> {
   const tests = report.tests.filter(isOwn)
   const errors = report.errors.filter(isOwn).length
   const has = (state: string): boolean => tests.some((test) => test.state === state)
-  const counts = tests.length > 0 ? [countTests({ tests })] : []
-  if (errors > 0)
-    return { state: 'fail', text: [...counts, `${errors} failed outside tests`].join(', ') }
+  const counts = [
+    ...(tests.length > 0 ? [countTests({ tests })] : []),
+    ...(errors > 0 ? [`${errors} failed outside tests`] : []),
+  ]
   return {
-    state: has('fail') ? 'fail' : has('pass') ? 'pass' : 'skip',
-    text: counts[0] ?? 'not run',
+    state: errors > 0 || has('fail') ? 'fail' : has('pass') ? 'pass' : 'skip',
+    text: counts.join(', '),
+  }
+}
+
+/** After a merge of lanes it has each lane's result, and the state of the worst. */
+function cellFor(report: Report, project: string | undefined): GridCell {
+  const own = [...report.errors, ...report.tests].filter((entry) => entry.project === project)
+  const results = [...new Set(own.map(({ lane }) => lane))]
+    .sort((left = '', right = '') => left.localeCompare(right))
+    .map((lane) => {
+      const { state, text } = resultIn(
+        report,
+        (entry) => entry.project === project && entry.lane === lane,
+      )
+      return { state, text: lane ? `${text} in lane ${lane}` : text }
+    })
+    .sort((left, right) => WORST_FIRST.indexOf(left.state) - WORST_FIRST.indexOf(right.state))
+  return {
+    project,
+    state: results[0]?.state ?? 'skip',
+    text: results.map(({ text }) => text).join('; ') || 'not run',
   }
 }
 
 function findSplit({ tests }: Report, projects: string[]): Grid['split'] {
   const own = tests.filter(({ project }) => projects.includes(project))
-  return groupBy(own, ({ file, name }) => `${file}\0${name}`)
-    .filter((runs) => ['pass', 'fail'].every((state) => runs.some((run) => run.state === state)))
-    .map((runs) => ({
-      title: `${runs[0].file} > ${runs[0].name}`,
-      states: new Map(runs.map(({ project, state }) => [project, state])),
-    }))
+  return groupBy(own, ({ file, name }) => `${file}\0${name}`).filter((runs) =>
+    ['pass', 'fail'].every((state) => runs.some((run) => run.state === state)),
+  )
 }
 
 export function drawGrids(report: Report): Grid[] {
@@ -66,7 +85,7 @@ export function drawGrids(report: Report): Grid[] {
     }))
     const projects = matrix.map(({ project }) => project)
     const title = `Matrix${matrix[0].name && ` ${matrix[0].name}`}`
-    return { title, columns, rows, projects, split: findSplit(report, projects) }
+    return { title, columns, rows, split: findSplit(report, projects) }
   })
 }
 

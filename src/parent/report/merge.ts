@@ -1,5 +1,5 @@
 import { identify } from './digest.ts'
-import { type Failure, type Report, SCHEMA_VERSION } from './types.ts'
+import { type Failure, type Place, type Report, SCHEMA_VERSION } from './types.ts'
 import { WorldList } from './world-list.ts'
 
 /** From the worst. A merged report is no better than its worst part. */
@@ -30,18 +30,26 @@ export function mergeReports(given: Report[]): Report {
     })
   const reported = new Set(parts.flatMap(({ tests }) => tests.map(identify)))
   const lanes = new Set(parts.map(({ lane }) => lane))
+  const gather = <Entry extends Place>(entriesOf: (part: Report) => Entry[] | undefined): Entry[] =>
+    parts.flatMap((part) =>
+      (entriesOf(part) ?? []).map((entry) =>
+        lanes.size > 1 && part.lane !== null ? { ...entry, lane: part.lane } : entry,
+      ),
+    )
+  const unfinished = gather((part) => part.unfinished)
   return {
     schemaVersion: SCHEMA_VERSION,
     runs: parts.flatMap(({ runs }) => runs),
     status: STATUSES.find((status) => parts.some((part) => part.status === status)) ?? 'passed',
     lane: lanes.size === 1 ? (parts[0]?.lane ?? null) : null,
     worlds: list.worlds,
-    tests: parts.flatMap(({ tests }) => tests),
-    errors: parts.flatMap(({ errors }) => errors),
+    tests: gather(({ tests }) => tests),
+    errors: gather(({ errors }) => errors),
     // What one lane left out, another may have run.
-    notRun: parts
-      .flatMap(({ notRun }) => notRun)
-      .filter((entry) => entry.lanes.length === 0 || !reported.has(identify(entry))),
+    notRun: gather(({ notRun }) => notRun).filter(
+      (entry) => entry.lanes.length === 0 || !reported.has(identify(entry)),
+    ),
+    ...(unfinished.length > 0 && { unfinished }),
     warnings: [...new Set(parts.flatMap(({ warnings }) => warnings))],
   }
 }

@@ -7,7 +7,7 @@ import { alignColumns, firstLine, indent, plural } from '../../shared/text.ts'
 import { errorsOfCase, titleOfCase } from '../programs/cases.ts'
 import { countTests, describeBackendType, titleOf } from './digest.ts'
 import { describeRanksUsed } from './execution.ts'
-import type { Report } from './types.ts'
+import type { Report, ReportedTest } from './types.ts'
 
 const CASES_SHOWN = 20
 const SUITES_SHOWN = 20
@@ -29,25 +29,25 @@ export function describeProgram({
 }
 
 /** A line for each kind of program that ran. */
-export function describePrograms(report: Report): string[] {
+export function describeLoaded(report: Report): string[] {
   const launched = groupBy(
     report.tests.flatMap(({ programs }) => programs),
     describeProgram,
   ).map((group) => `${plural(group.length, 'program')} ${describeProgram(group[0])}`)
+  return [...launched, ...describePytest(report)]
+}
+
+/** What went wrong in a test that passed all the same. Each follows "passed, but". */
+export function notesOnPass({ state, nodeId, note, programs }: ReportedTest): string[] {
+  const own = nodeId !== undefined && note ? [note] : []
+  return state === 'pass' ? [...own, ...programs.flatMap(({ notes = [] }) => notes)] : []
+}
+
+export function describePrograms(report: Report): string[] {
   const notes = report.tests.flatMap((test) =>
-    test.state === 'pass'
-      ? [
-          test.nodeId === undefined ? null : test.note,
-          ...test.programs.flatMap((each) => each.notes ?? []),
-        ].flatMap((note) => (note ? `${titleOf(test)} passed, but ${note}` : []))
-      : [],
+    notesOnPass(test).map((note) => `${titleOf(test)} passed, but ${note}`),
   )
-  return [
-    ...launched,
-    ...describePytest(report),
-    ...describeRanksUsed(report),
-    ...notes.slice(0, CASES_SHOWN),
-  ]
+  return [...describeLoaded(report), ...describeRanksUsed(report), ...notes.slice(0, CASES_SHOWN)]
 }
 
 /** A line for each Python that ran pytest files, and one for the classes behind their groups. */

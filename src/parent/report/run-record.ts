@@ -73,6 +73,9 @@ export class RunRecord {
       tests: this.files.flatMap(({ tests }) => tests.map(place)),
       errors: [...this.files.flatMap(({ errors }) => errors), ...this.errors].map(keyed).map(place),
       notRun: this.files.flatMap(({ notRun }) => notRun),
+      ...(status === 'interrupted' && {
+        unfinished: this.files.flatMap(({ unfinished }) => unfinished),
+      }),
       warnings: [
         ...new Set([
           ...this.warnings,

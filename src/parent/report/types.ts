@@ -1,6 +1,7 @@
 // report.json. It is stored data: docs/report.schema.json describes it, and every view is drawn from it.
 
 import type { Per } from '../../shared/options/types.ts'
+import type { Refusal } from '../../shared/protocol/calls.ts'
 import type {
   AxisFacts,
   BackendType,
@@ -10,6 +11,7 @@ import type {
   PytestFacts,
   RankFacts,
   SharingInEffect,
+  WorldStart,
 } from '../../shared/protocol/facts.ts'
 import type { ProgramCase, ProgramRecord } from '../../shared/protocol/programs.ts'
 import type { RankState } from '../../shared/protocol/states.ts'
@@ -70,6 +72,8 @@ export interface ReportedWorld {
   virtualGpus?: number
   ranks: RankFacts[]
   pytest?: PytestFacts
+  /** One for each set of ranks that it stands for. */
+  starts?: WorldStart[]
 }
 
 export interface ReportedCall {
@@ -78,12 +82,22 @@ export interface ReportedCall {
   group: string
   site: string
   state: CallRecord['state']
+  /** Why, if it is `refused`. */
+  refusal?: Refusal['type']
+  /** It is one of the calls in the mismatch or deadlock that failed the test. */
+  isCause?: boolean
   /** Since the test began. */
   atMs: number
 }
 
-export interface ReportedRank {
+export interface RankOutput {
   rank: number
+  /** The end of what it printed. */
+  output: string
+  isOutputCut?: boolean
+}
+
+export interface ReportedRank extends RankOutput {
   state: RankState
   assertions: number
   durationMs: number
@@ -91,8 +105,6 @@ export interface ReportedRank {
   /** How many calls it made. `calls` has the last of them. */
   callCount: number
   calls: ReportedCall[]
-  /** The end of what it printed. */
-  output: string
 }
 
 export interface ReportedGroup {
@@ -102,13 +114,19 @@ export interface ReportedGroup {
   backend: { type: string; wraps?: string[]; transports: string[]; capabilities: Capabilities }
 }
 
-/** What a failure has, inside a test or outside. */
-export interface Failure {
+/** A test, a suite or a file. */
+export interface Place {
   project: string
   /** From the project's root. */
   file: string
   /** With its suites, joined by ` > `. Empty for a file. */
   name: string
+  /** After a merge of different lanes. */
+  lane?: string
+}
+
+/** What a failure has, inside a test or outside. */
+export interface Failure extends Place {
   /** In a pytest file. Its path counts from the project's root. */
   nodeId?: string
   /** The id of a world. */
@@ -119,6 +137,8 @@ export interface Failure {
   /** Merged over the ranks, culprit first. */
   errors: ReportedError[]
   reproduce: string | null
+  /** Outside tests: that of each rank that printed anything. */
+  outputs?: RankOutput[]
 }
 
 export interface ReportedTest extends Failure {
@@ -135,10 +155,12 @@ export interface ReportedTest extends Failure {
   ranks: ReportedRank[]
 }
 
-export interface NotRun {
-  project: string
-  file: string
-  name: string
+/** What a file's ranks were in when the run was interrupted. */
+export interface Unfinished extends Place {
+  outputs: RankOutput[]
+}
+
+export interface NotRun extends Place {
   reason: string
   /** The lanes that do run it, if a lane left it out. */
   lanes: string[]
@@ -167,5 +189,6 @@ export interface Report {
   /** What failed outside any test. */
   errors: Failure[]
   notRun: NotRun[]
+  unfinished?: Unfinished[]
   warnings: string[]
 }

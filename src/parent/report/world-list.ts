@@ -1,7 +1,7 @@
 import type { ReportedWorld } from './types.ts'
 
-/** Every set of ranks gets fresh ports, which make it no different a world. */
-const VOLATILE = ['NCCL_RAS_ADDR']
+/** Every set of ranks has its own ports and times, which make it no different a world. */
+const VOLATILE = ['NCCL_RAS_ADDR', 'starts']
 
 /** A report's worlds. Each file has ranks of its own, and those that found the same are listed once. */
 export class WorldList {
@@ -17,6 +17,8 @@ export class WorldList {
       name === 'id' || VOLATILE.includes(name) ? undefined : value,
     )
     const listed = this.#byKey.get(key) ?? { ...world, id: this.#byKey.size }
+    // Ranks that are kept serve several files.
+    if (world.starts) listed.starts = [...new Set([...(listed.starts ?? []), ...world.starts])]
     this.#byKey.set(key, listed)
     return listed.id
   }

@@ -6,6 +6,8 @@ import { Attempts } from '../verdicts/attempts.ts'
 import { amend } from '../verdicts/verdict.ts'
 import type { FileObserver } from './observer.ts'
 
+const SUITE_FAILED = 'not run: its suite failed'
+
 interface Entry {
   task: TaskShape
   children: Entry[]
@@ -83,7 +85,7 @@ export class FileResults {
     if (entry.state === 'fail') suite.failures.push(entry)
     const isSpent = suite.startTime !== undefined && !this.#hasWork(suite)
     if (entry.state !== 'pass' || isSpent || suite.task.leftOut) {
-      this.#skip(suite, entry.note)
+      this.#skip(suite, entry.state === 'fail' ? SUITE_FAILED : entry.note)
       return false
     }
     this.#begin(suite)
@@ -97,15 +99,16 @@ export class FileResults {
     const suite = this.#innermost
     this.#isInBeforeAll = false
     if (verdict.state === 'fail') suite.failures.push(verdict)
-    if (verdict.state !== 'pass')
-      for (const child of suite.children) this.#skip(child, verdict.note)
+    const note = verdict.state === 'fail' ? 'not run: a beforeAll hook failed' : verdict.note
+    if (verdict.state !== 'pass') for (const child of suite.children) this.#skip(child, note)
   }
 
   exitSuite(verdict: Verdict): void {
     const suite = this.#path.pop() ?? this.#file
     this.#programs = []
     if (verdict.state === 'fail') suite.failures.push(verdict)
-    for (const child of suite.children) this.#skip(child, undefined)
+    for (const child of suite.children)
+      this.#skip(child, verdict.state === 'fail' ? SUITE_FAILED : undefined)
     // The file stays open until its ranks have exited cleanly.
     if (suite !== this.#file) this.#finishSuite(suite, undefined)
   }

@@ -11,7 +11,7 @@ import type { WorldListener } from '../world/handlers.ts'
 import { RanksLostError, setupFault } from '../world/ranks-lost.ts'
 import type { World } from '../world/world.ts'
 import { FileResults } from './file-results.ts'
-import { Lockstep } from './lockstep.ts'
+import { CANCELLED, Lockstep } from './lockstep.ts'
 import type { FileObserver } from './observer.ts'
 import { OutputBudget, type RunAllowance } from './output-budget.ts'
 import { MOST_RESTARTS, RestartPolicy } from './restart-policy.ts'
@@ -72,7 +72,7 @@ export class FileRun implements WorldListener {
     }
     await (await this.#nextWorld?.catch(() => undefined))?.killAll()
     this.#sharedDir.remove()
-    this.#results.close(note)
+    this.#results.close(note ?? (this.#lockstep.isCancelled ? CANCELLED : undefined))
     await this.#job.observer.flushed()
   }
 

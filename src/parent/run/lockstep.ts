@@ -13,6 +13,7 @@ import type { FileResults } from './file-results.ts'
 import type { FileObserver } from './observer.ts'
 
 const BETWEEN_TASKS = 'the runner, between tests and hooks'
+export const CANCELLED = 'not run: the run was cancelled'
 const NOT_RUN: Verdict = {
   state: 'skip',
   failures: [],
@@ -61,6 +62,8 @@ export class Lockstep {
       }))
       const [arrival] = arrivals
       if (arrival.point === 'finished') return
+      const { start } = world.facts
+      if (arrival.point === 'collected') start.importMs ??= Date.now() - Date.parse(start.at)
       const answer =
         arrival.point === 'testExit'
           ? await this.#followAttempt(reply, world, arrivals, needsRestart)
@@ -135,7 +138,10 @@ export class Lockstep {
   }
 
   #judgeEntry(round: Round): Verdict {
-    return this.isCancelled || !this.#isCollectionValid ? NOT_RUN : round.judge()
+    if (this.isCancelled) return { ...NOT_RUN, note: CANCELLED }
+    return this.#isCollectionValid
+      ? round.judge()
+      : { ...NOT_RUN, note: 'not run: its file could not be collected' }
   }
 
   #judge(round: Round, faults: Fault[] = []): Verdict {

@@ -2,24 +2,34 @@
 const FRAMEWORK =
   /node_modules\/(@vitest|vitest|chai|tinyspy)\/|\/dist\/(src\/(rank|shared)|fixtures)\/|\(node:|at (async )?node:/
 
-/**
- * `file:line` of the innermost frame of the user's code, or of a library that it called. The outer
- * frames cannot identify an error: they vary with how the event loop happened to run.
- */
-export function failingLine({
-  stack = '',
-  message,
-}: {
+interface Thrown {
   stack?: string
   message: string
-}): string | undefined {
+}
+
+export interface StackFrame {
+  name: string | undefined
+  /** `file:line` */
+  place: string
+}
+
+/** Those of the user's code and of the libraries that it called, innermost first. */
+export function userFrames({ stack = '', message }: Thrown): StackFrame[] {
   const heading = stack.indexOf(`: ${message}`)
-  const frames = stack
+  const lines = stack
     .slice(heading < 0 ? 0 : heading + 2 + message.length)
     .split('\n')
     .slice(1)
-  return frames
-    .filter((frame) => !FRAMEWORK.test(frame))
-    .map((frame) => /^\s+at (?:.*? \(|async )?(?:file:\/\/)?(.+:\d+):\d+\)?$/.exec(frame)?.[1])
-    .find(Boolean)
+  return lines
+    .filter((line) => !FRAMEWORK.test(line))
+    .flatMap((line) => {
+      const [, name, place] =
+        /^\s+at (?:(.*?) \(|async )?(?:file:\/\/)?(.+:\d+):\d+\)?$/.exec(line) ?? []
+      return place ? { name, place } : []
+    })
+}
+
+/** The outer frames cannot identify an error: they vary with how the event loop happened to run. */
+export function failingLine(error: Thrown): string | undefined {
+  return userFrames(error)[0]?.place
 }

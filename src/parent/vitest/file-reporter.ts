@@ -126,6 +126,7 @@ export class FileReporter implements FileObserver {
   }
 
   started(task: TaskShape, result: TaskResult): void {
+    this.#record?.addStart(task)
     if (!this.#isListing) this.#update(task, result, `${task.type}-prepare`)
   }
 

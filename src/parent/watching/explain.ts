@@ -47,6 +47,7 @@ function faultOf(conflict: Conflict, root: string): Fault {
     ranks,
     error: { name, message, stack: `${name}: ${message}${frame}` },
     origin: { place, detail: isMismatch ? conflict.mismatch.field : undefined },
+    calls: conflict.calls,
   }
 }
 

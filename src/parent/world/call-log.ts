@@ -1,4 +1,4 @@
-import type { Call, GroupLabel } from '../../shared/protocol/calls.ts'
+import type { Call, GroupLabel, Refusal } from '../../shared/protocol/calls.ts'
 import type { CallRecord, Trace } from '../../shared/protocol/verdicts.ts'
 import { range } from '../../shared/ranks.ts'
 
@@ -28,9 +28,11 @@ export class CallLog {
     this.#groups.set(`${group.communicator} ${group.name}`, group)
   }
 
-  decide(rank: number, state: 'cleared' | 'refused'): void {
+  decide(rank: number, refusal: Refusal | undefined): void {
     const record = this.of(rank).at(-1)
-    if (record) Object.assign(record, { state, decidedMs: performance.now() - this.#startedAt })
+    const decidedMs = performance.now() - this.#startedAt
+    if (record)
+      Object.assign(record, { state: refusal ? 'refused' : 'cleared', refusal, decidedMs })
   }
 
   of(rank: number): CallRecord[] {

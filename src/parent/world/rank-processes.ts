@@ -49,6 +49,7 @@ export class RankProcesses {
   readonly pythonDeaths = new Map<number, PythonDeath>()
   /** What each rank has been asked to do, and has not yet done. */
   readonly requests = new Map<number, Pick<RankRequest<unknown>, 'label' | 'isPartOfCall'>>()
+  lostAt: number | undefined
   readonly #plan: WorldPlan
   readonly #events: RankProcessEvents
   readonly #links: RankLink[]
@@ -127,6 +128,7 @@ export class RankProcesses {
 
   /** Kills the ranks at once. Only the first error counts. */
   markLost(error = new RanksLostError()): void {
+    this.lostAt ??= Date.now()
     this.#lostError ??=
       this.#fatalFaults.length > 0
         ? new RanksLostError([...mergeFaults(this.#fatalFaults), ...error.faults], {

@@ -103,7 +103,7 @@ export class Round {
     while (this.#unchecked?.hasRefusals) this.#unchecked.refuse()
     for (const rank of isCancelled ? processes.ranks : []) {
       if ((outcomes.get(rank)?.state ?? 'blocked') === 'blocked')
-        outcomes.set(rank, { state: 'skip', errors: [] })
+        outcomes.set(rank, { state: 'skip', errors: [], note: 'the run was cancelled' })
     }
     const conflict = this.#conflict
     const round = {
@@ -117,10 +117,15 @@ export class Round {
     const verdict =
       watched && pytest && !isCancelled ? pytest.judge(watched, round) : mergeOutcomes(round)
     const { calls, groups: used } = (watched?.evidence?.log ?? this.log).contents
+    // Ranks that were killed never said how long they took.
+    const livedMs = processes.lostAt && Math.max(0, processes.lostAt - this.startTime)
     return {
       ...verdict,
-      // Ranks that were killed never said how long they took.
-      durationMs: processes.lostError ? Date.now() - this.startTime : verdict.durationMs,
+      durationMs: livedMs ?? verdict.durationMs,
+      ranks: verdict.ranks.map((each) => ({
+        ...each,
+        durationMs: each.durationMs || (livedMs ?? 0),
+      })),
       trace: {
         world: facts,
         calls,
@@ -230,7 +235,7 @@ export class Round {
     const calls = isMismatch ? refusal.mismatch.calls : refusal.deadlock.waits
     const place = (calls.find(({ rank }) => ranks.includes(rank)) ?? calls[0])?.call.site
     const detail = isMismatch ? refusal.mismatch.field : undefined
-    return { kind: refusal.type, ranks, error: { name, message }, origin: { place, detail } }
+    return { kind: refusal.type, ranks, error: { name, message }, origin: { place, detail }, calls }
   }
 
   #noteFailure(rank: number, phase: Phase, culprits?: number[]): void {
@@ -279,9 +284,7 @@ export class Round {
 
   #apply(decisions: Decision[]): void {
     for (const { nextCalls, refusal } of decisions) {
-      const requests = nextCalls.map(({ rank }) =>
-        this.#takeRequest(rank, refusal ? 'refused' : 'cleared'),
-      )
+      const requests = nextCalls.map(({ rank }) => this.#takeRequest(rank, refusal))
       if (refusal?.type === 'mismatch' || refusal?.type === 'deadlock')
         this.#hasToldRanksOfConflict = true
       const answers = refusal
@@ -323,10 +326,10 @@ export class Round {
     }
   }
 
-  #takeRequest(rank: number, state: 'cleared' | 'refused'): PendingRequest | undefined {
+  #takeRequest(rank: number, refusal: Refusal | undefined): PendingRequest | undefined {
     const request = this.#requests.get(rank)
     this.#requests.delete(rank)
-    this.log.decide(rank, state)
+    this.log.decide(rank, refusal)
     return request
   }
 }

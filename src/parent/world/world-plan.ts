@@ -220,6 +220,7 @@ export function plannedFacts(plan: WorldPlan, restarts: number): WorldFacts {
     size,
     backend,
     fallbackReason,
+    start: { at: new Date().toISOString() },
     restarts,
     sharing: 'none',
     variables: givenVariables(

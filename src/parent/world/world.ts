@@ -110,6 +110,7 @@ export class World implements Recipients {
 
   start(group?: FixtureGroup): Promise<void> {
     return this.#whileStarting(async () => {
+      const startedAt = Date.now()
       this.#backendStarted ??= startBackend(
         this.processes,
         this.plan,
@@ -119,6 +120,7 @@ export class World implements Recipients {
       )
       await this.#backendStarted
       if (group) await this.groups.openFixtureGroup(group)
+      this.facts.start.backendMs ??= Date.now() - startedAt
     })
   }
 

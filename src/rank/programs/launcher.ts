@@ -106,7 +106,7 @@ export class Launcher {
     const { parent, config } = this.#services
     // Few tests launch, and it brings a parser of XML along.
     const copies = await import('./program-process.ts')
-    const { env: _env, cwd: _cwd, wrap: _wrap, rejects, ...shared } = request
+    const { cwd: _cwd, wrap: _wrap, rejects, ...shared } = request
     const decision = await parent.ask('clear', call, shared)
     if ('refusal' in decision) throw errorFromRefusal(decision.refusal)
     const grant = decision.launch as LaunchGrant

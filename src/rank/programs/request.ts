@@ -31,7 +31,6 @@ const OPTIONS = [
 
 /** One rank's call of `launch`, checked. */
 export interface LaunchSettings extends LaunchRequest {
-  env: Record<string, string | undefined>
   cwd: string
   wrap: string[]
   rejects: boolean

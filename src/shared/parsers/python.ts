@@ -54,7 +54,7 @@ export function findTraceback(stderr: string): string[] {
 }
 
 /** Python's own files, installed packages, and the line with which multiprocessing starts a child. */
-export function isLibraryFrame({ file }: PythonFrame): boolean {
+export function isLibraryFrame({ file }: Pick<PythonFrame, 'file'>): boolean {
   return /\/(site|dist)-packages\/|\/lib\/python3[\d.t]*\/|^<(frozen |string>)/.test(file)
 }
 
@@ -69,7 +69,12 @@ export function isUserFrame(frame: PythonFrame): boolean {
   return !isLibraryFrame(frame) && !isRunnerFrame(frame)
 }
 
+/** For an installed file, its path inside the package. */
+export function shortenInstalled(path: string): string {
+  return path.replace(/.*\/((site|dist)-packages|lib\/python3[\d.t]*)\//, '')
+}
+
 /** `tests/test_ring.py:18`, or for an installed file its path inside the package. */
 export function placeOf({ file, line }: PythonFrame): string {
-  return `${file.replace(/.*\/((site|dist)-packages|lib\/python3[\d.t]*)\//, '').replace(`${process.cwd()}/`, '')}:${line}`
+  return `${shortenInstalled(file).replace(`${process.cwd()}/`, '')}:${line}`
 }

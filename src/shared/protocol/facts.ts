@@ -96,6 +96,15 @@ export interface PytestFacts {
   transports: string[]
 }
 
+/** When one set of ranks was started, and how long that took. */
+export interface WorldStart {
+  at: string
+  /** Until they had imported their first file. */
+  importMs?: number
+  /** For the backend and its first group, with any wait for the GPUs. */
+  backendMs?: number
+}
+
 /** One set of rank processes. */
 export interface WorldFacts {
   size: number
@@ -103,6 +112,7 @@ export interface WorldFacts {
   /** Why `backend: 'auto'` chose the host backend. */
   fallbackReason: string | undefined
   sharing: SharingInEffect
+  start: WorldStart
   /** How many sets of ranks had been replaced in this file before this one. */
   restarts: number
   /** The variables that are the user's doing, and not the pool's. */

@@ -1,6 +1,7 @@
 // Users' programs under `launch`.
 
 import type { Per } from '../options/types.ts'
+import type { GivenVariables } from './facts.ts'
 import type { PythonFrame } from './python.ts'
 import type { CauseKind, Origin, RankState } from './states.ts'
 
@@ -20,6 +21,7 @@ export interface Crash {
 
 /** What each rank tells the parent as it calls `launch`. */
 export interface LaunchRequest {
+  env: Record<string, string | undefined>
   command: string[]
   per: Per
   timeoutMs: number
@@ -134,6 +136,8 @@ export interface ProgramRecord {
   torch: TorchFacts | null
   /** The most ranks that any of its groups or communicators had, or that it started itself. */
   ranks?: number
+  /** Those of NCCL, CUDA and PyTorch that the launch's `env` gave the ranks differently. */
+  variables?: GivenVariables
   /** What went wrong in a launch that passed all the same. */
   notes?: string[]
   groups: ProgramGroup[]

@@ -1,4 +1,4 @@
-import type { Call, GroupLabel } from './calls.ts'
+import type { Call, GroupLabel, NextCall, Refusal } from './calls.ts'
 import type { CommunicatorInfo, WorldFacts } from './facts.ts'
 import type { ProgramGroup, ProgramRecord } from './programs.ts'
 import type { CauseKind, Origin, RankState } from './states.ts'
@@ -37,6 +37,8 @@ export interface Cause {
 export interface Fault extends Cause {
   error: ErrorData
   origin?: Origin
+  /** For a mismatch or deadlock among calls that were not held back. */
+  calls?: NextCall[]
 }
 
 export interface RankVerdict {
@@ -53,6 +55,7 @@ export interface CallRecord {
   madeMs: number
   decidedMs?: number
   state: 'waiting' | 'cleared' | 'unchecked' | 'refused'
+  refusal?: Refusal | undefined
 }
 
 /** What the parent saw of a test, apart from how it ended. */

@@ -1,64 +1,113 @@
+// What a row shows when it is opened.
+
 import { CAPABILITY_NAMES } from '../../../shared/protocol/facts.ts'
-import { groupBy, nameRanks, ranksOf } from '../../../shared/ranks.ts'
+import { nameRanks, ranksOf } from '../../../shared/ranks.ts'
 import { plural } from '../../../shared/text.ts'
-import { describeBackendType } from '../digest.ts'
-import type { Failure, ReportedError, ReportedGroup, ReportedRank, ReportedTest } from '../types.ts'
-import { html, type Markup, table } from './markup.ts'
-import { renderCases, renderProgram } from './programs.ts'
+import { describeDifference, differencesOfPrograms, factsOf } from '../differences.ts'
+import { describeBackendType, describeWhyNotRun, describeWorlds } from '../digest.ts'
+import type { Failure, Report, ReportedGroup, ReportedRank, ReportedTest } from '../types.ts'
+import { renderFailure, renderOutputs } from './errors.ts'
+import { caveatOf } from './heading.ts'
+import { badge, type Content, html, type Markup, notice, table } from './markup.ts'
+import { renderCase, renderCases, renderProgram } from './programs.ts'
+import { foldRanks, isFlaky, type RowList, type Source, showDuration } from './rows.ts'
 import { renderTimeline } from './timeline.ts'
 
-function renderError({ name, message, diff, stack = '' }: ReportedError): Markup {
-  const frames = stack
-    .split('\n')
-    .filter((line) => /^\s+at /.test(line) && !/node_modules|node:|<anonymous>/.test(line))
-  const changes = diff
-    ?.split('\n')
-    .map(
-      (line) =>
-        html`<span class="${line.startsWith('+') ? 'added' : line.startsWith('-') ? 'removed' : ''}">${line}\n</span>`,
-    )
-  return html`<pre class="error"><b>${name}</b>: ${message}${changes && html`\n\n${changes}`}<span class="dim">${frames.slice(0, 5).map((frame) => `\n${frame}`)}</span></pre>`
-}
-
-export function renderFailure({ errors, reproduce }: Failure): Markup {
-  return html`${errors.map(renderError)}${reproduce && html`<h4>Reproduce</h4><pre class="command">${reproduce}</pre>`}`
-}
-
 function renderRanks(ranks: ReportedRank[]): Markup {
-  const rows = groupBy(ranks, ({ state, assertions, errors }) =>
-    JSON.stringify([state, assertions, errors.map(({ message }) => message)]),
+  const rows = foldRanks(ranks, ({ assertions, errors }) =>
+    JSON.stringify([assertions, errors.map(({ message }) => message)]),
   ).map((group) => {
     const [{ state, assertions, errors }] = group
     const slowest = Math.max(...group.map(({ durationMs }) => durationMs))
-    return html`<tr><td>${nameRanks(ranksOf(group))}</td><td><span class="badge ${state}">${state}</span></td><td>${assertions}</td><td>${slowest} ms</td><td>${errors.map(({ name }) => name).join(', ')}</td></tr>`
+    return html`<tr><td>${nameRanks(ranksOf(group))}</td><td>${badge(state)}</td><td>${assertions}</td><td>${showDuration(slowest)}</td><td>${errors.map(({ name }) => name).join(', ')}</td></tr>`
   })
-  const output = groupBy(
-    ranks.filter((rank) => rank.output),
-    (rank) => rank.output,
-  ).map(
-    (group) => html`<h4>Output of ${nameRanks(ranksOf(group))}</h4><pre>${group[0].output}</pre>`,
-  )
-  return html`<h4>Ranks</h4>${table(['Ranks', 'State', 'Assertions', 'Time', 'Errors'], rows)}${output}`
+  return html`<h4>Ranks</h4>${table(['Ranks', 'State', 'Assertions', 'Time', 'Errors'], rows)}`
 }
 
+/** Nothing is known of the transports and capabilities of a program's groups, so those columns go. */
 function renderGroups(groups: ReportedGroup[]): Markup {
+  const hasOwn = groups.some(({ backend }) => !backend.wraps)
   const rows = groups.map(({ name, ranks, backend }) => {
     const { transports, capabilities, wraps } = backend
-    const flags = CAPABILITY_NAMES.map(
-      (capability) => html`<td>${String(capabilities[capability])}</td>`,
-    )
-    return html`<tr><td>${name}</td><td>${ranks.join(', ')}</td><td>${describeBackendType(backend)}</td><td>${transports.join(', ') || (wraps ? 'unknown' : 'none used')}</td>${flags}</tr>`
+    const known = [
+      transports.join(', ') || (wraps ? 'unknown' : 'none used'),
+      ...CAPABILITY_NAMES.map((each) => `${capabilities[each]}`),
+    ]
+    const members = ranks.every((rank, index) => rank > (ranks[index - 1] ?? -1))
+      ? nameRanks(ranks)
+      : `ranks ${ranks.join(', ')}`
+    return html`<tr>${[name, members, describeBackendType(backend), ...(hasOwn ? known : [])].map((text) => html`<td>${text}</td>`)}</tr>`
   })
-  return html`<h4>Groups</h4>${table(['Group', 'World ranks', 'Backend', 'Transports', ...CAPABILITY_NAMES], rows)}`
+  return html`<h4>Groups</h4>${table(['Group', 'Members', 'Backend', ...(hasOwn ? ['Transports', ...CAPABILITY_NAMES] : [])], rows)}`
 }
 
-export function renderDetails(test: ReportedTest): Markup {
-  const { note, attempts, afterRestart, ranks, groups, world, state } = test
-  const remarks = [
-    note,
-    attempts > 1 && plural(attempts, 'attempt'),
-    afterRestart && 'run after a restart of the ranks',
-    world === null ? 'did not run' : `world ${world}`,
-  ]
-  return html`<p class="dim">${remarks.filter(Boolean).join(' · ')}</p>${renderFailure(test)}${test.cases.length > 0 && renderCases(test.cases)}${test.programs.map(renderProgram)}${renderTimeline(ranks, state === 'fail')}${ranks.length > 0 && renderRanks(ranks)}${groups.length > 0 && renderGroups(groups)}`
+/** Renders the rows of one report. What is said of a world is worked out once. */
+export class Details {
+  readonly #list: RowList
+  readonly #worlds: Map<number | null, { line: Markup; differences: Markup[] }>
+
+  constructor({ worlds }: Report, list: RowList) {
+    this.#list = list
+    this.#worlds = new Map(
+      worlds.map((world) => {
+        const caveat = caveatOf(world)
+        const line = html`<p class="dim">${caveat && html`<span class="tag">${caveat.name}</span> `}<a href="#world-${world.id}" data-jump>World ${world.id}</a>: ${describeWorlds([world])}</p>`
+        const differences = factsOf(world).filter(({ differs }) => differs)
+        return [
+          world.id,
+          { line, differences: differences.map((each) => notice(describeDifference(each))) },
+        ]
+      }),
+    )
+  }
+
+  render(source: Source): Markup {
+    switch (source.kind) {
+      case 'test':
+        return this.#renderTest(source.entry)
+      case 'case':
+        return html`${renderCase(source.entry)}<p>It is a case of a program that <a href="${this.#list.linkToRow(source.test)}">this test</a> launched.</p>`
+      case 'outside':
+        return html`<p class="dim">It failed outside any test.</p>${this.#renderFailure(source.entry)}${renderOutputs(source.entry.outputs ?? [])}${this.#worlds.get(source.entry.world)?.line}`
+      case 'unfinished':
+        return html`<p>It was running when the run was interrupted${source.entry.outputs.length === 0 && ', and had printed nothing'}.</p>${renderOutputs(source.entry.outputs)}`
+      case 'notRun': {
+        const { lanes } = source.entry
+        return html`<p>It was ${describeWhyNotRun(source.entry)}.${lanes.length > 0 && ` It runs in ${lanes.length > 1 ? 'the lanes' : 'lane'} ${lanes.join(', ')}.`}</p>`
+      }
+    }
+  }
+
+  #renderFailure(failure: Failure): Content {
+    return (
+      failure.errors.length > 0 && [
+        this.#worlds.get(failure.world)?.differences,
+        renderFailure(failure),
+      ]
+    )
+  }
+
+  #renderTest(test: ReportedTest): Markup {
+    const { note, attempts, afterRestart, ranks, groups, cases, programs, state } = test
+    const remarks = [
+      note,
+      isFlaky(test)
+        ? `It passed on a retry, in ${plural(attempts, 'attempt')}. The errors are those of the earlier ones`
+        : attempts > 1 && plural(attempts, 'attempt'),
+      afterRestart && 'run after a restart of the ranks',
+      attempts === 0 && state !== 'fail' && !note && 'It did not run',
+    ].filter(Boolean)
+    return html`${[
+      remarks.length > 0 && html`<p class="remarks">${remarks.join(' · ')}</p>`,
+      differencesOfPrograms(test).map((each) => notice(describeDifference(each))),
+      this.#renderFailure(test),
+      cases.length > 0 && renderCases(test, this.#list),
+      programs.map(renderProgram),
+      renderTimeline(test),
+      ranks.length > 0 && renderRanks(ranks),
+      renderOutputs(foldRanks(ranks).flat()),
+      groups.length > 0 && renderGroups(groups),
+      this.#worlds.get(test.world)?.line,
+    ]}`
+  }
 }

@@ -1,48 +1,44 @@
-import { isPerRankVariable, type RankFacts } from '../../../shared/protocol/facts.ts'
-import { groupBy, nameRanks, ranksOf } from '../../../shared/ranks.ts'
+import type { WorldStart } from '../../../shared/protocol/facts.ts'
+import { plural } from '../../../shared/text.ts'
+import { type Fact, factsOf } from '../differences.ts'
 import { describeWorlds } from '../digest.ts'
 import type { ReportedWorld } from '../types.ts'
 import { html, type Markup, table } from './markup.ts'
+import { showDuration } from './rows.ts'
 
-const IDENTITIES = ['Host', 'GPU UUID']
-
-function factsOf({ host, device, library, env }: RankFacts): Map<string, string | undefined> {
-  const { fabric } = device
-  const fixed = {
-    Host: host,
-    Device: device.name,
-    'GPU UUID': device.uuid,
-    'Compute capability': device.computeCapability,
-    Driver: device.driverVersion,
-    CUDA: device.cudaVersion,
-    Fabric:
-      fabric &&
-      [
-        fabric.state,
-        fabric.clusterUuid &&
-          `cluster ${fabric.clusterUuid}, clique ${fabric.cliqueId}, status ${fabric.status}`,
-      ]
-        .filter(Boolean)
-        .join(': '),
-    Library: library.path,
-    Version: library.version,
-    'Passed over': library.passedOver.join('\n') || undefined,
+function describeStarts(starts: WorldStart[]): string | undefined {
+  const [first] = starts
+  const span = (field: 'importMs' | 'backendMs', subject: string): string[] => {
+    const times = starts.flatMap((start) => start[field] ?? []).sort((left, right) => left - right)
+    const ends = new Set([...times.slice(0, 1), ...times.slice(-1)].map(showDuration))
+    return times.length > 0 ? [`${subject} took ${[...ends].join(' to ')}.`] : []
   }
-  return new Map(
-    [...Object.entries(fixed), ...Object.entries(env)].filter(([, value]) => value !== undefined),
+  return (
+    first &&
+    [
+      `Started ${starts.length > 1 ? `${plural(starts.length, 'time')}, first ` : ''}at ${first.at}.`,
+      ...span('importMs', 'Starting the ranks and importing the file'),
+      ...span('backendMs', 'Starting the backend'),
+    ].join(' ')
   )
 }
 
-export function renderEnvironment(world: ReportedWorld): Markup {
-  const ranks = world.ranks.map((facts) => ({ rank: facts.rank, facts: factsOf(facts) }))
-  const rows = [...new Set(ranks.flatMap(({ facts }) => [...facts.keys()]))].map((name) => {
-    const buckets = groupBy(ranks, ({ facts }) => facts.get(name))
-    const isNews = buckets.length > 1 && !IDENTITIES.includes(name) && !isPerRankVariable(name)
-    const values = buckets.map(
-      (bucket) =>
-        html`<div>${buckets.length > 1 && html`<small>${nameRanks(ranksOf(bucket))}</small> `}<code>${bucket[0].facts.get(name) ?? '(not set)'}</code></div>`,
-    )
-    return html`<tr${isNews && html` class="differs"`}><th scope="row">${name}${isNews && html` <span class="badge blocked">differs</span>`}</th><td>${values}</td></tr>`
-  })
-  return html`<h3>World ${world.id}${world.project && ` (${world.project})`}: ${describeWorlds([world])}</h3>${rows.length > 0 && table(['Fact', 'Value'], rows)}`
+function renderFact({ name, values, differs }: Fact): Markup {
+  const lines = values.map(
+    ({ ranks, value }) =>
+      html`<div>${ranks && html`<small>${ranks}</small> `}<code>${value}</code></div>`,
+  )
+  return html`<tr${differs && html` class="differs"`}><th scope="row">${name}${differs && html` <span class="badge blocked">differs</span>`}</th><td>${lines}</td></tr>`
+}
+
+function renderWorld(world: ReportedWorld, isOnly: boolean): Markup {
+  const { id, project, setup, starts = [] } = world
+  const facts = factsOf(world).sort((left, right) => Number(right.differs) - Number(left.differs))
+  const labels = [project, setup.lane !== null && `lane ${setup.lane}`].filter(Boolean)
+  const started = describeStarts(starts)
+  return html`<details id="world-${id}"${(isOnly || facts[0]?.differs) && html` open`}><summary>World ${id}${labels.length > 0 && ` (${labels.join(', ')})`}: ${describeWorlds([world])}</summary>${started && html`<p class="dim">${started}</p>`}${facts.length > 0 && table(['Fact', 'Value'], facts.map(renderFact))}</details>`
+}
+
+export function renderEnvironment(worlds: ReportedWorld[]): Markup {
+  return html`<section id="environment"><h2>Environment</h2>${worlds.length === 0 && html`<p class="dim">No ranks were started.</p>`}${worlds.map((world) => renderWorld(world, worlds.length === 1))}</section>`
 }

@@ -1,23 +1,38 @@
-import { type Grid, markCell } from '../grid.ts'
+import { titleOf } from '../digest.ts'
+import { type Grid, type GridCell, markCell } from '../grid.ts'
+import type { ReportedTest } from '../types.ts'
 import { html, type Markup, table } from './markup.ts'
+import type { RowList } from './rows.ts'
 
-const SPLIT_TESTS_SHOWN = 100
+const SPLIT_TESTS_SHOWN = 10
 
-export function renderGrid({ title, columns, rows, projects, split }: Grid): Markup {
+function renderCell(cell: GridCell, list: RowList): Markup {
+  const entries = list.rows.flatMap(({ source }) =>
+    source.kind !== 'case' && source.entry.project === cell.project ? source.entry : [],
+  )
+  const text = markCell(cell)
+  return html`<td class="${cell.state}">${entries.length > 0 ? html`<a href="${list.linkTo(`Project ${cell.project}`, entries)}">${text}</a>` : text}</td>`
+}
+
+/** A column for each result, since one for each project would push the failures off the screen. */
+function renderSplit(runs: Grid['split'][number], list: RowList): Markup {
+  const link = (run: ReportedTest): Markup =>
+    html`<div><a href="${list.linkToRow(run)}">${run.project}${run.lane && ` in lane ${run.lane}`}</a></div>`
+  const where = (state: string): Markup[] => runs.filter((run) => run.state === state).map(link)
+  const [{ file, name }] = runs
+  return html`<tr><th scope="row">${titleOf({ project: '', file, name })}</th><td class="fail">${where('fail')}</td><td class="pass">${where('pass')}</td></tr>`
+}
+
+export function renderGrid({ title, columns, rows, split }: Grid, list: RowList): Markup {
   const totals = rows.map(
     ({ label, cells }) =>
-      html`<tr><th scope="row">${label}</th>${cells.map((cell) => html`<td class="${cell.state}">${markCell(cell)}</td>`)}</tr>`,
+      html`<tr><th scope="row">${label}</th>${cells.map((cell) => renderCell(cell, list))}</tr>`,
   )
-  const verdicts = split.slice(0, SPLIT_TESTS_SHOWN).map(({ title: test, states }) => {
-    const cells = projects.map((project) => {
-      const state = states.get(project)
-      return html`<td class="${state ?? 'skip'}">${state ?? 'not run'}</td>`
-    })
-    return html`<tr><th scope="row">${test}</th>${cells}</tr>`
-  })
-  const rest = split.length - SPLIT_TESTS_SHOWN
+  const heads = ['Test', 'Fails in', 'Passes in']
+  const lines = split.map((runs) => renderSplit(runs, list))
+  const rest = lines.splice(SPLIT_TESTS_SHOWN)
   return html`<section class="matrix"><h2>${title}</h2>${table(['', ...columns], totals)}${
-    split.length > 0 &&
-    html`<h4>Tests whose verdict depends on the project</h4>${table(['Test', ...projects], verdicts)}`
-  }${rest > 0 && html`<p class="dim">and ${rest} more</p>`}</section>`
+    lines.length > 0 &&
+    html`<h4>Tests whose verdict depends on the project or lane</h4>${table(heads, lines)}`
+  }${rest.length > 0 && html`<details class="rest"><summary>and ${rest.length} more</summary>${table(heads, rest)}</details>`}</section>`
 }

@@ -1,15 +1,28 @@
+export type RowState = 'fail' | 'interrupted' | 'flaky' | 'not run' | 'skip' | 'pass' | 'todo'
+
+/** A line of the list: a test, a program's case, or a failure outside tests. */
 export interface PageRow {
+  /** Unique, since the page's address names the open row by it. */
   title: string
-  state: string
-  ranks: string[]
-  /** Its place among the failures by cause. */
-  cause: number | undefined
+  state: RowState
+  /** Its error's first line, or why it did not run. */
+  reason: string
+  /** Each state that some of its ranks had, with those ranks. */
+  ranks: [state: string, ranks: string][]
+  time: string
 }
 
-/** What the page hands to its script. Details are unpacked only when a test is opened. */
+/** Some of the rows, which a link can show by themselves. */
+export interface Selection {
+  label: string
+  rows: number[]
+}
+
+/** What the page hands to its script. Details are unpacked only when a row is opened. */
 export interface PageData {
   rows: PageRow[]
+  selections: Selection[]
   /** Each is a gzipped JSON array of escaped HTML, in base64. */
   chunks: string[]
-  testsPerChunk: number
+  rowsPerChunk: number
 }

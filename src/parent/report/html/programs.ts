@@ -1,29 +1,41 @@
 import type { ProgramCase } from '../../../shared/protocol/programs.ts'
 import { groupBy, nameRanks, ranksOf } from '../../../shared/ranks.ts'
 import { titleOfCase } from '../../programs/cases.ts'
-import { describeCaseRanks, describeProgram, reasonsOfCase, worstFirst } from '../programs.ts'
+import { countTests, titleOf } from '../digest.ts'
+import { describeProgram } from '../programs.ts'
 import { quoteWord } from '../reproduce.ts'
 import type { ReportedTest } from '../types.ts'
-import { html, type Markup, table } from './markup.ts'
+import { badge, html, type Markup } from './markup.ts'
+import { foldRanks, type RowList } from './rows.ts'
 
+const FAILED_CASES_SHOWN = 10
+
+/** It says how each rank's program ended, and leaves the rank's state to the table of ranks. */
 export function renderProgram(program: ReportedTest['programs'][number]): Markup {
-  const rows = groupBy(
-    program.copies,
-    ({ state, exitCode, signal }) => `${state} ${exitCode} ${signal}`,
-  ).map((bucket) => {
-    const [{ state, exitCode, signal }] = bucket
-    return html`<tr><td>${nameRanks(ranksOf(bucket))}</td><td><span class="badge ${state}">${state}</span></td><td>${signal ?? exitCode}</td></tr>`
-  })
-  return html`<h4>Program</h4><pre>${program.command.map(quoteWord).join(' ')}</pre><p class="dim">It ${describeProgram(program)}${program.timedOut && ', and timed out'}.</p>${program.notes?.map((note) => html`<p class="dim">Note: ${note}</p>`)}${table(['Ranks', 'State', 'Status or signal'], rows)}`
+  const endings = groupBy(program.copies, ({ exitCode, signal }) => signal ?? exitCode).map(
+    (bucket) => {
+      const [{ exitCode, signal }] = bucket
+      return `${signal ?? (exitCode === null ? 'no status' : `status ${exitCode}`)} on ${nameRanks(ranksOf(bucket))}`
+    },
+  )
+  return html`<h4>Program</h4><pre>${program.command.map(quoteWord).join(' ')}</pre><p>It ${program.timedOut && 'timed out, and '}ended with ${endings.join('; ')}.</p><p class="dim">It ${describeProgram(program)}.</p>${program.notes?.map((note) => html`<p class="warning">Note: ${note}</p>`)}`
 }
 
-export function renderCases(cases: ProgramCase[]): Markup {
-  const rows = worstFirst(cases).map((each) => {
-    const reasons = reasonsOfCase(each).map((ranks, _, { length }) => {
-      const [{ message, detail }] = ranks
-      return html`${length > 1 && html`<small>${nameRanks(ranksOf(ranks))}</small> `}${detail ? html`<pre>${detail}</pre>` : html`<div>${message}</div>`}`
-    })
-    return html`<tr><td><span class="badge ${each.state}">${each.state}</span></td><td>${titleOfCase(each)}</td><td>${describeCaseRanks(each)}</td><td>${each.durationMs} ms</td><td>${reasons}</td></tr>`
+/** Every rank's own error or reason. */
+export function renderCase({ ranks }: ProgramCase): Markup[] {
+  return foldRanks(ranks, ({ message, detail }) => `${message}\n${detail}`).map((group) => {
+    const [{ state, message, detail }] = group
+    const text = detail.includes(message) ? detail : `${message}\n${detail}`.trim()
+    return html`<h4>${badge(state)} ${nameRanks(ranksOf(group))}</h4>${text && html`<div${state === 'fail' && html` class="error"`}><pre>${text}</pre></div>`}`
   })
-  return html`<h4>Cases</h4>${table(['State', 'Case', 'Ranks', 'Time', 'Why'], rows)}`
+}
+
+/** Each case has a row of its own. */
+export function renderCases(test: ReportedTest, list: RowList): Markup {
+  const { cases } = test
+  const failed = cases.filter(({ state }) => state === 'fail').slice(0, FAILED_CASES_SHOWN)
+  return html`<h4>Cases</h4><p><a href="${list.linkTo(`Cases of ${titleOf(test)}`, cases)}">${countTests({ tests: cases })}</a></p>${failed.map(
+    (each) =>
+      html`<p>${badge(each.state)} <a href="${list.linkToRow(each)}">${titleOfCase(each)}</a></p>`,
+  )}`
 }

@@ -1,57 +1,116 @@
-import { groupBy, nameRanks, range, ranksOf } from '../../../shared/ranks.ts'
-import type { ReportedCall, ReportedRank } from '../types.ts'
-import { html, type Markup, table } from './markup.ts'
+import { shortenInstalled } from '../../../shared/parsers/python.ts'
+import type { Refusal } from '../../../shared/protocol/calls.ts'
+import { groupBy, type NonEmpty, nameRanks, range, ranksOf } from '../../../shared/ranks.ts'
+import { plural } from '../../../shared/text.ts'
+import type { ReportedCall, ReportedRank, ReportedTest } from '../types.ts'
+import { badge, html, type Markup, table } from './markup.ts'
+import { foldRanks, showDuration } from './rows.ts'
 
-/** Where a rank's calls stop being matched: its first that was refused or is still waiting. */
-function partingOf({ calls }: ReportedRank): number {
-  const index = calls.findIndex(({ state }) => state === 'refused' || state === 'waiting')
-  return index < 0 ? calls.length : index
+/** Side by side. More would not fit a laptop's screen. */
+const COLUMNS_SHOWN = 4
+/** Of the calls before those that matter. */
+const EARLIER_ROWS_SHOWN = 8
+
+const NOT_MADE: Record<Refusal['type'], string> = {
+  mismatch: 'refused',
+  deadlock: 'refused',
+  limit: 'refused',
+  peerFailed: 'not made, since a rank had failed',
+  aborted: 'not made, since its group was aborted',
+  backend: 'not made, since the backend had failed',
 }
 
-/** With no referee to say so, it is the first place at which the lists differ. */
-function uncheckedParting(ranks: ReportedRank[]): number | undefined {
-  if (!ranks.some(({ calls }) => calls.some(({ state }) => state === 'unchecked'))) return undefined
-  return range(Math.max(...ranks.map(({ calls }) => calls.length))).find(
-    (index) =>
-      new Set(ranks.map(({ calls }) => `${calls[index]?.group} ${calls[index]?.call}`)).size > 1,
+interface Column {
+  ranks: NonEmpty<ReportedRank>
+  calls: ReportedCall[]
+}
+
+function keyOf({ callCount, calls }: ReportedRank): string {
+  return JSON.stringify([callCount, calls.map((call) => ({ ...call, atMs: 0 }))])
+}
+
+/** With `to rank+1` for `to 4` on rank 3, so that the ranks of a ring read alike. */
+function countPeersFrom(own: ReportedRank, size: number): ReportedRank {
+  const offset = (_: string, word: string, peer: string): string => {
+    const ahead = (Number(peer) - own.rank + size) % size
+    return `${word} rank${ahead > size / 2 ? ahead - size : `+${ahead}`}`
+  }
+  const calls = own.calls.map((each) =>
+    each.group === 'world'
+      ? { ...each, call: each.call.replace(/\b(to|from) (\d+)/g, offset) }
+      : each,
+  )
+  return { ...own, calls }
+}
+
+/** Ranks that made the same calls share a column, and failing ranks come first. */
+function findColumns(ranks: ReportedRank[]): Column[] {
+  const relative = (own: ReportedRank): ReportedRank => countPeersFrom(own, ranks.length)
+  return foldRanks(ranks).flatMap((inState) =>
+    groupBy(groupBy(inState, keyOf), (same) =>
+      same.length > 1 ? same : keyOf(relative(same[0])),
+    ).map((alike) => {
+      const [[first]] = alike
+      return {
+        ranks: alike.flat() as Column['ranks'],
+        calls: (alike.length > 1 ? relative(first) : first).calls,
+      }
+    }),
   )
 }
 
-function cell(call: ReportedCall | undefined, gap: string): Markup {
-  if (!call) return html`<td class="dim">${gap}</td>`
-  return html`<td><code>${call.call}</code><br><small>${call.group} · ${call.site} · ${call.atMs} ms${call.state !== 'cleared' && html` · <b>${call.state}</b>`}</small></td>`
+function renderCall({ ranks: [{ callCount }], calls }: Column, index: number): Markup | undefined {
+  const each = calls[index]
+  if (!each) return undefined
+  const { call, group, site, state, refusal, atMs } = each
+  const remark =
+    state === 'waiting'
+      ? 'still waiting'
+      : state === 'refused' && (refusal ? NOT_MADE[refusal] : 'not made')
+  const facts = [group, shortenInstalled(site), `at ${showDuration(atMs)}`].filter(Boolean)
+  return html`<td><span class="number">${callCount - calls.length + index + 1}</span> <code>${call}</code><br><small>${facts.join(' · ')}${remark && html` · <b>${remark}</b>`}</small></td>`
 }
 
-/** Each rank's calls in order, lined up on the point where the ranks part. Equal ranks share a column. */
-export function renderTimeline(ranks: ReportedRank[], hasFailed: boolean): Markup | undefined {
-  if (ranks.every(({ calls }) => calls.length === 0)) return undefined
-  const common = hasFailed ? uncheckedParting(ranks) : undefined
-  const columns = groupBy(ranks, ({ calls, callCount }) =>
-    JSON.stringify([callCount, calls.map((call) => ({ ...call, atMs: 0 }))]),
-  ).map((group) => {
-    const [first] = group
-    const parting = common ?? (hasFailed ? partingOf(first) : first.calls.length)
-    const earlier = first.callCount - first.calls.length
-    const head = html`${nameRanks(ranksOf(group))}${earlier > 0 && html` <small>after ${earlier} earlier calls</small>`}`
-    return { head, before: first.calls.slice(0, parting), after: first.calls.slice(parting) }
+/** They are lined up on the calls that failed the test, or with none on their ends. */
+function renderColumns(columns: Column[]): Markup {
+  const partings = columns.map(({ calls }) => {
+    const index = calls.findIndex(({ isCause }) => isCause)
+    return index < 0 ? calls.length : index
   })
-  const [depth = 0, length = 0] = (['before', 'after'] as const).map((side) =>
-    Math.max(...columns.map((column) => column[side].length)),
+  const renderRow = (offset: number): Markup => {
+    const cells = columns.map((column, index) => {
+      const isMissing = offset === 0 && column.ranks[0].state === 'fail'
+      return (
+        renderCall(column, (partings[index] ?? 0) + offset) ??
+        html`<td class="dim">${isMissing && 'no call'}</td>`
+      )
+    })
+    return html`<tr${offset === 0 && html` class="differs"`}>${cells}</tr>`
+  }
+  const depth = Math.max(...partings)
+  const before = range(depth).map((row) => renderRow(row - depth))
+  const after = range(
+    Math.max(...columns.map(({ calls }, index) => calls.length - (partings[index] ?? 0))),
   )
-  const rows = [
-    range(depth).map(
-      (row) =>
-        html`<tr>${columns.map(({ before }) => cell(before[row - depth + before.length], ''))}</tr>`,
-    ),
-    length > 0 &&
-      html`<tr class="parting"><th colspan="${columns.length}">The ranks part here</th></tr>`,
-    range(length).map(
-      (row) =>
-        html`<tr${row === 0 && html` class="differs"`}>${columns.map(({ after }) => cell(after[row], row === 0 ? 'no call' : ''))}</tr>`,
-    ),
-  ]
-  return html`<h4>Calls</h4>${table(
-    columns.map(({ head }) => head),
-    rows,
-  )}`
+  const heads = columns.map(
+    ({ ranks }) => html`${nameRanks(ranksOf(ranks))} ${badge(ranks[0].state)}`,
+  )
+  const earlier = before.splice(0, Math.max(0, depth - EARLIER_ROWS_SHOWN))
+  const marker =
+    after.length > 0 &&
+    html`<tr class="parting"><th colspan="${columns.length}">The ranks part here</th></tr>`
+  return html`${earlier.length > 0 && html`<details class="rest"><summary>${plural(earlier.length, 'earlier call')}</summary>${table(heads, earlier)}</details>`}${table(heads, [before, marker, after.map(renderRow)])}`
+}
+
+export function renderTimeline({ ranks }: ReportedTest): Markup | undefined {
+  if (ranks.every(({ calls }) => calls.length === 0)) return undefined
+  const hasCause = ({ calls }: Column): boolean => calls.some(({ isCause }) => isCause)
+  const weigh = (column: Column): number =>
+    2 * Number(column.ranks[0].state === 'fail') + Number(hasCause(column))
+  const columns = findColumns(ranks).sort((left, right) => weigh(right) - weigh(left))
+  const tables = range(Math.ceil(columns.length / COLUMNS_SHOWN)).map((part) =>
+    renderColumns(columns.slice(part * COLUMNS_SHOWN, (part + 1) * COLUMNS_SHOWN)),
+  )
+  const rest = ranksOf(columns.slice(COLUMNS_SHOWN).flatMap((column) => column.ranks))
+  return html`<div class="calls"><h4>Calls <small>numbered on each rank, over all its groups</small></h4>${tables[0]}${rest.length > 0 && html`<details class="rest"><summary>The calls of ${nameRanks(rest)}</summary>${tables.slice(1)}</details>`}</div>`
 }

@@ -1,22 +1,32 @@
 // The script inside report.html. It is inlined as compiled, so it can import types alone.
+// All that it shows follows from the address, so any view can be shared, reloaded and gone back to.
 /// <reference lib="dom" />
+/// <reference lib="dom.iterable" />
 
 import type { PageData, PageRow } from './page-data.ts'
 
-const ROWS_AT_A_TIME = 200
+/** `only` is a selection's number. `test` is the open row's title, and empty if all are closed. */
+type View = Partial<Record<'q' | 'state' | 'only' | 'page' | 'test', string>>
+
+const ROWS_PER_PAGE = 100
 const MARKS: Record<string, string> = { pass: '✓', fail: '✗', blocked: '…', skip: '–' }
 
 const byId = <T extends HTMLElement>(id: string): T => document.getElementById(id) as T
-const [search, stateFilter, list, more] = [
-  byId<HTMLInputElement>('search'),
-  byId<HTMLSelectElement>('state'),
-  byId('rows'),
-  byId('more'),
-]
-const { rows, chunks, testsPerChunk } = JSON.parse(byId('data').textContent) as PageData
-const widest = rows.reduce((most, { ranks }) => Math.max(most, ranks.length), 0)
+const search = byId<HTMLInputElement>('search')
+const { rows, selections, chunks, rowsPerChunk } = JSON.parse(byId('data').textContent) as PageData
+const texts = rows.map(({ title, reason }) => `${title} ${reason}`.toLowerCase())
 const unpacked = new Map<number, Promise<string[]>>()
-let matches: [number, PageRow][] = []
+
+function readView(): View {
+  return Object.fromEntries(new URLSearchParams(location.hash.slice(1)))
+}
+
+function addressOf(view: View): string {
+  const given = Object.entries(view).filter(
+    ([name, value]) => value || (name === 'test' && value === ''),
+  )
+  return `#${new URLSearchParams(given).toString()}`
+}
 
 function element<Tag extends keyof HTMLElementTagNameMap>(
   tag: Tag,
@@ -36,57 +46,154 @@ function unpack(base64: string): Promise<string[]> {
   ).json() as Promise<string[]>
 }
 
-async function fill(body: HTMLElement, index: number): Promise<void> {
-  const chunk = Math.floor(index / testsPerChunk)
+async function detailsOf(index: number): Promise<string> {
+  const chunk = Math.floor(index / rowsPerChunk)
   if (!unpacked.has(chunk)) unpacked.set(chunk, unpack(chunks[chunk] ?? ''))
-  body.innerHTML = (await unpacked.get(chunk))?.[index % testsPerChunk] ?? ''
+  return (await unpacked.get(chunk))?.[index % rowsPerChunk] ?? ''
 }
 
-function renderRow([index, { title, state, ranks }]: [number, PageRow]): HTMLElement {
-  const cells = Array.from({ length: widest }, (_, rank) => {
-    const cell = element('span', ranks[rank] ?? '', MARKS[ranks[rank] ?? ''] ?? '')
-    if (ranks[rank]) cell.title = `rank ${rank}: ${ranks[rank]}`
-    return cell
+function badge(className: string, state: string, text: string): HTMLElement {
+  const made = element('span', className, text)
+  made.dataset.state = state
+  return made
+}
+
+/** `view` is the list's, without the open row. */
+function renderRow(index: number, view: View, body: string | undefined): HTMLElement {
+  const { title, state, reason, ranks, time } = rows[index] as PageRow
+  const isOpen = body !== undefined
+  const chips = ranks.map(([own, names]) => {
+    const chip = badge('chip', own, `${MARKS[own]} ${names}`)
+    chip.title = `${names}: ${own}`
+    return chip
   })
-  const summary = element(
-    'summary',
+  const line = element(
+    'a',
     'row',
-    element('span', `badge ${state}`, state),
-    element('span', 'title', title),
-    element('span', 'cells', ...cells),
+    badge('badge', state, state),
+    element(
+      'span',
+      'title',
+      element('span', 'name', title),
+      element('small', '', isOpen ? '' : reason),
+    ),
+    element('span', 'ranks', ...chips, element('small', 'time', time)),
   )
-  const body = element('div', 'body')
-  const details = element('details', '', summary, body)
-  details.addEventListener('toggle', () => void fill(body, index), { once: true })
-  details.open = state === 'fail' && index === matches[0]?.[0]
-  return details
+  line.href = addressOf({ ...view, test: isOpen ? '' : title })
+  line.ariaExpanded = `${isOpen}`
+  line.id = `row-${index}`
+  const details = element('div', 'body')
+  details.innerHTML = body ?? ''
+  return element('div', isOpen ? 'test open' : 'test', line, ...(isOpen ? [details] : []))
 }
 
-function showMore(): void {
-  const shown = list.childElementCount
-  list.append(...matches.slice(shown, shown + ROWS_AT_A_TIME).map(renderRow))
-  more.hidden = list.childElementCount === matches.length
-  byId('count').textContent = `${list.childElementCount} of ${matches.length} shown`
+function showControls({ q = '', state = '', only }: View, found: number[]): void {
+  if (search.value !== q) search.value = q
+  for (const link of byId('states').querySelectorAll('a')) {
+    const own = link.dataset.state ?? ''
+    link.href = addressOf({ q, only, state: own })
+    link.ariaCurrent = own === state ? 'true' : null
+    link.lastElementChild?.replaceChildren(
+      `${found.filter((index) => !own || rows[index]?.state === own).length}`,
+    )
+  }
+  const selection = selections[Number(only)]
+  byId('selection').hidden = !selection
+  byId('selection').firstElementChild?.replaceChildren(selection?.label ?? '')
 }
 
-function applyFilters(): void {
-  const cause = /^#cause=(\d+)$/.exec(location.hash)?.[1]
-  const words = search.value.toLowerCase().split(/\s+/)
-  matches = Array.from(rows.entries()).filter(
-    ([, row]) =>
-      (cause === undefined || row.cause === Number(cause)) &&
-      [row.state, ''].includes(stateFilter.value) &&
-      words.every((word) => row.title.toLowerCase().includes(word)),
+function showPages(view: View, page: number, total: number): void {
+  for (const [id, target] of [
+    ['previous', page - 1],
+    ['next', page + 1],
+  ] as const) {
+    const link = byId<HTMLAnchorElement>(id)
+    link.hidden = target < 1 || (target - 1) * ROWS_PER_PAGE >= total
+    link.href = addressOf({ ...view, page: `${target}` })
+  }
+  const [first, last] = [(page - 1) * ROWS_PER_PAGE + 1, Math.min(page * ROWS_PER_PAGE, total)]
+  byId('count').textContent = total === 0 ? 'Nothing matches.' : `${first} to ${last} of ${total}`
+}
+
+/** Resolves to the open row, once the list is drawn. */
+async function show(): Promise<number | undefined> {
+  const { hash } = location
+  const { q = '', state, only, test, ...given } = readView()
+  const words = q.toLowerCase().split(/\s+/)
+  const found = (selections[Number(only)]?.rows ?? [...rows.keys()]).filter((index) =>
+    words.every((word) => texts[index]?.includes(word)),
   )
-  byId('all').hidden = cause === undefined
-  list.replaceChildren()
-  showMore()
+  const matches = found.filter((index) => !state || rows[index]?.state === state)
+  const named = matches.findIndex((index) => rows[index]?.title === test)
+  const asked = named < 0 ? Number(given.page) || 1 : Math.floor(named / ROWS_PER_PAGE) + 1
+  const page = Math.max(1, Math.min(Math.floor(asked), Math.ceil(matches.length / ROWS_PER_PAGE)))
+  const shown = matches.slice((page - 1) * ROWS_PER_PAGE, page * ROWS_PER_PAGE)
+  const isWorthOpening =
+    matches.length === 1 || ['fail', 'interrupted'].includes(rows[shown[0] ?? -1]?.state ?? '')
+  const open = test === undefined && isWorthOpening ? shown[0] : matches[named]
+  showControls({ q, state, only }, found)
+  const body = open === undefined ? undefined : await detailsOf(open)
+  if (hash !== location.hash) return undefined
+
+  const view = { q, state, only, page: page > 1 ? `${page}` : undefined }
+  byId('rows').replaceChildren(
+    ...shown.map((index) => renderRow(index, view, index === open ? body : undefined)),
+  )
+  showPages(view, page, matches.length)
+  return open
 }
 
-byId('rank-numbers').append(
-  ...Array.from({ length: widest }, (_, rank) => element('span', '', `${rank}`)),
-)
-for (const control of [search, stateFilter]) control.addEventListener('input', applyFilters)
-more.addEventListener('click', showMore)
-addEventListener('hashchange', applyFilters)
-applyFilters()
+/** Brings what the address names into view. */
+async function follow(): Promise<void> {
+  const clicked = document.activeElement?.closest('#rows .row')
+  const top = clicked?.getBoundingClientRect().top ?? 0
+  const open = await show()
+  const { test } = readView()
+  const again = clicked && document.getElementById(clicked.id)
+  if (again && test !== undefined && (test === '' || again.id === `row-${open}`)) {
+    // The row stays under the pointer, though one above it may have closed.
+    scrollBy(0, again.getBoundingClientRect().top - top)
+    again.focus({ preventScroll: true })
+  } else if (test && open !== undefined) {
+    byId(`row-${open}`).scrollIntoView()
+    byId(`row-${open}`).focus({ preventScroll: true })
+  } else if (location.hash) byId('tests').scrollIntoView()
+}
+
+async function copy(button: HTMLElement): Promise<void> {
+  const command = button.previousElementSibling as HTMLElement
+  getSelection()?.selectAllChildren(command)
+  try {
+    await navigator.clipboard.writeText(command.textContent)
+    button.textContent = 'Copied'
+  } catch {
+    // A page that is served over plain HTTP has no clipboard.
+    button.textContent = 'Press Ctrl+C'
+  }
+}
+
+function onClick(event: MouseEvent): void {
+  const target = (event.target as Element).closest<HTMLElement>('a, [data-copy]')
+  if (target?.hasAttribute('data-copy')) return void copy(target)
+  if (!(target instanceof HTMLAnchorElement) || event.ctrlKey || event.metaKey || event.shiftKey)
+    return
+  // The browser would scroll by itself, and do nothing for a link to the present address.
+  event.preventDefault()
+  if (target.hasAttribute('data-jump')) {
+    const section = byId(target.hash.slice(1))
+    if (section instanceof HTMLDetailsElement) section.open = true
+    return section.scrollIntoView()
+  }
+  if (target.hash !== location.hash) history.pushState(null, '', target.hash || '#')
+  void follow()
+}
+
+search.addEventListener('input', () => {
+  const { state, only } = readView()
+  history.replaceState(null, '', addressOf({ q: search.value, state, only }))
+  void show()
+})
+addEventListener('click', onClick)
+addEventListener('popstate', () => void follow())
+history.scrollRestoration = 'manual'
+void follow()
