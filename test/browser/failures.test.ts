@@ -45,6 +45,17 @@ describe.runIf(hasBrowser)('the calls', () => {
       [],
       ['not made, since a rank had failed'],
     ])
+    const rows = await body
+      .locator('.calls tbody tr')
+      .evaluateAll((all) =>
+        all.map(({ cells }) =>
+          [...cells].map((cell) => cell.querySelector('.number')?.textContent ?? ''),
+        ),
+      )
+    expect(rows).toEqual([
+      ['1', '1'],
+      ['', '2'],
+    ])
   })
 
   test('part after a correct transfer, when they are not checked', async () => {
@@ -62,7 +73,7 @@ describe.runIf(hasBrowser)('the calls', () => {
     const ring = await runPage(['calls', '-t', 'a ring'], { VITEST_NCCL_WORLD_SIZE: '16' })
     const { open, texts } = await openReport(ring)
     const body = await open('a ring')
-    expect(await texts('.open .chip')).toEqual(['✗ rank 13', '… ranks 0-12,14-15'])
+    expect(await texts('.open .chip')).toEqual(['✗ rank 13', 'blocked: ranks 0-12,14-15'])
     expect(await texts('.calls thead th')).toEqual(['rank 13 fail', 'ranks 0-12,14-15 blocked'])
     expect((await texts('.calls code')).slice(0, 2)).toEqual([
       'batch(send 4 × float32 to 14, recv 4 × float32 from 12)',

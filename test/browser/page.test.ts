@@ -19,7 +19,7 @@ describe.runIf(hasBrowser)('report.html', () => {
     expect((await texts('#rows .row .badge')).join()).toMatch(/^(fail,)+(skip,)+(pass,?)+$/)
     expect(await texts('#rows .test:first-child .error')).toHaveLength(1)
     const row = page.locator('#rows .row', { hasText: 'gradients are averaged' })
-    expect(await row.locator('.chip').allTextContents()).toEqual(['✗ rank 3', '… ranks 0-2'])
+    expect(await row.locator('.chip').allTextContents()).toEqual(['✗ rank 3', 'blocked: ranks 0-2'])
   })
 
   test('shows a mismatch with its calls and groups', async () => {

@@ -29,26 +29,34 @@ describe.runIf(hasBrowser)('a run', () => {
   })
 
   test.for([
-    ['a test', "test('hangs', { timeout: 0 }, hang)", 'a.test.ts > hangs', ['a.test.ts > later']],
-    ['an import', 'await hang()', 'a.test.ts', []],
-  ])('that SIGTERM ends in %s shows where, with its output', async ([, source, title, later]) => {
-    const project = new Project().write(
-      'a.test.ts',
-      `${HEAD}const hang = () => new Promise(() => { console.log('waiting for the store'); setInterval(() => {}, 1000) })
+    {
+      where: 'a test',
+      source: "test('hangs', { timeout: 0 }, hang)",
+      title: 'a.test.ts > hangs',
+      later: ['a.test.ts > later'],
+    },
+    { where: 'an import', source: 'await hang()', title: 'a.test.ts', later: [] },
+  ])(
+    'that SIGTERM ends in $where shows where, with its output',
+    async ({ source, title, later }) => {
+      const project = new Project().write(
+        'a.test.ts',
+        `${HEAD}const hang = () => new Promise(() => { console.log('waiting for the store'); setInterval(() => {}, 1000) })
       ${source}
       test('later', () => {})`,
-    )
-    const { child, printed, done } = project.vitest(['run', '--pool=nccl'])
-    await printed(/(waiting for the store.*){2}/s)
-    child.kill('SIGTERM')
-    await done
-    const { page, names, texts } = await openReport(project)
-    expect(await page.title()).toMatch(
-      new RegExp(`^Interrupted: .* · The run was interrupted in ${title}$`),
-    )
-    await names().toEqual([title, ...later])
-    expect(await texts('.open .output')).toEqual(['waiting for the store\n'])
-  })
+      )
+      const { child, printed, done } = project.vitest(['run', '--pool=nccl'])
+      await printed(/(waiting for the store.*){2}/s)
+      child.kill('SIGTERM')
+      await done
+      const { page, names, texts } = await openReport(project)
+      expect(await page.title()).toMatch(
+        new RegExp(`^Interrupted: .* · The run was interrupted in ${title}$`),
+      )
+      await names().toEqual([title, ...later])
+      expect(await texts('.open .output')).toEqual(['waiting for the store\n'])
+    },
+  )
 
   test('in a lane names the tests that it left out, and they can be searched for', async () => {
     const project = new Project(undefined, { options: '{ lanes: { pr: {}, nightly: {} } }' }).write(

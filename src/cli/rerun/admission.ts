@@ -6,7 +6,7 @@ import { libraryOf } from '../../parent/report/reproduce.ts'
 import type { ReportedWorld } from '../../parent/report/types.ts'
 import { mayLoadCode } from '../../shared/parsers/code-variables.ts'
 import { isMasked } from '../../shared/parsers/secrets.ts'
-import type { GivenVariables } from '../../shared/protocol/facts.ts'
+import type { GivenVariables } from '../../shared/protocol/programs.ts'
 import { firstLine } from '../../shared/text.ts'
 import type { ThisMachine } from './this-machine.ts'
 

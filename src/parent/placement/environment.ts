@@ -1,7 +1,7 @@
 import type { Settings } from '../../shared/options/types.ts'
 import { maskSecrets } from '../../shared/parsers/secrets.ts'
 import { variablesInEffect } from '../../shared/probes/variables.ts'
-import type { GivenVariables } from '../../shared/protocol/facts.ts'
+import type { GivenVariables } from '../../shared/protocol/programs.ts'
 import { groupBy } from '../../shared/ranks.ts'
 import { sharingDefaults, sharingVariables } from './gpu-assignment.ts'
 import { LOOPBACK } from './host.ts'

@@ -1,8 +1,9 @@
 import { join } from 'node:path'
-import type { GivenVariables, WorldFacts } from '../../shared/protocol/facts.ts'
+import type { WorldFacts } from '../../shared/protocol/facts.ts'
 import type { Clearance, OrRefusal } from '../../shared/protocol/messages/backend.ts'
 import type { ProcessEvent } from '../../shared/protocol/process-events.ts'
 import type {
+  GivenVariables,
   LaunchOutcome,
   LaunchRequest,
   ProgramRecord,

@@ -1,8 +1,8 @@
 // The verdict on a launch, as the one error that `launch` rejects with.
 
 import { basename } from 'node:path'
-import type { GivenVariables } from '../../shared/protocol/facts.ts'
 import type {
+  GivenVariables,
   LaunchFailure,
   LaunchOutcome,
   LaunchRequest,

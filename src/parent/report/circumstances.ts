@@ -1,11 +1,8 @@
 // What a verdict may depend on, in a form that can be compared between runs.
 
 import type { PytestFacts } from '../../shared/protocol/facts.ts'
-import {
-  CAPABILITY_NAMES,
-  type DeviceFacts,
-  type GivenVariables,
-} from '../../shared/protocol/facts.ts'
+import { CAPABILITY_NAMES, type DeviceFacts } from '../../shared/protocol/facts.ts'
+import type { GivenVariables } from '../../shared/protocol/programs.ts'
 import { groupBy } from '../../shared/ranks.ts'
 import { describeBackendType, describeLeased } from './digest.ts'
 import { isIncidental } from './reproduce.ts'

@@ -1,11 +1,7 @@
 // What the ranks found or were given, and where they differ in it.
 
-import {
-  type DeviceFacts,
-  type GivenVariables,
-  isPerRankVariable,
-  type RankFacts,
-} from '../../shared/protocol/facts.ts'
+import { type DeviceFacts, isPerRankVariable, type RankFacts } from '../../shared/protocol/facts.ts'
+import type { GivenVariables } from '../../shared/protocol/programs.ts'
 import { groupBy, nameRanks, ranksOf } from '../../shared/ranks.ts'
 import { NOT_SET } from './circumstances.ts'
 import type { ReportedTest, ReportedWorld } from './types.ts'

@@ -7,13 +7,12 @@ import type {
   BackendType,
   Capabilities,
   DeviceFacts,
-  GivenVariables,
   PytestFacts,
   RankFacts,
   SharingInEffect,
   WorldStart,
 } from '../../shared/protocol/facts.ts'
-import type { ProgramCase, ProgramRecord } from '../../shared/protocol/programs.ts'
+import type { GivenVariables, ProgramCase, ProgramRecord } from '../../shared/protocol/programs.ts'
 import type { RankState } from '../../shared/protocol/states.ts'
 import type { CallRecord, Cause } from '../../shared/protocol/verdicts.ts'
 

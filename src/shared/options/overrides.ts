@@ -1,4 +1,4 @@
-import type { GivenVariables } from '../protocol/facts.ts'
+import type { GivenVariables } from '../protocol/programs.ts'
 import { checkFields } from './fields.ts'
 import type { Settings, WorldOptions } from './types.ts'
 

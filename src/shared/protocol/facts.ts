@@ -1,5 +1,5 @@
 import type { Per } from '../options/types.ts'
-import type { ProgramLibrary, TorchFacts } from './programs.ts'
+import type { GivenVariables, ProgramLibrary, TorchFacts } from './programs.ts'
 
 export type BackendType = 'nccl' | 'host'
 
@@ -80,9 +80,6 @@ export interface AxisFacts {
   /** The options and variables that it sets. */
   sets: string[]
 }
-
-/** A list has each rank's value, where they differ. */
-export type GivenVariables = Record<string, string | (string | null)[]>
 
 /** What ran a pytest file. */
 export interface PytestFacts {

@@ -1,7 +1,6 @@
 // Users' programs under `launch`.
 
 import type { Per } from '../options/types.ts'
-import type { GivenVariables } from './facts.ts'
 import type { PythonFrame } from './python.ts'
 import type { CauseKind, Origin, RankState } from './states.ts'
 
@@ -124,6 +123,9 @@ export interface LaunchFailure {
   /** The launch rejects even under `reject: false`. */
   isFatal: boolean
 }
+
+/** A list has each rank's value, where they differ. */
+export type GivenVariables = Record<string, string | (string | null)[]>
 
 /** A finished launch, as the report keeps it. */
 export interface ProgramRecord {

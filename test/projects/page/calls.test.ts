@@ -21,6 +21,7 @@ test('a caught mismatch and an assertion', async ({ world, device }) => {
 })
 
 test('a rank that throws', async ({ world }) => {
+  await world.barrier()
   if (rank === 1) throw new Error('no data')
   await world.barrier()
 })

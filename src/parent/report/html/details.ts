@@ -5,23 +5,26 @@ import { nameRanks, ranksOf } from '../../../shared/ranks.ts'
 import { plural } from '../../../shared/text.ts'
 import { describeDifference, differencesOfPrograms, factsOf } from '../differences.ts'
 import { describeBackendType, describeWhyNotRun, describeWorlds } from '../digest.ts'
-import type { Failure, Report, ReportedGroup, ReportedRank, ReportedTest } from '../types.ts'
+import { describeProgram } from '../programs.ts'
+import type { Failure, Report, ReportedGroup, ReportedTest } from '../types.ts'
 import { renderFailure, renderOutputs } from './errors.ts'
 import { caveatOf } from './heading.ts'
 import { badge, type Content, html, type Markup, notice, table } from './markup.ts'
 import { renderCase, renderCases, renderProgram } from './programs.ts'
-import { foldRanks, isFlaky, type RowList, type Source, showDuration } from './rows.ts'
+import { foldRanks, isFlaky, type RowList, showDuration, type Source } from './rows.ts'
 import { renderTimeline } from './timeline.ts'
 
-function renderRanks(ranks: ReportedRank[]): Markup {
+function renderRanks({ ranks, nodeId }: ReportedTest): Markup {
+  // Python's assertions are not counted.
+  const isCounted = nodeId === undefined
   const rows = foldRanks(ranks, ({ assertions, errors }) =>
     JSON.stringify([assertions, errors.map(({ message }) => message)]),
   ).map((group) => {
     const [{ state, assertions, errors }] = group
     const slowest = Math.max(...group.map(({ durationMs }) => durationMs))
-    return html`<tr><td>${nameRanks(ranksOf(group))}</td><td>${badge(state)}</td><td>${assertions}</td><td>${showDuration(slowest)}</td><td>${errors.map(({ name }) => name).join(', ')}</td></tr>`
+    return html`<tr><td>${nameRanks(ranksOf(group))}</td><td>${badge(state)}</td>${isCounted && html`<td>${assertions}</td>`}<td>${showDuration(slowest)}</td><td>${errors.map(({ name }) => name).join(', ')}</td></tr>`
   })
-  return html`<h4>Ranks</h4>${table(['Ranks', 'State', 'Assertions', 'Time', 'Errors'], rows)}`
+  return html`<h4>Ranks</h4>${table(['Ranks', 'State', ...(isCounted ? ['Assertions'] : []), 'Time', 'Errors'], rows)}`
 }
 
 /** Nothing is known of the transports and capabilities of a program's groups, so those columns go. */
@@ -51,7 +54,7 @@ export class Details {
     this.#worlds = new Map(
       worlds.map((world) => {
         const caveat = caveatOf(world)
-        const line = html`<p class="dim">${caveat && html`<span class="tag">${caveat.name}</span> `}<a href="#world-${world.id}" data-jump>World ${world.id}</a>: ${describeWorlds([world])}</p>`
+        const line = html`<p class="dim">${caveat && html`<span class="tag">${caveat.name}</span> `}<a href="#world-${world.id}" data-jump>World ${world.id}</a>: ${describeWorlds([world])}${world.pytest && `. It ${describeProgram(world.pytest)}`}</p>`
         const differences = factsOf(world).filter(({ differs }) => differs)
         return [
           world.id,
@@ -104,7 +107,7 @@ export class Details {
       cases.length > 0 && renderCases(test, this.#list),
       programs.map(renderProgram),
       renderTimeline(test),
-      ranks.length > 0 && renderRanks(ranks),
+      ranks.length > 0 && renderRanks(test),
       renderOutputs(foldRanks(ranks).flat()),
       groups.length > 0 && renderGroups(groups),
       this.#worlds.get(test.world)?.line,

@@ -53,12 +53,15 @@ export function caveatOf(world: ReportedWorld): { name: string; text: string } |
   if (virtualGpus)
     return {
       name: 'Virtual GPUs',
-      text: `${describeLeased(world)}. They share a real one, so this says nothing of an interconnect.`,
+      text: `${describeLeased(world)}. Ranks shared a real one, so a pass says nothing of an interconnect.`,
     }
   const hasNoGpu =
     backend === null && gpus.length === 0 && (setup.backend === 'host' || fallbackReason)
   return backend === 'host' || hasNoGpu
-    ? { name: 'Host backend', text: "The pool's ranks had no GPU, so this says nothing of NCCL." }
+    ? {
+        name: 'Host backend',
+        text: 'The pool used no GPU and no NCCL, so a pass says nothing of them.',
+      }
     : undefined
 }
 

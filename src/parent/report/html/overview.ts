@@ -3,12 +3,13 @@
 import { groupBy } from '../../../shared/ranks.ts'
 import { plural } from '../../../shared/text.ts'
 import { describeOddGroups, failuresIn, groupByCause } from '../causes.ts'
+import { titleOf } from '../digest.ts'
 import { notesOnPass } from '../programs.ts'
 import type { Report } from '../types.ts'
 import { folded, html, type Markup } from './markup.ts'
 import { type Row, type RowList, STATE_WORDS } from './rows.ts'
 
-const CAUSES_SHOWN = 10
+const CAUSES_SHOWN = 8
 const REASONS_SHOWN = 5
 
 function renderSection(id: string, title: string, lines: Markup[], shown: number): Markup | false {
@@ -19,8 +20,11 @@ function renderSection(id: string, title: string, lines: Markup[], shown: number
 
 function renderCauses(report: Report, list: RowList): Markup[] {
   return groupByCause(failuresIn(report)).map(({ kind, headline, failures }) => {
-    const odd = describeOddGroups(failures).map((line) => html`<small>${line}</small>`)
-    return html`<div class="row"><span class="badge fail">${failures.length} ×</span><span class="title"><a href="${list.linkTo(headline, failures)}">${headline}</a>${odd}</span><small>${kind}</small></div>`
+    const where = `${titleOf(failures[0]) || 'The run'}${failures.length > 1 ? ` and ${failures.length - 1} more` : ''}`
+    const lines = [where, ...describeOddGroups(failures)].map(
+      (line) => html`<small>${line}</small>`,
+    )
+    return html`<div class="row"><span class="badge fail">${failures.length} ×</span><span class="title"><a href="${list.linkTo(headline, failures)}">${headline}</a>${lines}</span><small>${kind}</small></div>`
   })
 }
 

@@ -40,7 +40,7 @@ a.row { color: inherit; text-decoration: none } a.row:hover, .open > .row { back
 .row .badge { flex: none; min-width: 3.6rem; text-align: center } .title { flex: 1; min-width: 0 } .title small { display: block }
 a.row .title small { overflow: hidden; text-overflow: ellipsis; white-space: nowrap } .row > small { white-space: nowrap }
 .ranks { display: flex; flex-wrap: wrap; gap: 3px; justify-content: end; align-items: baseline; max-width: 40% } .time { min-width: 3.6rem; text-align: right }
-.body { padding: .2rem 0 1rem 1rem; border-bottom: 1px solid var(--line) } .pages { display: flex; gap: 1rem; margin-top: .6rem; align-items: baseline }
+.body > .dim:last-child { margin-top: .8rem } .body { padding: .2rem 0 1rem 1rem; border-bottom: 1px solid var(--line) } .pages { display: flex; gap: 1rem; margin-top: .6rem; align-items: baseline }
 @media (max-width: 40rem) { body { padding: .7rem } .body { padding-left: 0 } a.row { flex-wrap: wrap } a.row .title { flex-basis: 70% }
   .ranks { max-width: none; margin-left: 4.3rem; justify-content: start } .time { min-width: 0 } }
 `

@@ -1,6 +1,13 @@
 import { shortenInstalled } from '../../../shared/parsers/python.ts'
 import type { Refusal } from '../../../shared/protocol/calls.ts'
-import { groupBy, type NonEmpty, nameRanks, range, ranksOf } from '../../../shared/ranks.ts'
+import {
+  ascending,
+  groupBy,
+  nameRanks,
+  type NonEmpty,
+  range,
+  ranksOf,
+} from '../../../shared/ranks.ts'
 import { plural } from '../../../shared/text.ts'
 import type { ReportedCall, ReportedRank, ReportedTest } from '../types.ts'
 import { badge, html, type Markup, table } from './markup.ts'
@@ -71,35 +78,40 @@ function renderCall({ ranks: [{ callCount }], calls }: Column, index: number): M
   return html`<td><span class="number">${callCount - calls.length + index + 1}</span> <code>${call}</code><br><small>${facts.join(' · ')}${remark && html` · <b>${remark}</b>`}</small></td>`
 }
 
-/** They are lined up on the calls that failed the test, or with none on their ends. */
-function renderColumns(columns: Column[]): Markup {
-  const partings = columns.map(({ calls }) => {
-    const index = calls.findIndex(({ isCause }) => isCause)
-    return index < 0 ? calls.length : index
+/** Columns line up on the calls that failed the test, or with none by number. For each, the index that falls on row 0. */
+function findOrigins(columns: Column[]): number[] {
+  const partings = columns.map(({ calls }) => calls.findIndex(({ isCause }) => isCause))
+  const most = Math.max(...columns.map(({ ranks }) => ranks[0].callCount))
+  return columns.map(({ ranks, calls }, index) => {
+    const parting = partings[index] ?? -1
+    if (parting >= 0) return parting
+    return calls.length + (partings.some((each) => each >= 0) ? 0 : most - ranks[0].callCount)
   })
+}
+
+function renderColumns(columns: Column[]): Markup {
+  const origins = findOrigins(columns)
+  const offsets = ascending(
+    columns.flatMap(({ calls }, index) => calls.map((_, call) => call - (origins[index] ?? 0))),
+  )
   const renderRow = (offset: number): Markup => {
     const cells = columns.map((column, index) => {
       const isMissing = offset === 0 && column.ranks[0].state === 'fail'
       return (
-        renderCall(column, (partings[index] ?? 0) + offset) ??
+        renderCall(column, (origins[index] ?? 0) + offset) ??
         html`<td class="dim">${isMissing && 'no call'}</td>`
       )
     })
-    return html`<tr${offset === 0 && html` class="differs"`}>${cells}</tr>`
+    return offset === 0
+      ? html`<tr class="parting"><th colspan="${columns.length}">The ranks part here</th></tr><tr class="differs">${cells}</tr>`
+      : html`<tr>${cells}</tr>`
   }
-  const depth = Math.max(...partings)
-  const before = range(depth).map((row) => renderRow(row - depth))
-  const after = range(
-    Math.max(...columns.map(({ calls }, index) => calls.length - (partings[index] ?? 0))),
-  )
   const heads = columns.map(
     ({ ranks }) => html`${nameRanks(ranksOf(ranks))} ${badge(ranks[0].state)}`,
   )
-  const earlier = before.splice(0, Math.max(0, depth - EARLIER_ROWS_SHOWN))
-  const marker =
-    after.length > 0 &&
-    html`<tr class="parting"><th colspan="${columns.length}">The ranks part here</th></tr>`
-  return html`${earlier.length > 0 && html`<details class="rest"><summary>${plural(earlier.length, 'earlier call')}</summary>${table(heads, earlier)}</details>`}${table(heads, [before, marker, after.map(renderRow)])}`
+  const rows = offsets.map(renderRow)
+  const earlier = rows.splice(0, offsets.filter((offset) => offset < 0).length - EARLIER_ROWS_SHOWN)
+  return html`${earlier.length > 0 && html`<details class="rest"><summary>${plural(earlier.length, 'earlier call')}</summary>${table(heads, earlier)}</details>`}${table(heads, rows)}`
 }
 
 export function renderTimeline({ ranks }: ReportedTest): Markup | undefined {

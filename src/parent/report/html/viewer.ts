@@ -9,7 +9,7 @@ import type { PageData, PageRow } from './page-data.ts'
 type View = Partial<Record<'q' | 'state' | 'only' | 'page' | 'test', string>>
 
 const ROWS_PER_PAGE = 100
-const MARKS: Record<string, string> = { pass: '✓', fail: '✗', blocked: '…', skip: '–' }
+const MARKS: Record<string, string> = { pass: '✓', fail: '✗', blocked: 'blocked:', skip: '–' }
 
 const byId = <T extends HTMLElement>(id: string): T => document.getElementById(id) as T
 const search = byId<HTMLInputElement>('search')
