@@ -18,7 +18,8 @@ target_include_directories(addon SYSTEM PRIVATE ${CMAKE_JS_INC})
 target_compile_definitions(addon PRIVATE NAPI_VERSION=8 NAPI_CPP_EXCEPTIONS NODE_ADDON_API_CPP_EXCEPTIONS_ALL)
 target_link_libraries(addon PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
 
-add_executable(reaper native/process/reaper.cc native/process/leftovers.cc)
+add_executable(reaper native/process/reaper.cc native/process/fork_client.cc
+  native/process/leftovers.cc)
 
 # These go into users' programs, and must not bring the system's libstdc++ in ahead of theirs.
 add_library(library-probe MODULE native/probe/communicators.cc native/probe/libraries.cc

@@ -1,17 +1,10 @@
 // Everything that the benchmark times, by name.
 
 import { join } from 'node:path'
-import { type Command, type Figures, time } from './processes.ts'
+import { type Command, type Contender, type Contenders, time } from './processes.ts'
+import { pythonContenders } from './python.ts'
 import type { Stage } from './stage.ts'
 import { timeReruns } from './watch.ts'
-
-export interface Contender {
-  run(): Promise<Figures>
-  /** It takes so long that it gets fewer rounds. */
-  isSlow?: boolean
-}
-
-type Contenders = Record<string, Contender>
 
 const VITEST = join('node_modules', 'vitest', 'vitest.mjs')
 
@@ -55,7 +48,10 @@ function poolContenders({ folder, library, p2pLibrary }: Stage): Contenders {
       status: 1,
     }),
     files: pool(['--no-isolate', 'files/'], { TESTS: '10' }, passed(200)),
-    watch: { run: () => timeReruns(watching, join(folder, 'edit.ts')), isSlow: true },
+    watch: {
+      run: () => timeReruns(watching, join(folder, 'edit.ts'), 'export const edit'),
+      isSlow: true,
+    },
     hostCalls: { ...pool(['calls'], host, passed(3)), isSlow: true },
     thousand: { ...empty(1000), isSlow: true },
     tenThousand: { ...empty(10_000), isSlow: true },
@@ -84,50 +80,6 @@ function floorContenders({ folder, library, p2pLibrary }: Stage): Contenders {
   }
 }
 
-function pytorchContenders({ folder, hasPyTorch }: Stage): Contenders {
-  // Without these Python takes up to twice as long, which would flatter the pool.
-  const fair = {
-    PYTHONPYCACHEPREFIX: process.env.PYTHONPYCACHEPREFIX ?? join(folder, 'bytecode'),
-    PYTHONDONTWRITEBYTECODE: undefined,
-    PYTEST_DISABLE_PLUGIN_AUTOLOAD: '1',
-    NCCL_SOCKET_IFNAME: 'lo',
-  }
-  const python = (tests: number, words: string[], proof: string): Contender => ({
-    run: () =>
-      time({
-        words: ['python3', ...words],
-        cwd: folder,
-        env: { ...fair, TESTS: `${tests}` },
-        proof: new RegExp(proof, 's'),
-      }),
-    isSlow: true,
-  })
-  const torchrun = (tests: number): Contender =>
-    python(
-      tests,
-      [
-        '-m',
-        'torch.distributed.run',
-        '--nproc-per-node=2',
-        '--master-addr=127.0.0.1',
-        '-m',
-        'pytest',
-        '-q',
-        '-p',
-        'no:cacheprovider',
-        'test_torchrun.py',
-      ],
-      `${tests} passed.*${tests} passed`,
-    )
-  if (!hasPyTorch) return {}
-  return {
-    torchrunOne: torchrun(1),
-    torchrunMany: torchrun(200),
-    continuous: python(200, ['continuous.py'], 'Ran 200 tests.*\nOK\n'),
-    perTest: python(1, ['per_test.py'], 'Ran 1 test.*\nOK\n'),
-  }
-}
-
 export function contendersOn(stage: Stage): Contenders {
-  return { ...poolContenders(stage), ...floorContenders(stage), ...pytorchContenders(stage) }
+  return { ...poolContenders(stage), ...floorContenders(stage), ...pythonContenders(stage) }
 }

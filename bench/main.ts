@@ -9,7 +9,7 @@ import { setStage } from './stage.ts'
 import { drawTable, type Samples } from './table.ts'
 
 /** Run once beforehand, to fill the caches of the page, Vite and Python. */
-const WARM_UPS = ['stock', 'one', 'torchrunOne', 'perTest']
+const WARM_UPS = ['stock', 'one', 'torchrunOne', 'pytestOne', 'watched', 'perTest']
 
 const { values } = parseArgs({
   options: {

@@ -2,10 +2,18 @@ import { type ChildProcessByStdio, spawn } from 'node:child_process'
 import { once } from 'node:events'
 import type { Readable } from 'node:stream'
 
-const LONGEST_RUN_MS = 180_000
+const LONGEST_RUN_MS = 300_000
 
 /** By name. A run's wall time is `seconds`, and the others come from its `figure` lines. */
 export type Figures = Record<string, number>
+
+export interface Contender {
+  run(): Promise<Figures>
+  /** It takes so long that it gets fewer rounds. */
+  isSlow?: boolean
+}
+
+export type Contenders = Record<string, Contender>
 
 export interface Command {
   words: string[]

@@ -8,6 +8,8 @@ import { join } from 'node:path'
 /** This file runs from build/bench. */
 export const repository = join(import.meta.dirname, '..', '..')
 
+export const PYTHON = process.env.PYTORCH_PYTHON ?? 'python3'
+
 export interface Stage {
   folder: string
   /** None without a GPU. */
@@ -41,7 +43,7 @@ function examine(library: string | undefined): Finding[] {
 function layOut(folder: string): void {
   cpSync(join(repository, 'bench', 'workloads'), folder, { recursive: true })
   cpSync(join(repository, 'bench', 'peers'), folder, { recursive: true })
-  for (const name of ['node_modules', 'files']) mkdirSync(join(folder, name))
+  for (const name of ['node_modules', 'files', 'cases', 'suite']) mkdirSync(join(folder, name))
   symlinkSync(join(repository, 'node_modules', 'vitest'), join(folder, 'node_modules', 'vitest'))
   // A copy, since Vitest would transform a linked package, and does not an installed one.
   const installed = join(folder, 'node_modules', 'vitest-pool-nccl')
@@ -50,6 +52,7 @@ function layOut(folder: string): void {
     'CMakeLists.txt',
     'dist',
     'native',
+    'python',
     'docs',
     `build/linux-${process.arch}`,
   ])
@@ -62,6 +65,20 @@ function layOut(folder: string): void {
     join(folder, 'watched.workload.ts'),
     `import { edit } from './edit.ts'\nconsole.log('edit', edit)\n${sums}`,
   )
+}
+
+function layOutPython(folder: string): void {
+  const sums = readFileSync(join(folder, 'test_torchrun.py'), 'utf8')
+  for (let file = 1; file <= 10; file++)
+    writeFileSync(join(folder, 'cases', `test_${file}.py`), sums)
+  writeFileSync(
+    join(folder, 'test_watched.py'),
+    `from edit import EDIT\nprint("edit", EDIT)\n${sums}`,
+  )
+  for (const name of ['test_pytorch_suite.py', 'expecttest.py'])
+    cpSync(join(repository, 'test/projects/pytest-children', name), join(folder, 'suite', name))
+  // So that pytest does not load the conftest.py above.
+  writeFileSync(join(folder, 'suite', 'pytest.ini'), '[pytest]\n')
 }
 
 function buildFloor(folder: string): void {
@@ -81,33 +98,34 @@ function buildFloor(folder: string): void {
 export function setStage(p2pLibrary: string | undefined): Stage {
   const folder = mkdtempSync(join(tmpdir(), 'vitest-nccl-bench-'))
   layOut(folder)
+  layOutPython(folder)
+  const torch = spawnSync(
+    PYTHON,
+    ['-c', 'import importlib.metadata as m; m.version("pytest"); print(m.version("torch"))'],
+    { encoding: 'utf8' },
+  )
   const factsOf = (findings: Finding[], check: string): Finding['facts'] =>
     findings.find((each) => each.check === check)?.facts
   const findings = examine(undefined)
   const [gpu, nccl] = [factsOf(findings, 'GPU 0'), factsOf(findings, 'NCCL')]
-  const machine = `${availableParallelism()} cores, Node ${process.versions.node}`
+  const machine = `PyTorch ${torch.stdout?.trim() || 'absent'}, ${availableParallelism()} cores, Node ${process.versions.node}`
   if (!gpu || !nccl)
     return {
       folder,
       library: undefined,
       p2pLibrary: undefined,
-      hasPyTorch: false,
+      hasPyTorch: torch.status === 0,
       description: `No GPU, ${machine}`,
     }
 
   buildFloor(folder)
   const newer = p2pLibrary ? factsOf(examine(p2pLibrary), 'NCCL') : nccl
   const hasP2p = (newer?.version ?? '').localeCompare('2.30.3', 'en', { numeric: true }) >= 0
-  const torch = spawnSync(
-    'python3',
-    ['-c', 'import importlib.metadata as m; m.version("pytest"); print(m.version("torch"))'],
-    { encoding: 'utf8' },
-  )
   return {
     folder,
     library: nccl.path,
     p2pLibrary: hasP2p ? newer?.path : undefined,
     hasPyTorch: torch.status === 0,
-    description: `${gpu.name}, driver ${gpu.driverVersion}, NCCL ${nccl.version}${hasP2p ? ` (p2p: ${newer?.version})` : ''}, PyTorch ${torch.stdout?.trim() || 'absent'}, ${machine}`,
+    description: `${gpu.name}, driver ${gpu.driverVersion}, NCCL ${nccl.version}${hasP2p ? ` (p2p: ${newer?.version})` : ''}, ${machine}`,
   }
 }

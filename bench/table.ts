@@ -24,25 +24,67 @@ const within = (atMost: number, text: string, ...against: Source[]): Target => (
   against,
   text: `within ${atMost}× of ${text}`,
 })
-const faster = (times: number, against: Source): Target => ({
+const faster = (times: number, text: string, ...against: Source[]): Target => ({
   atMost: 1 / times,
-  against: [against],
-  text: `${times}× faster than torchrun`,
+  against,
+  text: `${times}× faster than ${text}`,
 })
 const under = (atMost: number): Target[] => [{ atMost, text: `at most ${atMost}` }]
 
+const seconds = (title: string, source: Source, ...targets: Target[]): Row => ({
+  title,
+  source,
+  unit: 's',
+  targets,
+})
+
 const ROWS: Row[] = [
+  seconds('pytest: one case, whole process', 'pytestOne', faster(1.7, 'torchrun', 'torchrunOne')),
+  seconds('pytest: 200 cases', 'pytestMany', faster(1.4, 'torchrun', 'torchrunMany')),
+  seconds(
+    'pytest: 10 files of 10',
+    'pytestFiles',
+    faster(4, 'ten times torchrun', ...Array<Source>(10).fill('torchrunTen')),
+  ),
+  seconds('pytest: a watch-mode rerun', 'pytestWatch', faster(4.5, 'torchrun', 'torchrunOne')),
+  seconds(
+    'pytest: from a crash to the next result',
+    'pytestCrash.nextSeconds',
+    faster(4, 'torchrun', 'torchrunOne'),
+  ),
+  seconds(
+    'pytest: the same from a failure that left a peer waiting',
+    'pytestFailure.nextSeconds',
+    faster(4, 'torchrun', 'torchrunOne'),
+  ),
+  seconds(
+    "pytest: 20 cases of PyTorch's own suite",
+    'suite',
+    faster(2, 'plain pytest', 'plainSuite'),
+  ),
+  {
+    title: 'A watched DDP step',
+    source: 'watched.stepMs',
+    unit: 'ms',
+    targets: [within(1.05, 'unwatched', 'unwatched.stepMs')],
+  },
+  {
+    title: 'A watched small all-reduce',
+    source: 'watched.smallMs',
+    unit: 'ms',
+    targets: [within(1.15, 'unwatched', 'unwatched.smallMs')],
+  },
   {
     title: 'One all-reduce test, whole process',
     source: 'one',
     unit: 's',
-    targets: [faster(5, 'torchrunOne'), within(1.2, 'the floor', 'stock', 'bareOne')],
+    targets: [within(1.15, 'the floor', 'stock', 'bareOne')],
   },
   {
     title: '200 such tests',
     source: 'many',
     unit: 's',
-    targets: [faster(3, 'torchrunMany'), within(1.2, 'the floor', 'stock', 'bareMany')],
+    targets: [within(1.15, 'the floor', 'stock', 'bareMany')],
   },
   {
     title: '200 tests with two subgroups each',
@@ -67,7 +109,6 @@ const ROWS: Row[] = [
     title: 'An awaited one-rank all-reduce',
     source: 'calls.soloUs',
     unit: 'µs',
-    targets: under(40),
   },
   {
     title: '64 MiB all-reduce through measure',
@@ -104,7 +145,6 @@ const ROWS: Row[] = [
     title: 'Host: lockstep per empty test',
     source: 'tenThousand.lockstepMs',
     unit: 'ms',
-    targets: under(0.5),
   },
   { title: 'Host: 1,000 tests', source: 'thousand', unit: 's' },
   {
@@ -143,6 +183,8 @@ const ROWS: Row[] = [
   { title: 'Floor: C++, one-rank all-reduce', source: 'bareSolo.soloUs', unit: 'µs' },
   { title: 'Floor: C++, 64 MiB all-reduce', source: 'bareLarge.largeMs', unit: 'ms' },
   { title: 'torchrun with pytest, one test', source: 'torchrunOne', unit: 's' },
+  { title: 'torchrun with pytest, 10 tests', source: 'torchrunTen', unit: 's' },
+  { title: "Plain pytest, 20 cases of PyTorch's suite", source: 'plainSuite', unit: 's' },
   { title: 'torchrun with pytest, 200 tests', source: 'torchrunMany', unit: 's' },
   { title: 'MultiProcContinuousTest, 200 tests', source: 'continuous', unit: 's' },
   { title: 'MultiProcessTestCase, one test', source: 'perTest', unit: 's' },

@@ -8,8 +8,9 @@ const EDITS = 5
 export async function timeReruns(
   command: Omit<Command, 'proof'>,
   imported: string,
+  declaration: string,
 ): Promise<Figures> {
-  const save = (edit: number): void => writeFileSync(imported, `export const edit = ${edit}\n`)
+  const save = (edit: number): void => writeFileSync(imported, `${declaration} = ${edit}\n`)
   save(0)
   const { child, output } = start(command)
   const closed = once(child, 'close')

@@ -6,6 +6,7 @@ import torch
 import torch.distributed as dist
 
 TESTS = int(os.environ["TESTS"])
+BACKEND, DEVICE = ("nccl", "cuda:0") if torch.cuda.is_available() else ("gloo", "cpu")
 
 
 def share_the_gpu(rank: int) -> None:
@@ -16,6 +17,6 @@ def share_the_gpu(rank: int) -> None:
 
 
 def check_sum() -> None:
-    x = torch.full((1024,), dist.get_rank() + 1.0, device="cuda:0")
+    x = torch.full((1024,), dist.get_rank() + 1.0, device=DEVICE)
     dist.all_reduce(x)
     assert bool((x.cpu() == 3).all())

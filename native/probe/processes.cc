@@ -46,6 +46,12 @@ __attribute__((constructor)) void watchProcesses() {
 }  // namespace
 }  // namespace pool::probe
 
+// A fork server's child calls this once it has its own variables.
+extern "C" __attribute__((visibility("default"))) void vitestNcclRestartProbe() {
+  pool::probe::findFolder();
+  pool::probe::noteStart();
+}
+
 // Python, bash and Open MPI all wait through this.
 extern "C" __attribute__((visibility("default"))) pid_t waitpid(pid_t wanted, int* status,
                                                                 int options) {

@@ -4,6 +4,14 @@
 // kills every descendant, however detached. It writes a line to the lifeline: "exit N" or
 // "signal N" if the rank ended by itself, and "error TEXT" if it could not be run.
 //
+// reaper --fork ADDRESS COMMAND [ARGUMENT...]
+//
+// Has a fork server run the command, and otherwise runs it as above.
+//
+// reaper --adopt PID
+//
+// As above, for a child that this process has already. A fork server's child turns into this.
+//
 // reaper --kill-leftovers
 //
 // Without a lifeline: kills what has survived earlier runs and their reapers.
@@ -24,6 +32,7 @@
 #include <cstring>
 #include <string_view>
 
+#include "fork_client.h"
 #include "leftovers.h"
 #include "procfs.h"
 
@@ -107,11 +116,6 @@ void tell(const char* what, int number) { dprintf(kLifeline, "%s %d\n", what, nu
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   if (getppid() != reaper) _exit(kCannotRun);
   sigprocmask(SIG_SETMASK, &mask, nullptr);
-  // What is to be preloaded into the command must not be loaded into the reaper.
-  if (const char* preload = std::getenv(kPreload)) {
-    setenv("LD_PRELOAD", preload, 1);
-    unsetenv(kPreload);
-  }
   execvp(command[0], command);
   dprintf(kLifeline, "error %s: %s\n", command[0], std::strerror(errno));
   _exit(kCannotRun);
@@ -162,6 +166,15 @@ int main(int count, char** arguments) {
   prctl(PR_SET_CHILD_SUBREAPER, 1);
   takeGroupAlong();
   leftovers::nameRun(getppid());
+  // What is to be preloaded into the command must not be loaded into the reaper.
+  if (const char* preload = std::getenv(kPreload)) {
+    setenv("LD_PRELOAD", preload, 1);
+    unsetenv(kPreload);
+  }
+  const bool asksToFork = count > 3 && std::strcmp(arguments[1], "--fork") == 0;
+  const bool adopts = count == 3 && std::strcmp(arguments[1], "--adopt") == 0;
+  char** command = arguments + (asksToFork ? 3 : 1);
+  if (asksToFork && runForked(arguments[2], command)) return 0;
 
   // None of these may end the reaper before its work is done.
   sigset_t handled;
@@ -174,8 +187,9 @@ int main(int count, char** arguments) {
   const int signals = signalfd(-1, &handled, SFD_CLOEXEC | SFD_NONBLOCK);
 
   const pid_t reaper = getpid();
-  const pid_t rank = signals < 0 ? -1 : fork();
-  if (rank == 0) becomeRank(arguments + 1, reaper, inherited);
+  pid_t rank = -1;
+  if (signals >= 0) rank = adopts ? procfs::pidOf(arguments[2]) : fork();
+  if (rank == 0) becomeRank(command, reaper, inherited);
   if (rank < 0) {
     dprintf(kLifeline, "error fork: %s\n", std::strerror(errno));
     return kCannotRun;

@@ -54,6 +54,11 @@ class Channel:
         """This is a child that a test has forked, and the channel is its parent's."""
         return self._getpid() != self._pid
 
+    def hand_back(self) -> None:
+        """For the program that is about to replace this one."""
+        os.dup2(self._incoming, FROM_NODE_FD)
+        os.dup2(self._outgoing, TO_NODE_FD)
+
     def post(self, envelope: dict[str, Any]) -> None:
         """Node has it when this returns, even if the next line crashes or never ends."""
         if self.is_forked:

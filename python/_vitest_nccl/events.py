@@ -13,6 +13,9 @@ folder = ""
 # Set in a process that has a channel of its own to Node, which is sooner than the file.
 send: Callable[[dict[str, Any]], None] | None = None
 
+# For a process that has no folder, the files that it is to take as being there.
+switches: set[str] = set()
+
 # Tests may replace these.
 _open, _write, _close, getpid = os.open, os.write, os.close, os.getpid
 
@@ -38,7 +41,7 @@ def start_thread(work: Callable[[], object]) -> None:
 
 
 def has_file(name: str) -> bool:
-    return os.access(f"{folder}/{name}", os.F_OK)
+    return name in switches or os.access(f"{folder}/{name}", os.F_OK)
 
 
 def open_file(name: str) -> int:

@@ -29,7 +29,7 @@ def _backend_of(group: Any) -> object:
     return group._get_backend(devices[0]) if devices else group
 
 
-def _record_torch() -> None:
+def record_torch() -> None:
     torch = sys.modules["torch"]
     code = getattr(torch._C, "_nccl_version", lambda: 0)()
     built_with = f"{code >> 32}.{(code >> 16) & 0xFFFF}.{code & 0xFFFF}" if code else None
@@ -66,5 +66,5 @@ class GroupRanks(dict):  # type: ignore[type-arg]
 
 
 def watch(c10d: ModuleType) -> None:
-    events.quietly(_record_torch)
+    events.quietly(record_torch)
     setattr(c10d, "_pg_group_ranks", GroupRanks(c10d._pg_group_ranks))

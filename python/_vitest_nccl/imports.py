@@ -16,6 +16,15 @@ if TYPE_CHECKING:
 _listeners: dict[str, list[Callable[[ModuleType], None]]] = {}
 
 
+def find_with_others(
+    own: object, name: str, path: Sequence[str] | None, target: ModuleType | None
+) -> ModuleSpec | None:
+    """Asks the finders that come after this one."""
+    later = sys.meta_path[[id(each) for each in sys.meta_path].index(id(own)) + 1 :]
+    specs = (each.find_spec(name, path, target) for each in later if hasattr(each, "find_spec"))
+    return next(filter(None, specs), None)
+
+
 class _Finder:
     """Lets the other finders find the module, and follows its loader."""
 
@@ -24,10 +33,7 @@ class _Finder:
     ) -> ModuleSpec | None:
         if name not in _listeners:
             return None
-        finders = [
-            each for each in sys.meta_path if each is not self and hasattr(each, "find_spec")
-        ]
-        spec = next(filter(None, (each.find_spec(name, path, target) for each in finders)), None)
+        spec = find_with_others(self, name, path, target)
         if spec is not None:
             quietly(lambda: self._follow(name, spec.loader))
         return spec

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 import platform
 import sys
@@ -24,10 +25,24 @@ def _describe_torch() -> dict[str, Any] | None:
 
 
 def serve() -> None:
-    channel = Channel()
+    """With an argument this is a fork server, and only its forks go on."""
     probe.start(os.environ["VITEST_NCCL_PROBE_DIR"])
+    fork = None
+    if sys.argv[1:]:
+        from .forking.rank import ForkedRank
+
+        fork = ForkedRank(json.loads(sys.argv[1]))
+    channel = Channel()
+    if fork:
+        fork.channel = channel
+    if "VITEST_NCCL_UNFORKED" in os.environ:
+        channel.tell("unforked", os.environ.pop("VITEST_NCCL_UNFORKED"))
     events.quietly(failures.answer_questions)
-    versions: dict[str, Any] = {"path": sys.executable, "version": platform.python_version()}
+    versions: dict[str, Any] = {
+        "path": sys.executable,
+        "version": platform.python_version(),
+        "isForked": fork is not None,
+    }
     try:
         versions["pytestVersion"] = __import__("pytest").__version__
     except Exception as error:
@@ -44,5 +59,8 @@ def serve() -> None:
     from .session import Session
 
     bytecode.bypass_for_pytest()
-    plugins = {"collect": Session, "discover": Discovery, "reportCoverage": CoverageReport}
-    plugins[request.method](channel, request).run_pytest()
+    if request.method == "collect":
+        Session(channel, request, fork.end_collection if fork else None).run_pytest()
+    else:
+        plugins = {"discover": Discovery, "reportCoverage": CoverageReport}
+        plugins[request.method](channel, request).run_pytest()

@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 # A real-time signal, which programs leave alone. stack-dumps.ts has the same number.
 STACK_SIGNAL = 60
 
+_virtual_gpus = ""
+
 
 def _offer_stacks() -> None:
     """This handler is written in C, so it answers even while the interpreter is stuck in a call."""
@@ -27,16 +29,18 @@ def _offer_stacks() -> None:
     faulthandler.register(STACK_SIGNAL, stacks, all_threads=True)
 
 
-def _begin_process() -> None:
+def begin_process(is_root: bool = False) -> None:
+    global _virtual_gpus
+    _virtual_gpus = os.environ.get("VITEST_NCCL_VIRTUAL_DEVICES", _virtual_gpus)
     events.send = None
     events.quietly(_offer_stacks)
-    events.quietly(children.separate_output)
+    if not is_root:
+        events.quietly(children.separate_output)
 
 
 def _count_virtual_gpus(cuda: ModuleType) -> None:
     """Until CUDA has started, PyTorch asks NVML, which knows only the real ones."""
-    count = len(os.environ["VITEST_NCCL_VIRTUAL_DEVICES"].split(","))
-    setattr(cuda, "_raw_device_count_nvml", lambda: count)
+    setattr(cuda, "_raw_device_count_nvml", lambda: len(_virtual_gpus.split(",")))
 
 
 def _watch_calls(c10d: ModuleType) -> None:
@@ -49,8 +53,8 @@ def start(folder: str) -> None:
     if events.folder:
         return
     events.folder = folder
-    _begin_process()
-    os.register_at_fork(after_in_child=_begin_process)
+    begin_process()
+    os.register_at_fork(after_in_child=begin_process)
     if events.has_file("bypass-bytecode"):
         from .bytecode import bypass_for_imports
 

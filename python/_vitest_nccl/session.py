@@ -6,7 +6,7 @@ import os
 import pdb  # noqa: T100
 import sys
 from pathlib import Path
-from typing import Any
+from typing import Any, Callable
 
 import pytest
 
@@ -26,8 +26,11 @@ def _do_nothing(*_args: object, **_kwargs: object) -> None:
 
 
 class Session(Plugin):
-    def __init__(self, channel: Channel, request: Request) -> None:
+    def __init__(
+        self, channel: Channel, request: Request, on_collected: Callable[[], None] | None
+    ) -> None:
         super().__init__(channel, request)
+        self._on_collected = on_collected
         self._file = Path(self.settings["file"])
         self._cases = Cases(channel)
         self._is_rank = self.settings["per"] == "rank"
@@ -95,6 +98,8 @@ class Session(Plugin):
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self, session: pytest.Session) -> bool:
         items = session.items
+        if self._on_collected and items and not self.reported:
+            self._on_collected()
         self._collection["cases"] = [describe_case(item) for item in items]
         self._answer(self._collection)
         attempted = set()

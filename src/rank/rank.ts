@@ -11,7 +11,6 @@ import type { Owner } from './comm/owner.ts'
 import { connectToParent } from './parent-link.ts'
 import { Launcher } from './programs/launcher.ts'
 import type { PytestSession } from './pytest/session.ts'
-import { countingRepeats } from './repeats.ts'
 import { Clock } from './vitest/clock.ts'
 import { forgetModules } from './vitest/modules.ts'
 import { Progress } from './vitest/progress.ts'
@@ -40,7 +39,7 @@ export class Rank {
   constructor(config: RankConfig, onVitestMessage: (message: unknown) => void) {
     this.config = config
     this.addon = loadAddon(config.binaries.addon)
-    this.parent = countingRepeats(connectToParent(this.#handlers(onVitestMessage)))
+    this.parent = connectToParent(this.#handlers(onVitestMessage))
     this.progress = new Progress(this.parent, this.clock)
     this.launcher = new Launcher({
       config,

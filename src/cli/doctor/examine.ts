@@ -1,7 +1,7 @@
 import { resolve } from 'node:path'
 import { Cluster } from '../../parent/cluster/cluster.ts'
 import { type Host, localHost } from '../../parent/placement/host.ts'
-import { planWorld } from '../../parent/world/world-plan.ts'
+import { bareRequest, planWorld } from '../../parent/world/world-plan.ts'
 import { ensureBinaries } from '../../shared/addon/ensure.ts'
 import { defaultStartTimeout } from '../../shared/options/resolve.ts'
 import { DEFAULT_OUTPUT_DIR, type Settings } from '../../shared/options/types.ts'
@@ -38,21 +38,7 @@ async function* examineHosts(
   sharedFolder: string | undefined,
   builtWith: string | undefined,
 ): AsyncGenerator<Finding> {
-  const request = {
-    settings,
-    hosts,
-    sharedFolder,
-    inheritedEnv: process.env,
-    execArgv: [],
-    vitestDist: '',
-    isListing: false,
-    isDebugging: false,
-    variant: {},
-    strictLane: undefined,
-    purpose: 'vitest-nccl doctor',
-    preparesGpus: false,
-    makeLogFolder: () => '',
-  }
+  const request = { ...bareRequest(settings, hosts, 'vitest-nccl doctor'), sharedFolder }
   // Every node takes part in the all-reduce.
   const { worldSize } = settings
   const plan = await planWorld(

@@ -3,7 +3,8 @@
 import { relative, resolve } from 'node:path'
 import { parseArgs } from 'node:util'
 import type { TestSpecification } from 'vitest/node'
-import { settingAlone } from '../../parent/pytest/plan.ts'
+import { holdForkServers } from '../../parent/pytest/fork-servers.ts'
+import { lookAheadToFile, settingAlone } from '../../parent/pytest/plan.ts'
 import { isPytestFile } from '../../parent/pytest/python-files.ts'
 import { StoredRun } from '../../parent/report/stored-run.ts'
 import { reportThrown } from '../../parent/vitest/printed-errors.ts'
@@ -71,12 +72,31 @@ async function runFiles(
   })
 }
 
+function lookAhead(settings: Settings, target: string | undefined): void {
+  const [file = ''] = target?.split('::') ?? []
+  // It is only a guess, and the run itself reports what is wrong with a file.
+  if (isPytestFile(file)) lookAheadToFile(settings, resolve(file)).catch(() => {})
+}
+
 export async function runPytest(run: PytestRun): Promise<number> {
+  const release = holdForkServers()
+  try {
+    return await findAndRun(run)
+  } finally {
+    await release()
+  }
+}
+
+async function findAndRun(run: PytestRun): Promise<number> {
   const { flags, per } = run.command
   const settings = commandSettings({ ...flags, pytest: { per } })
   const args = [...run.args, ...(settings.pytest.args ?? [])]
   let junitFile = isRerun() ? undefined : guessJunitFile(args)
   let found: Discovery
+  lookAhead(
+    settings,
+    args.find((word) => /^[^-].*\.py(::|$)/.test(word)),
+  )
   try {
     const { value, options } = await askOnce(
       await settingAlone(settings, process.cwd()),
@@ -99,7 +119,8 @@ export async function runPytest(run: PytestRun): Promise<number> {
     console.log(printable(found.nodeIds.join('\n')))
     return 0
   }
-  const { targets } = found
+  const { targets, files } = found
+  lookAhead(settings, files[0])
   const pytest = { per, args: args.filter((_, index) => !targets.includes(index)) }
   const command = {
     ...run.command,

@@ -90,6 +90,7 @@ export async function replicate(
         sharing: setup.sharing,
         checkCalls: setup.checkCalls,
         ...(setup.virtualGpus !== undefined && { virtualGpus: setup.virtualGpus }),
+        ...(setup.fork !== undefined && { fork: setup.fork }),
         library,
         ...chosen,
       },

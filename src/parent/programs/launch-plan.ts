@@ -43,6 +43,15 @@ export function findStrayLibraries(
 type LaunchShape = Pick<LaunchRequest, 'per' | 'isCommand' | 'checkCalls' | 'virtualGpus'>
 type Variables = LaunchGrant['variables']
 
+export function pytestShape({ pytest }: WorldPlan): LaunchShape {
+  return {
+    per: pytest?.per ?? 'rank',
+    isCommand: true,
+    checkCalls: undefined,
+    virtualGpus: undefined,
+  }
+}
+
 /** The pool's ranks have these, and suites read them as "already launched". */
 const TORCHRUN_VARIABLES = [
   'RANK',
@@ -111,7 +120,7 @@ function hostIdOfNode({ slots, machines }: WorldPlan, rank: number): Variables {
  */
 export async function planLaunch(
   plan: WorldPlan,
-  facts: WorldFacts,
+  facts: Pick<WorldFacts, 'virtualGpus'>,
   { folder, gpus, library }: { folder: string; gpus: ProgramGpus[]; library: string | undefined },
   { per, isCommand, ...shape }: LaunchShape,
 ): Promise<LaunchGrant[]> {

@@ -1,6 +1,7 @@
+import { readFile } from 'node:fs/promises'
 import type { ViteUserConfig } from 'vitest/config'
 import type { TestProject } from 'vitest/node'
-import { ensureBinaries } from '../../shared/addon/ensure.ts'
+import { ensureBinaries, findPackagedBinaries } from '../../shared/addon/ensure.ts'
 import { PYTHON } from '../../shared/options/comments.ts'
 import { PER, readComment } from '../../shared/options/file-comment.ts'
 import { ProjectSetup } from '../../shared/options/project.ts'
@@ -10,7 +11,10 @@ import { DEFAULT_GRACE_MS } from '../../shared/options/types.ts'
 import type { PythonSetting } from '../../shared/pytest/ask-once.ts'
 import { findPython } from '../../shared/pytest/interpreter.ts'
 import { userEnvironment } from '../placement/environment.ts'
-import type { PytestPlan } from '../world/world-plan.ts'
+import { localHost } from '../placement/host.ts'
+import { bareRequest, planWorld, type PytestPlan } from '../world/world-plan.ts'
+import { prepareForkServers } from './fork-servers.ts'
+import { beginsByImporting } from './imports.ts'
 
 const VITEST_TIMEOUT_MS = 5000
 
@@ -34,9 +38,42 @@ export function planPytest(
   file: string,
   source: string,
 ): PytestPlan {
-  const per = readComment(source, PER, PYTHON)
-  const plan = describePytest(project, setup, file)
-  return { ...plan, per: per ?? plan.per }
+  return fitToFile(describePytest(project, setup, file), source)
+}
+
+function fitToFile(plan: PytestPlan, source: string): PytestPlan {
+  const preload = beginsByImporting(plan.preload, source, plan.file, plan.root) ? plan.preload : []
+  return { ...plan, per: readComment(source, PER, PYTHON) ?? plan.per, preload }
+}
+
+function planFromSettings(
+  { python, pytest, fork, preload }: Settings,
+  file: string,
+  root: string,
+): PytestPlan {
+  return {
+    file,
+    root,
+    per: pytest.per ?? 'node',
+    python: findPython(python, root, process.env),
+    args: pytest.args ?? [],
+    timeoutMs: undefined,
+    graceMs: pytest.grace ?? DEFAULT_GRACE_MS,
+    fork,
+    preload: ['torch', ...preload],
+  }
+}
+
+/** Has PyTorch imported for this file while Vitest itself is still starting. */
+export async function lookAheadToFile(settings: Settings, file: string): Promise<void> {
+  const binaries = findPackagedBinaries()
+  const pytest = fitToFile(
+    planFromSettings(settings, file, process.cwd()),
+    await readFile(file, 'utf8'),
+  )
+  if (!binaries || settings.debugRank !== undefined) return
+  const request = bareRequest(settings, [localHost(binaries, () => {})], file)
+  await prepareForkServers(await planWorld({ ...request, pytest }, settings.worldSize))
 }
 
 export function describePytest(
@@ -44,18 +81,13 @@ export function describePytest(
   setup: ProjectSetup,
   file: string,
 ): PytestPlan {
-  const { python, pytest } = setup.settings
-  const { root } = project.config
+  const plan = planFromSettings(setup.settings, file, project.config.root)
   const seconds = setup.command?.timeoutSeconds
   return {
-    file,
-    root,
-    per: pytest.per ?? 'node',
-    python: findPython(python, root, process.env),
+    ...plan,
     // pytest finds its root and its ini file from the paths that it is given.
-    args: [...(setup.command?.targets ?? [file]), ...(pytest.args ?? [])],
+    args: [...(setup.command?.targets ?? [file]), ...plan.args],
     timeoutMs: seconds === undefined ? chosenTimeout(project) : Math.ceil(seconds * 1000),
-    graceMs: pytest.grace ?? DEFAULT_GRACE_MS,
   }
 }
 

@@ -1,13 +1,18 @@
 import { join } from 'node:path'
-import type { BackendType, WorldFacts } from '../../shared/protocol/facts.ts'
-import type { PytestFindings } from '../../shared/protocol/messages/pytest.ts'
+import type { WorldFacts } from '../../shared/protocol/facts.ts'
+import type { PytestFindings, PytestGrant } from '../../shared/protocol/messages/pytest.ts'
 import type { LaunchGrant, ProgramLibrary } from '../../shared/protocol/programs.ts'
 import type { Fault, Verdict } from '../../shared/protocol/verdicts.ts'
 import { groupBy } from '../../shared/ranks.ts'
 import { messageOf } from '../../shared/text.ts'
 import { withinAwake } from '../awake-time.ts'
 import type { ProgramGpus } from '../placement/gpu-numbers.ts'
-import { findForcedLibrary, findStrayLibraries, planLaunch } from '../programs/launch-plan.ts'
+import {
+  findForcedLibrary,
+  findStrayLibraries,
+  planLaunch,
+  pytestShape,
+} from '../programs/launch-plan.ts'
 import type { RoundOutcomes } from '../verdicts/verdict.ts'
 import { Evidence } from '../watching/evidence.ts'
 import { Jobs } from '../watching/jobs.ts'
@@ -22,6 +27,7 @@ import { RankProcesses } from '../world/rank-processes.ts'
 import { RanksLostError, setupFault } from '../world/ranks-lost.ts'
 import type { Deadline } from '../world/timeouts/diagnosis.ts'
 import type { WorldPlan } from '../world/world-plan.ts'
+import { findForkServer, prepareForkServers } from './fork-servers.ts'
 
 /** What messages call the process, where it runs once and is no rank. */
 export const PYTEST = 'pytest'
@@ -54,6 +60,7 @@ export class PytestWorld {
   constructor(services: PytestWorldServices) {
     this.#services = services
     const { plan, processes, print } = services
+    prepareForkServers(plan).catch(() => {})
     this.#groups = new WatchedGroups(plan.size)
     this.#watchServices = {
       table: new ProcessTable((rank) => plan.slots[rank]?.host),
@@ -101,14 +108,22 @@ export class PytestWorld {
   }
 
   /** Rejects if the ranks are lost. */
-  async grant(rank: number): Promise<LaunchGrant & { backend: BackendType }> {
+  async grant(rank: number): Promise<PytestGrant> {
+    const { plan, processes } = this.#services
     this.#started ??= this.#start()
-    return { ...((await this.#started)[rank] as LaunchGrant), backend: this.#services.plan.backend }
+    const grant = (await this.#started)[rank] as LaunchGrant
+    const source = await processes.guard(findForkServer(plan, grant, rank))
+    if (source && 'reason' in source) this.#noteUnforked(source.reason)
+    return {
+      ...grant,
+      backend: plan.backend,
+      forkServer: source && 'address' in source ? source.address : undefined,
+    }
   }
 
   learn(rank: number, findings: PytestFindings): void {
     const { facts, plan } = this.#services
-    const { versions, options, loaded } = findings
+    const { versions, options, loaded, unforked } = findings
     const pytest = facts.pytest
     if (!pytest) return
     if (versions)
@@ -116,7 +131,9 @@ export class PytestWorld {
         python: versions.path,
         pythonVersion: versions.version,
         version: versions.pytestVersion ?? '',
+        isForked: versions.isForked && pytest.isForked !== false,
       })
+    if (unforked) this.#noteUnforked(unforked)
     for (const flag of options?.ignored ?? []) this.#warn(describeIgnored(flag))
     if (loaded) {
       const all = [...this.#loaded.set(rank, loaded).values()]
@@ -143,6 +160,12 @@ export class PytestWorld {
     }))
   }
 
+  #noteUnforked(reason: string): void {
+    this.#warn(
+      `Python was started afresh and not forked, which takes longer, because ${reason}. With fork: false it is not tried.`,
+    )
+  }
+
   #warn(warning: string): void {
     const { warnings } = this.#services.facts
     if (!warnings.includes(warning)) warnings.push(warning)
@@ -155,12 +178,7 @@ export class PytestWorld {
       const gpus = await this.#services.takeGpus()
       const folder = join(plan.logFolder ?? this.#services.sharedDir(), 'pytest')
       const taken = { folder, gpus, library: this.#forced?.path }
-      this.#grants = await planLaunch(plan, this.#services.facts, taken, {
-        per: plan.pytest?.per ?? 'rank',
-        isCommand: true,
-        checkCalls: undefined,
-        virtualGpus: undefined,
-      })
+      this.#grants = await planLaunch(plan, this.#services.facts, taken, pytestShape(plan))
       return this.#grants
     } catch (error) {
       processes.markLost(new RanksLostError([setupFault(messageOf(error))], { isFinal: true }))

@@ -85,7 +85,11 @@ export function ofWorld(world: ReportedWorld): Circumstances {
     }),
     ...ofMachine(world),
     ...(pytest ? ofPrograms([pytest]) : []),
-    ...observed({ Python: pytest?.pythonVersion, pytest: pytest?.version }),
+    ...observed({
+      Python: pytest?.pythonVersion,
+      pytest: pytest?.version,
+      forked: pytest?.isForked?.toString(),
+    }),
     ...observed({
       'virtual GPUs': world.virtualGpus
         ? describeLeased(world)

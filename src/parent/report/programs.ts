@@ -74,7 +74,7 @@ function describePytest({ worlds, tests }: Report): string[] {
       : all.some(({ torch }) => torch)
         ? ''
         : ". No file imported PyTorch, so only calls in NCCL's own log were watched"
-    return `pytest ${first.version} on Python ${first.pythonVersion} (${first.python}) ${loaded}${unwatched}`
+    return `pytest ${first.version} on Python ${first.pythonVersion} (${first.python})${all.some(({ isForked }) => isForked) ? ', forked,' : ''} ${loaded}${unwatched}`
   })
   const cases = tests.filter(({ nodeId }) => nodeId !== undefined)
   const classes = groupBy(

@@ -116,6 +116,7 @@ export function reproduceCommand(
     VITEST_NCCL_LIBRARY: libraryOf(world),
     VITEST_NCCL_CHECK_CALLS: !setup.checkCalls && 'false',
     VITEST_NCCL_VIRTUAL_GPUS: setup.virtualGpus?.toString(),
+    VITEST_NCCL_FORK: setup.fork?.toString(),
   }
   const assignments = [...Object.entries(variables).filter(([, value]) => value), ...given].map(
     ([name, value]) => `${name}=${quoteWord(String(value))}`,

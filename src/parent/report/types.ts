@@ -43,8 +43,9 @@ export interface WorldSetup {
   library: string | null
   sharing: 'network' | 'p2p' | 'never'
   checkCalls: boolean
-  /** The option, if it was given. */
+  /** These two options, if they were given. */
   virtualGpus?: boolean
+  fork?: boolean
   variables: GivenVariables
   matrix: { name: string; axes: AxisFacts[] } | null
   /** For a pytest file: the options `python` and `pytest.args`. */

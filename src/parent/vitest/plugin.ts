@@ -2,6 +2,7 @@ import type { Plugin } from 'vitest/config'
 import type { TestProject, Vitest } from 'vitest/node'
 import { type Declaration, guessOutputDir, ProjectSetup } from '../../shared/options/project.ts'
 import type { NcclOptions } from '../../shared/options/types.ts'
+import { holdForkServers } from '../pytest/fork-servers.ts'
 import { noteGivenTimeout } from '../pytest/plan.ts'
 import { isPytestFile, PythonFiles } from '../pytest/python-files.ts'
 import { lookAhead } from './hosts.ts'
@@ -53,6 +54,7 @@ function configure(project: TestProject, vitest: Vitest, own: Declaration): void
   project.config.poolRunner = Object.assign(runner, { setup })
   RunReporter.register(vitest)
   RunState.of(vitest).addProject(setup)
+  vitest.onClose(holdForkServers())
   lookAhead(setup.settings, project.config.env)
 }
 

@@ -42,6 +42,7 @@ function describeSetup(
     sharing: settings.sharing,
     checkCalls: settings.checkCalls,
     ...(settings.virtualGpus !== undefined && { virtualGpus: settings.virtualGpus }),
+    ...(settings.fork !== undefined && { fork: settings.fork }),
     matrix: matrix === undefined ? null : { name: matrix, axes },
     ...(isPytestFile(file) && {
       pytest: { python: settings.python ?? null, args: settings.pytest.args ?? [] },

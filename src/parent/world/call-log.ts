@@ -15,12 +15,11 @@ export class CallLog {
     this.#ranks = range(worldSize).map(() => ({ total: 0, latest: [] }))
   }
 
-  add(rank: number, call: Call, state: CallRecord['state'], times = 1): void {
+  add(rank: number, call: Call, state: CallRecord['state']): void {
     const log = (this.#ranks[rank] ??= { total: 0, latest: [] })
     const madeMs = performance.now() - this.#startedAt
-    log.total += times
-    for (let kept = 0; kept < Math.min(times, CALLS_KEPT); kept++)
-      if (log.latest.push({ call, state, madeMs }) > CALLS_KEPT) log.latest.shift()
+    log.total++
+    if (log.latest.push({ call, state, madeMs }) > CALLS_KEPT) log.latest.shift()
     this.noteGroup(call.group)
   }
 

@@ -97,8 +97,8 @@ export function handlersFor(rank: number, world: Recipients): ParentMethods {
     held: (group) => world.round.log.noteGroup(world.groups.labelOf(group)),
     clear: (call, payload) => world.round.clear(rank, withMembers(call), payload),
     record: (call) => world.round.record(rank, withMembers(call)),
-    recordAlone: (call, times) => {
-      world.round.log.add(rank, withMembers(call), 'cleared', times)
+    recordAlone: (call) => {
+      world.round.log.add(rank, withMembers(call), 'cleared')
       world.round.onProgress()
     },
     backendFailed: (communicator, failure) =>

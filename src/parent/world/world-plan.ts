@@ -22,6 +22,9 @@ const SHORTEST_PROBE_TIMEOUT_MS = 10_000
 
 export interface PytestPlan extends Omit<PytestConfig, 'wrap'> {
   graceMs: number
+  /** The option, and the modules for a fork server to import. None if the file does not begin by importing one. */
+  fork: boolean | undefined
+  preload: string[]
 }
 
 /** What the pool knows of the ranks that it wants. */
@@ -59,6 +62,8 @@ export interface WorldPlan extends Placement {
   /** All of that node's, with the ordinals that they have when nothing hides any. */
   listGpusByBus(host: Host): Promise<DeviceFacts[]>
   library: string | undefined
+  /** Some rank runs under `wrap` or a debugger. */
+  isWrapped: boolean
   /** For each rank, the names in the user's `env`. */
   userVariables: string[][]
   logFolder: string | undefined
@@ -69,6 +74,25 @@ export interface WorldPlan extends Placement {
   isDebugging: boolean
   environments: RankEnvironment[]
   processes: { host: Host; spec: ProcessSpec }[]
+}
+
+/** For a plan that is only looked at, and whose ranks are never started. */
+export function bareRequest(settings: Settings, hosts: Host[], purpose: string): WorldRequest {
+  return {
+    settings,
+    hosts,
+    purpose,
+    sharedFolder: undefined,
+    inheritedEnv: process.env,
+    execArgv: [],
+    vitestDist: '',
+    isListing: false,
+    isDebugging: false,
+    variant: {},
+    strictLane: undefined,
+    preparesGpus: false,
+    makeLogFolder: () => '',
+  }
 }
 
 export function probeSettingFor(
@@ -198,6 +222,7 @@ export async function planWorld(request: WorldRequest, wanted: WorldSize): Promi
     pytest: request.pytest,
     describeGpus,
     library: settings.library,
+    isWrapped: request.isDebugging || started.some((_, rank) => settings.wrap(rank).length > 0),
     userVariables: users.map((_, rank) => Object.keys(settings.env(rank))),
     logFolder: isListing ? undefined : request.makeLogFolder(),
     sharedFolder: request.sharedFolder ?? tmpdir(),

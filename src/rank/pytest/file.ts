@@ -89,7 +89,8 @@ async function startSession(
   const { parent, progress } = rank
   progress.enter({ label: 'the wait for its GPUs', limit: 'none' })
   // A module may ask CUDA as it is imported, so the GPUs come first.
-  const { backend, ...grant } = await parent.ask('needPytest')
+  const grant = await parent.ask('needPytest')
+  const { backend } = grant
   progress.enter({ label: 'the import of the file', limit: 'start' })
   const errors: PythonError[] = []
   const session = new PytestSession(rank.config, config, parent, grant, {

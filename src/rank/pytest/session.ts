@@ -5,7 +5,7 @@ import { programEnvironment } from '../../shared/programs/environment.ts'
 import { COVERAGE_DATA, ProbeFolder } from '../../shared/programs/probe-folder.ts'
 import type { RankConfig } from '../../shared/protocol/messages/lifecycle.ts'
 import type { ParentLink } from '../../shared/protocol/messages/methods.ts'
-import type { PytestConfig } from '../../shared/protocol/messages/pytest.ts'
+import type { PytestConfig, PytestGrant } from '../../shared/protocol/messages/pytest.ts'
 import type { Examination, ProcessEvent } from '../../shared/protocol/process-events.ts'
 import type { Ending, LaunchGrant } from '../../shared/protocol/programs.ts'
 import type {
@@ -32,6 +32,7 @@ export class PytestSession {
   readonly #folder: ProbeFolder
   readonly #python: PythonProcess
   readonly #started: Promise<PythonVersions>
+  #onStarted: PythonEvents['started'] = () => {}
   /** Groups on which a call has been made. NCCL loads and connects no later than that. */
   readonly #calledGroups = new Set<string>()
   #hasNewFacts = true
@@ -43,7 +44,7 @@ export class PytestSession {
     config: RankConfig,
     { python, wrap, root, per }: PytestConfig,
     parent: ParentLink,
-    grant: LaunchGrant,
+    grant: PytestGrant,
     listener: SessionListener,
   ) {
     const place = config.debugger
@@ -52,10 +53,7 @@ export class PytestSession {
     this.#grant = grant
     this.#folder = new ProbeFolder(grant.folder)
     this.listener = listener
-    let started: PythonEvents['started'] = () => {}
-    this.#started = new Promise((resolve) => {
-      started = resolve
-    })
+    this.#started = this.#nextStart()
     const own = {
       // pytest-cov would have every rank write one file.
       COVERAGE_FILE: join(grant.folder, COVERAGE_DATA),
@@ -73,7 +71,7 @@ export class PytestSession {
         folder: this.#folder,
         separatesOutput: per === 'node' && place === null,
       },
-      this.#events(started),
+      this.#events(),
       { onLines: print, onEvents: (events) => this.#onEvents(events) },
     )
     void this.#python.ended.then((ending) => this.#onEnded(ending))
@@ -89,7 +87,8 @@ export class PytestSession {
     const versions = await Promise.race([this.#started, unrunnable])
     const obstacle = typeof versions === 'string' ? versions : findObstacle(versions)
     if (obstacle) throw Object.assign(new Error(obstacle), { name: 'PythonError', stack: '' })
-    const collection = await this.ask('collect', request)
+    const collect = (): Promise<Collection> => this.ask('collect', request)
+    const collection = await Promise.race([collect(), this.#nextStart().then(collect)])
     this.#isLeaving = collection.exitStatus !== undefined
     return collection
   }
@@ -134,13 +133,20 @@ export class PytestSession {
     return examination
   }
 
-  #events(started: PythonEvents['started']): PythonEvents {
+  #nextStart(): Promise<PythonVersions> {
+    return new Promise((resolve) => {
+      this.#onStarted = resolve
+    })
+  }
+
+  #events(): PythonEvents {
     const parent = this.#parent
     return {
       started: (versions) => {
         parent.tell('pytestFindings', { versions })
-        started(versions)
+        this.#onStarted(versions)
       },
+      unforked: (unforked) => parent.tell('pytestFindings', { unforked }),
       configured: (options) => parent.tell('pytestFindings', { options }),
       imported: (imported) => parent.tell('pytestFindings', { imported }),
       failed: (error) => {

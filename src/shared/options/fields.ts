@@ -104,6 +104,17 @@ function checkPytest(name: string, value: unknown): Settings['pytest'] {
   }
 }
 
+function checkModules(name: string, value: unknown): string[] {
+  const given =
+    typeof value === 'string' ? value.split(/[\s,]+/).filter(Boolean) : checkArray(name, value)
+  return given.map((module) => {
+    if (typeof module === 'string' && /^\w+(\.\w+)*$/.test(module)) return module
+    throw new TypeError(
+      `${name} must name Python modules as import does, such as transformers, but has ${show(module)}.`,
+    )
+  })
+}
+
 /** A value, checked now, or a function of the rank, checked when it is called. */
 function perRank<T>(
   check: (name: string, value: unknown) => T,
@@ -180,6 +191,16 @@ export const FIELDS: { [Name in keyof Settings]: Field<Settings[Name]> } = {
     variable: { name: 'VITEST_NCCL_PYTHON', read: readPath },
   },
   pytest: { fallback: {}, check: checkPytest },
+  fork: {
+    fallback: undefined,
+    check: checkBoolean,
+    variable: { name: 'VITEST_NCCL_FORK', read: readBoolean },
+  },
+  preload: {
+    fallback: [],
+    check: checkModules,
+    variable: { name: 'VITEST_NCCL_PRELOAD', read: tidy },
+  },
 }
 
 export const OPTION_NAMES = Object.keys(FIELDS) as (keyof Settings)[]

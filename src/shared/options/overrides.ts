@@ -14,6 +14,7 @@ export interface Overrides {
     | 'sharing'
     | 'checkCalls'
     | 'virtualGpus'
+    | 'fork'
     | 'python'
     | 'pytest'
   >

@@ -65,6 +65,10 @@ export interface WorldOptions {
   /** The interpreter for pytest files. By default the active environment's, else that of `.venv`, else `python3`. */
   python?: string
   pytest?: PytestFileOptions
+  /** Forks pytest's processes from one that has imported PyTorch. By default only the host backend does. */
+  fork?: boolean
+  /** Further installed modules to import once, before the forks. */
+  preload?: string | readonly string[]
 }
 
 export interface Lane extends WorldOptions {
@@ -102,6 +106,8 @@ export interface Settings {
   cluster: ClusterSettings | 'slurm' | undefined
   outputDir: string | undefined
   python: string | undefined
+  fork: boolean | undefined
+  preload: string[]
   /** Only what was given, so that layers add up. */
   pytest: Omit<PytestFileOptions, 'args'> & { args?: string[] }
 }

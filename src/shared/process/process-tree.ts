@@ -27,6 +27,8 @@ export interface ProcessSpec {
     cwd: string
     preload: string[]
     speaksJson?: boolean | undefined
+    /** The address of a server that may fork it, and then gives it another reaper. */
+    forkServer?: string | undefined
     /** It reads this process's terminal, and what it writes goes there at once as well. */
     sharesTerminal?: boolean | undefined
   }
@@ -91,12 +93,16 @@ export class ProcessTree implements RankProcess {
     this.#speaksJson = program?.speaksJson ?? false
     const channel = program && !this.#speaksJson ? 'ignore' : 'pipe'
     // In a session of its own, the reaper survives a signal to Vitest's process group.
-    this.#reaper = spawn(reaper, command, {
-      env: program?.preload.length ? { ...env, REAPER_PRELOAD: program.preload.join(':') } : env,
-      cwd: program?.cwd,
-      detached: !hasTerminal && !sharesTerminal,
-      stdio: [...standard, channel, channel, 'pipe', program ? 'ignore' : 'pipe'],
-    })
+    this.#reaper = spawn(
+      reaper,
+      [...(program?.forkServer ? ['--fork', program.forkServer] : []), ...command],
+      {
+        env: program?.preload.length ? { ...env, REAPER_PRELOAD: program.preload.join(':') } : env,
+        cwd: program?.cwd,
+        detached: !hasTerminal && !sharesTerminal,
+        stdio: [...standard, channel, channel, 'pipe', program ? 'ignore' : 'pipe'],
+      },
+    )
     this.ended = new Promise((resolve) => {
       this.#reaper.on('error', (error) => resolve({ how: 'unrunnable', reason: messageOf(error) }))
       this.#reaper.on('close', (_, signal) => {

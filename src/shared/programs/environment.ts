@@ -25,7 +25,7 @@ export function programEnvironment(
   return Object.fromEntries(Object.entries(all).filter(([, value]) => value !== undefined))
 }
 
-function probeVariables(env: NodeJS.ProcessEnv, folder: string): NodeJS.ProcessEnv {
+export function probeVariables(env: NodeJS.ProcessEnv, folder: string): NodeJS.ProcessEnv {
   return {
     VITEST_NCCL_PROBE_DIR: folder,
     PYTHONPATH: prepend(join(packageRoot, 'python'), env.PYTHONPATH),
@@ -56,18 +56,26 @@ export interface Probes extends Partial<Pick<LaunchGrant, 'library' | 'hasVirtua
   watchesCalls: boolean
 }
 
-/** A program's variables with the probes added, and what to preload. Call `remove` once it has ended. */
-export function addProbes(
-  { env, folder, binaries, library, hasVirtualGpus, watchesCalls }: Probes,
-  tap: NcclLogTap,
-): { env: NodeJS.ProcessEnv; preload: string[]; remove(): void } {
-  const subsystems = watchesCalls ? ['INIT', 'COLL'] : ['INIT']
-  const { paths, remove } = makePreloadable([
+export function librariesToPreload({
+  binaries,
+  library,
+  hasVirtualGpus,
+}: Omit<Probes, 'env' | 'folder' | 'watchesCalls'>): string[] {
+  return [
     // It stands before a few of NCCL's functions.
     binaries.libraryProbe,
     ...(library ? [library] : []),
     ...(hasVirtualGpus ? [binaries.virtualGpus] : []),
-  ])
+  ]
+}
+
+/** A program's variables with the probes added, and what to preload. Call `remove` once it has ended. */
+export function addProbes(
+  { env, folder, watchesCalls, ...libraries }: Probes,
+  tap: NcclLogTap,
+): { env: NodeJS.ProcessEnv; preload: string[]; remove(): void } {
+  const subsystems = watchesCalls ? ['INIT', 'COLL'] : ['INIT']
+  const { paths, remove } = makePreloadable(librariesToPreload(libraries))
   return {
     env: {
       ...env,

@@ -37,10 +37,13 @@ export class EventFollower {
   /** That of the process that ended last, if it crashed. */
   lastCrash: Crash | undefined
   rootPid = 0
+  reaperPid: number | undefined
+  /** The pool's own process among the program's, from which its children are forked. */
+  helperPid: number | null = null
   readonly #folder: ProbeFolder
   readonly #punchHole: Addon['punchHole']
   readonly #lines: GrowingFile
-  readonly #names: ProcessNames
+  readonly #names = new ProcessNames((pid) => pid === this.reaperPid)
   readonly #followed = new Map<number, Followed>()
   readonly #logsSeen = new Set<number>()
   #events: ProcessEvent[] = []
@@ -50,7 +53,7 @@ export class EventFollower {
     this.#folder = folder
     this.#punchHole = punchHole
     this.#lines = new GrowingFile(join(folder.folder, 'events'))
-    this.#names = new ProcessNames(reaperPid)
+    this.reaperPid = reaperPid
   }
 
   /** The next events. None, once all have been read. */
@@ -113,6 +116,11 @@ export class EventFollower {
       return
     }
     const { pid } = line
+    if (line.type === 'forked') {
+      this.reaperPid = line.reaper
+      this.helperPid = line.helper
+      return
+    }
     if (line.type === 'reaped') return this.#end(pid, toEnding(line.status))
     if (line.type === 'started' || line.type === 'named') return this.#rename(line)
     if (line.type === 'entered') return this.#enter(line)

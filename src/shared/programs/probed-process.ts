@@ -26,6 +26,7 @@ export interface ProbedSpec extends Probes, Pick<ProcessSpec, 'command' | 'hasTe
   /** Python compiles the project's files afresh, and writes no cache beside them. */
   bypassesBytecode?: boolean
   speaksJson?: boolean
+  forkServer?: string | undefined
 }
 
 export interface ProbedEvents extends ProcessEvents {
@@ -45,7 +46,7 @@ export class ProbedProcess {
   #hasEnded = false
 
   constructor(spec: ProbedSpec, events: ProbedEvents) {
-    const { binaries, folder, cwd, speaksJson, watchesCalls, sharesTerminal } = spec
+    const { binaries, folder, cwd, speaksJson, watchesCalls, sharesTerminal, forkServer } = spec
     this.#spec = spec
     this.#onEvents = (all) => {
       // The user's own NCCL_DEBUG_SUBSYS may have the calls logged all the same.
@@ -61,7 +62,7 @@ export class ProbedProcess {
         ...spec,
         reaper: binaries.reaper,
         env: probed.env,
-        program: { cwd, preload: probed.preload, speaksJson, sharesTerminal },
+        program: { cwd, preload: probed.preload, speaksJson, sharesTerminal, forkServer },
       },
       events,
     )
@@ -83,8 +84,10 @@ export class ProbedProcess {
 
   /** It and its descendants, parents first. */
   get family(): number[] {
-    const { reaperPid } = this.tree
-    return reaperPid && !this.#hasEnded ? descendantsOf(reaperPid) : []
+    const { reaperPid, helperPid } = this.#follower
+    return reaperPid && !this.#hasEnded
+      ? descendantsOf(reaperPid).filter((pid) => pid !== helperPid)
+      : []
   }
 
   get rootPid(): number {
@@ -110,8 +113,8 @@ export class ProbedProcess {
   /** `isToBeStopped` allows what would disturb a program that is to go on. */
   async examine({ isToBeStopped }: { isToBeStopped: boolean }): Promise<Examination> {
     const { folder, rasPort, binaries } = this.#spec
-    const { family } = this
     this.flush()
+    const { family } = this
     folder.lookAt(family)
     const signalThread = isToBeStopped ? loadAddon(binaries.addon).signalThread : undefined
     const [processes, ras] = await Promise.all([

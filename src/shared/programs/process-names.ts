@@ -9,13 +9,13 @@ interface Known extends ProcessIdentity {
 
 /** Works out what each of a program's processes was called by whatever started it. */
 export class ProcessNames {
-  readonly #reaperPid: number | undefined
+  readonly #isReaper: (pid: number) => boolean
   readonly #known = new Map<number, Known>()
   /** By parent: how many batches it has launched, and the process that has each rank of the last. */
   readonly #batches = new Map<number, { count: number; pids: Map<number, number> }>()
 
-  constructor(reaperPid: number | undefined) {
-    this.#reaperPid = reaperPid
+  constructor(isReaper: (pid: number) => boolean) {
+    this.#isReaper = isReaper
   }
 
   of(pid: number): ProcessIdentity {
@@ -43,7 +43,7 @@ export class ProcessNames {
       : earlier?.launched
     this.#known.set(pid, {
       name: earlier?.isFromMultiprocessing ? earlier.name : started.name,
-      isRoot: started.parent === this.#reaperPid,
+      isRoot: this.#isReaper(started.parent),
       isFromMultiprocessing: earlier?.isFromMultiprocessing ?? false,
       launched,
       started,

@@ -88,6 +88,8 @@ export interface PytestFacts {
   python: string
   pythonVersion: string
   version: string
+  /** On every rank, its process came from a fork server. */
+  isForked?: boolean
   torch: TorchFacts | null
   libraries: ProgramLibrary[]
   transports: string[]

@@ -59,6 +59,8 @@ export type EventLine = { pid: number } & (
   | StartedLine
   | NamedLine
   | { type: 'reaped'; status: number }
+  /** The first line of a program that came from a fork server. */
+  | { type: 'forked'; reaper: number; helper: number | null }
   /** `address` is that of the communicator, as NCCL's log has it. */
   | { type: 'entered'; reason: LeavingEvent['reason']; address: string }
 )

@@ -8,6 +8,7 @@ import type { PythonError } from './python.ts'
 export interface PythonVersions {
   path: string
   version: string
+  isForked: boolean
   pytestVersion?: string
   /** Why pytest could not be imported. */
   pytestError?: PythonError
@@ -100,7 +101,10 @@ export interface PythonMethods {
 }
 
 export interface PythonEvents {
+  /** It comes a second time from a fork that has found that it must start afresh. */
   started(versions: PythonVersions): void
+  /** Why this process, or a child of it, is a fresh one. */
+  unforked(reason: string): void
   configured(options: PytestOptions): void
   failed(error: PythonError): void
   /** A rank that has failed waits here for its peers, or its next call would pair with one that it skipped. */

@@ -67,6 +67,7 @@ export async function askOnce<Name extends 'discover' | 'reportCoverage' | 'desc
       failed: (error) => errors.push(error),
       partEnded: async () => {},
       watched: ignore,
+      unforked: ignore,
       startingWorld: ignore,
       imported: ignore,
     },

@@ -11,6 +11,13 @@ export interface PythonSpec
   python: string[]
 }
 
+export const RUN_PYTEST = join(packageRoot, 'python', 'run_pytest.py')
+
+/** Otherwise the order of a set, and so of cases and their parameters, differs from rank to rank. */
+export function withFixedHashes(env: NodeJS.ProcessEnv): NodeJS.ProcessEnv {
+  return { ...env, PYTHONHASHSEED: /^\d+$/.exec(env.PYTHONHASHSEED ?? '')?.[0] ?? '0' }
+}
+
 /** python/run_pytest.py, and the link to it. */
 export class PythonProcess extends ProbedProcess {
   readonly link: Link<PythonEvents, PythonMethods>
@@ -23,12 +30,8 @@ export class PythonProcess extends ProbedProcess {
     super(
       {
         ...spec,
-        command: [...python, join(packageRoot, 'python', 'run_pytest.py')],
-        // Otherwise the order of a set, and so of cases and their parameters, differs from rank to rank.
-        env: {
-          ...spec.env,
-          PYTHONHASHSEED: /^\d+$/.exec(spec.env.PYTHONHASHSEED ?? '')?.[0] ?? '0',
-        },
+        command: [...python, RUN_PYTEST],
+        env: withFixedHashes(spec.env),
         bypassesBytecode: true,
         speaksJson: true,
       },

@@ -112,7 +112,7 @@ export class Membership {
     else {
       this.#checkNotAborted()
       if (this.communicator.size > 1) this.context.parent.tell('record', call)
-      else this.context.parent.tell('recordAlone', call, 1)
+      else this.context.parent.tell('recordAlone', call)
     }
     return plan
   }

@@ -66,7 +66,7 @@ export interface ParentBackendMethods {
   /** A call that goes to the backend without waiting to be cleared. */
   record(call: SentCall): void
   /** A call on a single-rank group, which has nobody to agree with. */
-  recordAlone(call: SentCall, times: number): void
+  recordAlone(call: SentCall): void
   /** The backend failed. The answer is a refusal if that was another rank's doing. */
   backendFailed(
     communicator: number,

@@ -19,6 +19,12 @@ export interface PytestConfig {
   wrap: string[]
 }
 
+export interface PytestGrant extends LaunchGrant {
+  backend: BackendType
+  /** The address of the server from which its Python is to be forked. */
+  forkServer: string | undefined
+}
+
 export interface PythonDeath {
   ending: Ending
   crash: Crash | undefined
@@ -30,6 +36,7 @@ export interface PytestFindings {
   options?: PytestOptions
   loaded?: Pick<ProgramReport, 'library' | 'transports' | 'torch'> & { hasUsedNccl: boolean }
   imported?: string[]
+  unforked?: string
 }
 
 export interface CaseEnd {
@@ -40,7 +47,7 @@ export interface CaseEnd {
 
 export interface ParentPytestMethods {
   /** Resolves once the world has its GPUs. */
-  needPytest(): Promise<LaunchGrant & { backend: BackendType }>
+  needPytest(): Promise<PytestGrant>
   pytestFindings(findings: PytestFindings): void
   /** The running case has turned call checking off. */
   uncheckedCase(): void

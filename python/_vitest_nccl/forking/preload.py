@@ -1,0 +1,146 @@
+"""Imports the modules that forks share, and keeps what those imports depended on and did."""
+
+from __future__ import annotations
+
+import contextlib
+import gc
+import importlib
+import os
+import re
+import sys
+import warnings
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from ..paths import is_project_file
+
+
+def top_of(name: str) -> str:
+    return name.partition(".")[0]
+
+
+def file_of(module: object) -> str | None:
+    """A lazy module would import itself if it were asked in the usual way."""
+    try:
+        path = object.__getattribute__(module, "__dict__").get("__file__")
+    except AttributeError:
+        return None
+    return path if isinstance(path, str) and os.path.isabs(path) else None
+
+
+def _stamp(path: str) -> int | None:
+    try:
+        return os.stat(path).st_mtime_ns
+    except OSError:
+        return None
+
+
+def _open_files() -> dict[str, str]:
+    links = (f"/proc/self/fd/{name}" for name in os.listdir("/proc/self/fd"))
+    return {link: os.readlink(link) for link in links if os.path.islink(link)}
+
+
+def _count_threads() -> int:
+    """Those that outlast a fork. OpenBLAS ends its own before each."""
+    pid = os.fork()
+    if pid == 0:
+        os._exit(0)
+    os.waitpid(pid, 0)
+    return len(os.listdir("/proc/self/task"))
+
+
+class Preload:
+    def __init__(self, modules: list[str], read_by_libraries: str) -> None:
+        self.modules = modules
+        # Why no fork would be like a fresh process.
+        self.obstacle: str | None = None
+        self.variables_read: set[str] = set()
+        self._read_by_libraries = re.compile(read_by_libraries)
+        self.first_variables = dict(os.environ)
+        self._last_variables = dict(os.environ)
+        self._earlier_packages = set(map(top_of, sys.modules))
+        # A new package changes its folder, and might have been imported had it been there.
+        self._stamps = {path: _stamp(path) for path in sys.path if not is_project_file(f"{path}/")}
+        self._warnings: list[warnings.WarningMessage] = []
+        self._filters: list[Any] = []
+
+    def load(self, name: str, is_imported_by_all: bool = True) -> None:
+        """A fork hears the warnings of a module only if a fresh process is sure to import it."""
+        files = _open_files()
+        try:
+            with self._noting_reads(), warnings.catch_warnings(record=True) as caught:
+                filters: Any = warnings.filters
+                usual = list(filters)
+                warnings.simplefilter("always")
+                earlier = list(filters)
+                importlib.import_module(name)
+                self._filters[:0] = [each for each in warnings.filters if each not in earlier]
+                # The interpreter remembers this list, and uses it as it exits.
+                filters[:] = usual
+        except BaseException as error:
+            self.obstacle = f"importing {name} raised {type(error).__name__}: {error}"
+            return
+        if is_imported_by_all:
+            self._warnings += caught
+        self._last_variables = dict(os.environ)
+        for path in filter(None, map(file_of, list(sys.modules.values()))):
+            self._stamps.setdefault(path, _stamp(path))
+        self.obstacle = self._find_obstacle(name, files)
+        # The collector would otherwise touch, and so copy, every page in every fork.
+        gc.freeze()
+
+    @property
+    def is_stale(self) -> bool:
+        """A package has been installed or edited since."""
+        return any(_stamp(path) != stamp for path, stamp in self._stamps.items())
+
+    @property
+    def packages(self) -> set[str]:
+        """Those that only the imports brought in. What is built into Python cannot be shadowed."""
+        new = set(map(top_of, sys.modules)) - self._earlier_packages
+        return {name for name in new if file_of(sys.modules.get(name)) and name != "__mp_main__"}
+
+    def find_difference(self, variables: Mapping[str, str]) -> str | None:
+        """Why the imports might have gone otherwise with these variables."""
+        first, last = self.first_variables, self._last_variables
+        natives = filter(self._read_by_libraries.match, {*first, *variables})
+        for name in sorted({*self.variables_read, *natives}):
+            if variables.get(name) not in (first.get(name), last.get(name)):
+                return f"{name} may be read as PyTorch is imported, and its value differs"
+        return None
+
+    def repeat_effects(self) -> None:
+        for name, value in self._last_variables.items():
+            if value != self.first_variables.get(name):
+                os.environ[name] = value
+        for action, message, category, module, line in reversed(self._filters):
+            text, source = (getattr(each, "pattern", each) or "" for each in (message, module))
+            warnings.filterwarnings(action, text, category, source, line)
+        for each in self._warnings:
+            warnings.warn_explicit(each.message, each.category, each.filename, each.lineno)
+
+    @contextlib.contextmanager
+    def _noting_reads(self) -> Iterator[None]:
+        kind: Any = type(os.environ)
+        original = kind.__getitem__
+
+        def read(variables: object, name: Any) -> Any:
+            self.variables_read.add(os.fsdecode(name))
+            return original(variables, name)
+
+        kind.__getitem__ = read
+        try:
+            yield
+        finally:
+            kind.__getitem__ = original
+
+    def _find_obstacle(self, name: str, files_before: dict[str, str]) -> str | None:
+        own = next((p for p in self._stamps if p.endswith(".py") and is_project_file(p)), None)
+        if own:
+            return f"{own} would be imported for them, and only installed packages may be"
+        opened = [target for link, target in _open_files().items() if link not in files_before]
+        if any(target.startswith("/dev/nvidia") for target in opened):
+            return f"importing {name} starts CUDA"
+        if _count_threads() > 1:
+            return f"importing {name} starts a thread"
+        return f"importing {name} leaves {opened[0]} open" if opened else None

@@ -1,0 +1,26 @@
+import { existsSync, readFileSync } from 'node:fs'
+import { dirname, join } from 'node:path'
+
+const IMPORT = /^(?:(?:import|from) +|\w+ *= *pytest\.importorskip\(["'])(\w+)/gm
+
+function conftestsOf(file: string, root: string): string[] {
+  const folder = dirname(file)
+  const above = folder === root || folder === file ? [] : conftestsOf(folder, root)
+  return [join(folder, 'conftest.py'), ...above]
+}
+
+/** Whether the file or a conftest.py imports one of these at its top level. Only then does a fork pay. */
+export function beginsByImporting(
+  modules: string[],
+  source: string,
+  file: string,
+  root: string,
+): boolean {
+  const packages = modules.map((name) => name.split('.')[0])
+  const conftests = conftestsOf(file, root)
+    .filter(existsSync)
+    .map((path) => readFileSync(path, 'utf8'))
+  return [source, ...conftests].some((text) =>
+    Array.from(text.matchAll(IMPORT)).some(([, name]) => packages.includes(name)),
+  )
+}
