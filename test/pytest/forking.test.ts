@@ -123,6 +123,17 @@ def test_edits():
     expect(beginnings(run).sort()).toEqual(['forked version 1', 'fresh version 10'])
   })
 
+  test('has torch._dynamo imported for later forks', async () => {
+    const later = `import os, sys, time, torch
+def test_has_dynamo():
+    if "torch._dynamo" not in sys.modules:
+        time.sleep(2)
+        os._exit(1)`
+    const run = await start(['test_later', '--retry=15'], { files: { 'test_later.py': later } })
+      .done
+    expect([run.states, reasonsIn(run)]).toEqual([{ test_has_dynamo: 'passed' }, []])
+  })
+
   test("serves multiprocessing's spawn", async () => {
     const run = await start(['test_children'], { pytest: "per: 'node'" }).done
     expect(run.tests.map(({ state, messages }) => [state, messages])).toEqual(

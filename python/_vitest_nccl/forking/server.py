@@ -8,7 +8,7 @@ import os
 import select
 import socket
 import sys
-from typing import Any
+from typing import Any, NoReturn
 
 from .. import bytecode, events
 from . import requests
@@ -26,16 +26,55 @@ def _reap() -> None:
             pass
 
 
+def _start_successor(preload: Preload, modules: list[str]) -> socket.socket | None:
+    """A copy imports more while this process goes on serving. In the copy it returns None, at its turn."""
+    ours, theirs = socket.socketpair()
+    if os.fork():
+        theirs.close()
+        return ours
+    ours.close()
+    for name in modules:
+        preload.load(name, is_imported_by_all=False)
+        if preload.obstacle:
+            os._exit(0)
+    # The server may have started again meanwhile, and then gives no answer.
+    with theirs, contextlib.suppress(OSError):
+        theirs.sendall(b"+")
+        if theirs.recv(1):
+            return None
+    os._exit(0)
+
+
+def _retire() -> NoReturn:
+    """Its reaper would kill the forks that are running if it exited first."""
+    with contextlib.suppress(ChildProcessError):
+        while True:
+            os.wait()
+    os._exit(0)
+
+
 def serve(
     listener: socket.socket, preload: Preload, when_idle: list[str]
 ) -> tuple[Request, socket.socket] | None:
     """Returns in each fork, which must answer. In the server it returns None, once it is stale."""
     has_served = False
+    successor: socket.socket | None = None
     while True:
         _reap()
-        is_import_due = has_served and when_idle and not preload.obstacle
-        if not select.select([listener], [], [], IDLE_SECONDS if is_import_due else None)[0]:
-            preload.load(when_idle.pop(0), is_imported_by_all=False)
+        sources = [listener, successor] if successor else [listener]
+        ready, _, _ = select.select(
+            sources, [], [], IDLE_SECONDS if has_served and when_idle else None
+        )
+        if not ready:
+            successor, when_idle = _start_successor(preload, when_idle), []
+            continue
+        if successor and successor in ready:
+            with successor, contextlib.suppress(OSError):
+                if successor.recv(1):
+                    successor.sendall(b"+")
+                    listener.close()
+                    _retire()
+            successor = None
             continue
         connection, _ = listener.accept()
         with contextlib.suppress(OSError, ValueError):
@@ -47,7 +86,8 @@ def serve(
                 else preload.obstacle or preload.find_difference(request.variables)
             )
             if not reason and os.fork() == 0:
-                listener.close()
+                for source in sources:
+                    source.close()
                 return request, connection
             has_served = True
             request.close()
@@ -70,14 +110,19 @@ def run(settings: dict[str, Any]) -> tuple[Preload, Request, socket.socket]:
     for name in preload.modules:
         if not preload.obstacle:
             preload.load(name)
-    listener = requests.listen(settings["address"])
-    if not settings.get("isRestart"):
+    is_restart = "listener" in settings
+    if is_restart:
+        listener = socket.socket(fileno=settings["listener"])
+    else:
+        listener = requests.listen(settings["address"])
+    if not is_restart:
         ready = {"obstacle": preload.obstacle, "variablesRead": sorted(preload.variables_read)}
         with open(TO_NODE_FD, "w") as node:
             print(json.dumps(ready), file=node)
     forked = serve(listener, preload, settings["whenIdle"])
     if forked:
         return (preload, *forked)
-    # Its reaper would kill the forks that are running if it exited.
-    again = [sys.executable, sys.argv[0], json.dumps({**settings, "isRestart": True})]
+    # Clients wait at the same socket meanwhile.
+    listener.set_inheritable(True)
+    again = [sys.executable, sys.argv[0], json.dumps({**settings, "listener": listener.fileno()})]
     os.execve(sys.executable, again, preload.first_variables)

@@ -1,6 +1,7 @@
 // Has pytest find the files, and then runs each as a pytest file.
 
-import { relative, resolve } from 'node:path'
+import { existsSync } from 'node:fs'
+import { join, relative, resolve } from 'node:path'
 import { parseArgs } from 'node:util'
 import type { TestSpecification } from 'vitest/node'
 import { holdForkServers } from '../../parent/pytest/fork-servers.ts'
@@ -72,10 +73,12 @@ async function runFiles(
   })
 }
 
-function lookAhead(settings: Settings, target: string | undefined): void {
-  const [file = ''] = target?.split('::') ?? []
-  // It is only a guess, and the run itself reports what is wrong with a file.
-  if (isPytestFile(file)) lookAheadToFile(settings, resolve(file)).catch(() => {})
+/** It is only a guess, and the run itself reports what is wrong with a file. */
+function lookAhead(settings: Settings, targets: string[]): void {
+  const file = [...targets, '.']
+    .flatMap((target) => [target.replace(/::.*/s, ''), join(target, 'conftest.py')])
+    .find((path) => isPytestFile(path) && existsSync(path))
+  if (file) lookAheadToFile(settings, resolve(file)).catch(() => {})
 }
 
 export async function runPytest(run: PytestRun): Promise<number> {
@@ -93,10 +96,7 @@ async function findAndRun(run: PytestRun): Promise<number> {
   const args = [...run.args, ...(settings.pytest.args ?? [])]
   let junitFile = isRerun() ? undefined : guessJunitFile(args)
   let found: Discovery
-  lookAhead(
-    settings,
-    args.find((word) => /^[^-].*\.py(::|$)/.test(word)),
-  )
+  lookAhead(settings, args)
   try {
     const { value, options } = await askOnce(
       await settingAlone(settings, process.cwd()),
@@ -120,7 +120,7 @@ async function findAndRun(run: PytestRun): Promise<number> {
     return 0
   }
   const { targets, files } = found
-  lookAhead(settings, files[0])
+  lookAhead(settings, files)
   const pytest = { per, args: args.filter((_, index) => !targets.includes(index)) }
   const command = {
     ...run.command,

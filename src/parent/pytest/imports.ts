@@ -1,7 +1,13 @@
 import { existsSync, readFileSync } from 'node:fs'
 import { dirname, join } from 'node:path'
 
-const IMPORT = /^(?:(?:import|from) +|\w+ *= *pytest\.importorskip\(["'])(\w+)/gm
+const IMPORT =
+  /^\uFEFF?(?:import +([^#;\n]+)|from +(\w+)|\w+ *= *pytest\.importorskip\(["'](\w+))/gm
+
+const packagesImportedBy = (source: string): string[] =>
+  Array.from(source.matchAll(IMPORT)).flatMap(([, list, from, skipped]) =>
+    (list ?? from ?? skipped ?? '').split(',').map((name) => name.trim().replace(/\W.*/, '')),
+  )
 
 function conftestsOf(file: string, root: string): string[] {
   const folder = dirname(file)
@@ -20,7 +26,5 @@ export function beginsByImporting(
   const conftests = conftestsOf(file, root)
     .filter(existsSync)
     .map((path) => readFileSync(path, 'utf8'))
-  return [source, ...conftests].some((text) =>
-    Array.from(text.matchAll(IMPORT)).some(([, name]) => packages.includes(name)),
-  )
+  return [source, ...conftests].flatMap(packagesImportedBy).some((name) => packages.includes(name))
 }

@@ -85,9 +85,9 @@ export class ProbedProcess {
   /** It and its descendants, parents first. */
   get family(): number[] {
     const { reaperPid, helperPid } = this.#follower
-    return reaperPid && !this.#hasEnded
-      ? descendantsOf(reaperPid).filter((pid) => pid !== helperPid)
-      : []
+    if (!reaperPid || this.#hasEnded) return []
+    const helpers = helperPid ? [helperPid, ...descendantsOf(helperPid)] : []
+    return descendantsOf(reaperPid).filter((pid) => !helpers.includes(pid))
   }
 
   get rootPid(): number {
