@@ -2,7 +2,7 @@ import { resolve } from 'node:path'
 import { binariesIn, hashSources } from '../shared/addon/binaries.ts'
 import { buildBinaries } from '../shared/addon/build.ts'
 import { ensureBinaries, ensurePackagedBinaries } from '../shared/addon/ensure.ts'
-import { textOf, type Command } from './command.ts'
+import { type Command, textOf } from './command.ts'
 
 export const build: Command = {
   summary: 'Build the native addon now, if no usable one is there',

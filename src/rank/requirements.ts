@@ -6,8 +6,8 @@ import {
   type BackendType,
   CAPABILITY_NAMES,
   type Capabilities,
-  type WorldFacts,
   cardOf,
+  type WorldFacts,
 } from '../shared/protocol/facts.ts'
 import { groupBy, nameRanks, ranksOf } from '../shared/ranks.ts'
 import { plural, show } from '../shared/text.ts'

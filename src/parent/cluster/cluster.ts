@@ -18,8 +18,8 @@ import { compareAgents, describeAbsence, nameAgents } from './agent-names.ts'
 import { Channel } from './channel.ts'
 import { Gate } from './gate.ts'
 import {
-  BUILDING_FILE,
   type AgentMethods,
+  BUILDING_FILE,
   type Hello,
   type ParentMethodsForAgent,
   type Ticket,

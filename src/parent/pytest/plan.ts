@@ -12,7 +12,7 @@ import type { PythonSetting } from '../../shared/pytest/ask-once.ts'
 import { findPython } from '../../shared/pytest/interpreter.ts'
 import { userEnvironment } from '../placement/environment.ts'
 import { localHost } from '../placement/host.ts'
-import { bareRequest, planWorld, type PytestPlan } from '../world/world-plan.ts'
+import { bareRequest, type PytestPlan, planWorld } from '../world/world-plan.ts'
 import { prepareForkServers } from './fork-servers.ts'
 import { beginsByImporting } from './imports.ts'
 

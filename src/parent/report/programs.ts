@@ -2,7 +2,7 @@
 
 import type { PytestFacts } from '../../shared/protocol/facts.ts'
 import type { ProgramCase } from '../../shared/protocol/programs.ts'
-import { groupBy, nameRanks, ranksOf, type NonEmpty } from '../../shared/ranks.ts'
+import { groupBy, type NonEmpty, nameRanks, ranksOf } from '../../shared/ranks.ts'
 import { alignColumns, firstLine, indent, plural } from '../../shared/text.ts'
 import { errorsOfCase, titleOfCase } from '../programs/cases.ts'
 import { countTests, describeBackendType, titleOf } from './digest.ts'

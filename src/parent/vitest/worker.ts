@@ -27,8 +27,8 @@ import {
   keepRankVariables,
   keyOfStart,
   runsEveryTest,
-  startMessageFor,
   type StartRequest,
+  startMessageFor,
   variablesThatVitestAdds,
 } from './start-message.ts'
 

@@ -13,8 +13,8 @@ import {
   rankEnvironments,
   userEnvironment,
 } from '../placement/environment.ts'
-import type { PlainSetting } from '../placement/host-services.ts'
 import type { Host } from '../placement/host.ts'
+import type { PlainSetting } from '../placement/host-services.ts'
 import { choosePlacement, type GpuSurvey, type Placement } from '../placement/placement.ts'
 
 /** The list of GPUs is cached for the whole run, so a short `startTimeout` must not cut the probe off. */

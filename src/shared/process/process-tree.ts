@@ -10,7 +10,7 @@ import {
 } from '../protocol/messages/lifecycle.ts'
 import type { Ending } from '../protocol/programs.ts'
 import { messageOf } from '../text.ts'
-import { LineAssembler, Tail, print } from './lines.ts'
+import { LineAssembler, print, Tail } from './lines.ts'
 
 const LONGEST_TRACE = 1 << 18
 

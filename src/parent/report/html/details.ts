@@ -11,7 +11,7 @@ import { renderFailure, renderOutputs } from './errors.ts'
 import { caveatOf } from './heading.ts'
 import { badge, type Content, html, type Markup, notice, table } from './markup.ts'
 import { renderCase, renderCases, renderProgram } from './programs.ts'
-import { foldRanks, isFlaky, type RowList, showDuration, type Source } from './rows.ts'
+import { foldRanks, isFlaky, type RowList, type Source, showDuration } from './rows.ts'
 import { renderTimeline } from './timeline.ts'
 
 function renderRanks({ ranks, nodeId }: ReportedTest): Markup {

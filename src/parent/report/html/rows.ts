@@ -2,7 +2,7 @@
 
 import type { ProgramCase } from '../../../shared/protocol/programs.ts'
 import type { RankState } from '../../../shared/protocol/states.ts'
-import { ascending, groupBy, nameRanks, ranksOf, type NonEmpty } from '../../../shared/ranks.ts'
+import { ascending, groupBy, type NonEmpty, nameRanks, ranksOf } from '../../../shared/ranks.ts'
 import { firstLine } from '../../../shared/text.ts'
 import { titleOfCase } from '../../programs/cases.ts'
 import { describeWhyNotRun, titleOf } from '../digest.ts'

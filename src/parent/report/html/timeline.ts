@@ -3,8 +3,8 @@ import type { Refusal } from '../../../shared/protocol/calls.ts'
 import {
   ascending,
   groupBy,
-  nameRanks,
   type NonEmpty,
+  nameRanks,
   range,
   ranksOf,
 } from '../../../shared/ranks.ts'
