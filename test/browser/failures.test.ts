@@ -1,6 +1,7 @@
 // What the page says of one failure.
 import { beforeAll, describe, expect, test } from 'vitest'
 import { hasBrowser, isInView, openReport } from '../support/browser.ts'
+import { versionOnlyNccl } from '../support/native.ts'
 import { Project } from '../support/project.ts'
 
 /** The number and the call of each cell under the marker. */
@@ -183,6 +184,19 @@ describe.runIf(hasBrowser)('programs', () => {
         .first()
         .evaluate((text) => text.scrollWidth - text.clientWidth),
     ).toBe(0)
+  })
+
+  test('libraries that differ are pointed out', async () => {
+    const libraries = JSON.stringify([22809, 23203].map((code) => versionOnlyNccl(code)))
+    const mixed = new Project().write(
+      'a.test.ts',
+      `import { rank, test } from 'vitest-pool-nccl/fixtures'
+      test('a', ({ launch }) => launch(['true'], { env: { LD_PRELOAD: ${libraries}[rank] } }))`,
+    )
+    await mixed.run()
+    expect(await (await openReport(mixed)).texts('header .warning')).toEqual([
+      expect.stringMatching(/^The ranks differ in Library: 2\.28\.9 .*; 2\.32\.3 /),
+    ])
   })
 
   test('variables that differ are pointed out at the top, in the failing test and in the environment', async () => {
