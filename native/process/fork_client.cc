@@ -15,7 +15,7 @@
 namespace {
 
 constexpr std::array<int, 6> kDescriptors{0, 1, 2, 3, 4, 5};
-// The server may be in the middle of an import.
+// A server whose packages have changed imports them again before it answers.
 constexpr int kGreetingMs = 20000;
 
 // Any user can listen at an abstract socket.
@@ -24,6 +24,7 @@ int connectTo(const char* name) {
   std::snprintf(address.sun_path + 1, sizeof address.sun_path - 1, "%s", name);
   const socklen_t size = offsetof(sockaddr_un, sun_path) + 1 + std::strlen(address.sun_path + 1);
   const int server = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+  if (server < 0) return -1;
   ucred peer{};
   socklen_t peerSize = sizeof peer;
   pollfd greeting{server, POLLIN, 0};
