@@ -3,13 +3,17 @@ import { defineConfig } from 'vitest/config'
 import { nccl } from 'vitest-pool-nccl'
 import { cluster, TEST_CLUSTER } from './test/support/cluster.ts'
 
-/** Each of these tests runs Vitest many times over. */
+/** These start Vitest many times over, and would take `npm test` past five minutes on 2 cores. */
 const SLOW = [
-  'test/e2e/reproduction.test.ts',
-  'test/e2e/cluster.test.ts',
-  'test/e2e/agreement.test.ts',
-  'test/e2e/several-gpus.test.ts',
-]
+  'agreement',
+  'cluster',
+  'doctor',
+  'launch-command',
+  'reproduction',
+  'several-gpus',
+  'virtual-gpus',
+  'vitest-features',
+].map((name) => `test/e2e/${name}.test.ts`)
 
 function endToEnd(name: string, files: { include: string[]; exclude?: string[] }) {
   const setupFiles = ['test/support/cleanup.ts']
