@@ -187,7 +187,10 @@ describe.runIf(hasBrowser)('programs', () => {
   })
 
   test('libraries that differ are pointed out', async () => {
-    const libraries = JSON.stringify([22809, 23203].map((code) => versionOnlyNccl(code)))
+    const libraries = JSON.stringify([
+      versionOnlyNccl(22809, '-DBANNER="2.28.9"'),
+      versionOnlyNccl(23203, '-DBANNER="2.32.3"'),
+    ])
     const mixed = new Project().write(
       'a.test.ts',
       `import { rank, test } from 'vitest-pool-nccl/fixtures'

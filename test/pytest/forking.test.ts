@@ -114,13 +114,19 @@ describe.runIf(canRun('PyTorch', 'torch', 'pytest', 'numpy'))('forking', () => {
     const edit = `import installed, os, pathlib
 def test_edits():
     path = pathlib.Path(installed.__file__)
+    print("forked" if installed.IMPORTED_BY != os.getpid() else "fresh", "version", installed.VERSION)
     if os.environ["RANK"] == "0":
-        print("forked" if installed.IMPORTED_BY != os.getpid() else "fresh", "version", installed.VERSION)
         path.write_text(path.read_text().replace(f"VERSION = {installed.VERSION}", f"VERSION = {installed.VERSION * 10}"))`
     const run = await start(['test_edit', '--no-file-parallelism'], {
       files: { 'test_edit_a.py': edit, 'test_edit_b.py': edit },
     }).done
-    expect(beginnings(run).sort()).toEqual(['forked version 1', 'fresh version 10'])
+    // The first to ask starts afresh. The other is forked if the server's new imports end in time.
+    expect(beginnings(run).sort()).toEqual([
+      'forked version 1',
+      'forked version 1',
+      expect.stringMatching(/ version 10$/),
+      'fresh version 10',
+    ])
   })
 
   test('has torch._dynamo imported for later forks', async () => {
