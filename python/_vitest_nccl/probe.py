@@ -49,6 +49,12 @@ def _watch_calls(c10d: ModuleType) -> None:
     watcher.start(c10d, watches_calls=events.has_file("watch-calls"))
 
 
+def _wait_for_stores(rendezvous: ModuleType) -> None:
+    from .rendezvous import watch
+
+    watch(rendezvous)
+
+
 def start(folder: str) -> None:
     if events.folder:
         return
@@ -64,5 +70,6 @@ def start(folder: str) -> None:
     when_imported(groups.C10D, groups.watch)
     if sys.hexversion >= 0x03090000:
         when_imported(groups.C10D, _watch_calls)
+        when_imported("torch.distributed.rendezvous", _wait_for_stores)
     if "VITEST_NCCL_VIRTUAL_DEVICES" in os.environ:
         when_imported("torch.cuda", _count_virtual_gpus)
