@@ -98,11 +98,11 @@ async function findAndRun(run: PytestRun): Promise<number> {
   let found: Discovery
   lookAhead(settings, args)
   try {
-    const { value, options } = await askOnce(
-      await settingAlone(settings, process.cwd()),
-      'discover',
-      { args, per },
-    )
+    const [{ value, options }] = await Promise.all([
+      askOnce(await settingAlone(settings, process.cwd()), 'discover', { args, per }),
+      // It loads while pytest looks.
+      import('vitest/node'),
+    ])
     found = value
     junitFile = isRerun() ? undefined : (options?.junitFile ?? undefined)
     if (found.files.length === 0)

@@ -1,4 +1,4 @@
-import { closeSync, fstatSync, openSync, readSync } from 'node:fs'
+import { closeSync, existsSync, fstatSync, openSync, readSync } from 'node:fs'
 import type { Addon } from '../addon/types.ts'
 import { LineAssembler } from './lines.ts'
 
@@ -42,6 +42,8 @@ export class GrowingFile {
 
   /** The lines added since the last call, or about `limit` bytes of them. */
   readNew(limit = 16 << 20): string {
+    // Most never come to exist, and an exception for each look is slow.
+    if (this.#descriptor === undefined && !existsSync(this.#path)) return ''
     try {
       this.#descriptor ??= openSync(this.#path, 'r')
     } catch {
