@@ -98,8 +98,9 @@ async function findAndRun(run: PytestRun): Promise<number> {
   let found: Discovery
   lookAhead(settings, args)
   try {
+    const setting = await settingAlone(settings, process.cwd())
     const [{ value, options }] = await Promise.all([
-      askOnce(await settingAlone(settings, process.cwd()), 'discover', { args, per }),
+      askOnce(setting, 'discover', { args, per }),
       // It loads while pytest looks.
       import('vitest/node'),
     ])
