@@ -138,11 +138,13 @@ bool hasEnded(pid_t rank) {
 
 void watch(pid_t rank, int signals) {
   std::array<pollfd, 2> sources{{{signals, POLLIN, 0}, {kLifeline, POLLIN, 0}}};
-  while (!hasEnded(rank)) {
-    const bool isReleased = sources[1].revents != 0;
+  for (;;) {
+    // First, since a SIGCHLD that is read after the look at the children would never wake the poll.
     signalfd_siginfo received{};
     const bool isTerminated =
         read(signals, &received, sizeof received) > 0 && received.ssi_signo == SIGTERM;
+    if (hasEnded(rank)) return;
+    const bool isReleased = sources[1].revents != 0;
     if (isReleased || isTerminated) {
       kill(rank, SIGKILL);
       return;
