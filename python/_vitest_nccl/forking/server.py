@@ -110,12 +110,10 @@ def run(settings: dict[str, Any]) -> tuple[Preload, Request, socket.socket]:
     for name in preload.modules:
         if not preload.obstacle:
             preload.load(name)
-    is_restart = "listener" in settings
-    if is_restart:
+    if "listener" in settings:
         listener = socket.socket(fileno=settings["listener"])
     else:
         listener = requests.listen(settings["address"])
-    if not is_restart:
         ready = {"obstacle": preload.obstacle, "variablesRead": sorted(preload.variables_read)}
         with open(TO_NODE_FD, "w") as node:
             print(json.dumps(ready), file=node)
