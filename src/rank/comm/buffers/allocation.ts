@@ -24,8 +24,7 @@ function outOfMemory(bytes: number, reason: string): RangeError {
 export class Allocation {
   readonly id: number
   readonly address: bigint
-  /** Made by `ncclMemAlloc`, or someone else's, which may have been. */
-  maySuitWindows = true
+  madeBy: 'cuMemAlloc' | 'ncclMemAlloc' | 'someone else' = 'someone else'
   /** These run before the memory goes. */
   readonly dependants = new Set<() => void>()
 
@@ -61,7 +60,7 @@ export class Allocation {
         context.engine.allocate(bytes, isSymmetric),
         hostBytes,
       )
-      allocation.maySuitWindows = isSymmetric
+      allocation.madeBy = isSymmetric ? 'ncclMemAlloc' : 'cuMemAlloc'
       return allocation
     } catch (error) {
       const failure = toFailure(error)

@@ -63,11 +63,13 @@ export function registerWindow(
   const x = BufferView.check('x', given)
   checkRelease(membership, 'registerWindow()', FIRST_WITH_WINDOWS)
   const allocation = BufferView.allocationOf(x)
-  if (!allocation.maySuitWindows)
+  if (allocation.madeBy === 'cuMemAlloc')
     throw new TypeError(
       'A window needs memory from device.zeros(length, dtype, { symmetric: true }).',
     )
-  if (x.length === 0 || x.address % WINDOW_ALIGNMENT !== 0n) {
+  // Where ncclMemAlloc falls back to cudaMalloc the user is not at fault, and NCCL gives a null window.
+  const start = x.address - (allocation.madeBy === 'ncclMemAlloc' ? allocation.address : 0n)
+  if (x.length === 0 || start % WINDOW_ALIGNMENT !== 0n) {
     throw new RangeError(
       `A window must hold at least one element, and start at a multiple of ${WINDOW_ALIGNMENT} bytes.`,
     )
