@@ -41,6 +41,20 @@ def _is_target(config: pytest.Config, args: list[str], index: int) -> bool:
     return is_unique or PLACEHOLDER in config._parser.parse_known_args(marked).file_or_dir
 
 
+def _paths_in(targets: list[str]) -> list[Path]:
+    return [Path(os.path.abspath(each.partition("::")[0])) for each in targets]
+
+
+def _must_import(option: Any, paths: list[Path]) -> bool:
+    """Importing takes a while. It pays only where it can spare some file its ranks."""
+    selects = option.keyword or option.markexpr or option.deselect
+    return bool(option.collectonly or (selects and (len(paths) > 1 or not _are_files(paths))))
+
+
+def _are_files(paths: list[Path]) -> bool:
+    return bool(paths) and all(path.is_file() for path in paths)
+
+
 class Discovery(Plugin):
     def __init__(self, channel: Channel, request: Request) -> None:
         super().__init__(channel, request)
@@ -50,18 +64,25 @@ class Discovery(Plugin):
         if self.settings["per"] == "rank":
             when_imported(C10D, fake_the_world)
 
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_load_initial_conftests(
+        self, early_config: pytest.Config, parser: pytest.Parser, args: list[str]
+    ) -> None:
+        """A conftest.py may import PyTorch, and has no say where files are named with known options."""
+        option, unknown = parser.parse_known_and_unknown_args(args)
+        paths = _paths_in(option.file_or_dir)
+        if not unknown and _are_files(paths) and not _must_import(option, paths):
+            early_config.known_args_namespace.noconftest = True
+
     def configure(self, config: pytest.Config) -> int | None:
         args, option = self.settings["args"], config.option
         self.channel.tell("configured", options.take_over(config))
         self._found["targets"] = [i for i in range(len(args)) if _is_target(config, args, i)]
         self._found["verbosity"] = getattr(option, "verbose", 0)
         self._found["captures"] = getattr(option, "capture", "no") in ("fd", "sys")
-        paths = [Path(os.path.abspath(each.partition("::")[0])) for each in config.args]
-        are_files = all(path.is_file() for path in paths)
-        # Importing takes a while. It pays only where it can spare some file its ranks.
-        selects = option.keyword or option.markexpr or option.deselect
-        self._imports = bool(option.collectonly or (selects and (len(paths) > 1 or not are_files)))
-        if are_files and not self._imports:
+        paths = _paths_in(config.args)
+        self._imports = _must_import(option, paths)
+        if _are_files(paths) and not self._imports:
             self._files = dict.fromkeys(paths)
             return 0
         if not self._imports:

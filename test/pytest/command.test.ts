@@ -48,6 +48,15 @@ async function pytest(project, args, env) {
 describe.runIf(canRun('pytest', 'pytest'))('vitest-nccl pytest', () => {
   const TREE = ['test_a.py::TestTree::test_n[1] pass', 'test_a.py::TestTree::test_n[2] pass']
 
+  test.for([
+    [['-v', 'tests/test_a.py::test_ring'], 2],
+    [['--data=x', 'tests/test_a.py::test_ring'], 3],
+  ])('loads conftest.py to find the files only if it must: %j', async ([args, loads]) => {
+    const project = suite().write('conftest.py', 'with open("loads", "a") as f: f.write("+")')
+    const { ran } = await pytest(project, args)
+    expect([ran, project.read('loads').length]).toEqual([['test_a.py::test_ring pass'], loads])
+  })
+
   test("finds files by pytest's rules, merges JUnit, and writes nothing else", async () => {
     const project = suite()
     const before = readdirSync(project.root, { recursive: true })
