@@ -41,7 +41,6 @@ export function pythonContenders({ folder, hasPyTorch, library }: Stage): Conten
     PYTEST_DISABLE_PLUGIN_AUTOLOAD: '1',
     NCCL_SOCKET_IFNAME: 'lo',
     VITEST_NCCL_PYTHON: PYTHON,
-    VITEST_NCCL_FORK: 'true',
   }
   const run = (
     words: string[],

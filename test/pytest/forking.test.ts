@@ -70,6 +70,16 @@ describe.runIf(canRun('PyTorch', 'torch', 'pytest', 'numpy'))('forking', () => {
       env: { INSTALLED_DOES: 'rank' },
       reason: /^RANK may be read/,
     },
+    {
+      name: 'an import that copies the variables',
+      env: { INSTALLED_DOES: 'copy' },
+      reason: /^installed reads every variable/,
+    },
+    {
+      name: 'a variable with a prefix that an import looks for',
+      files: { 'conftest.py': 'import os\nos.environ["INSTALLED_OPTION_A"] = "1"' },
+      reason: /^INSTALLED_OPTION_A may be read/,
+    },
     { name: 'wrap', env: { VITEST_NCCL_WRAP: 'env' }, reason: /^wrap/ },
     {
       name: "a module of the project's",
@@ -129,15 +139,26 @@ def test_edits():
     ])
   })
 
-  test('has torch._dynamo imported for later forks', async () => {
-    const later = `import os, sys, time, torch
+  describe('has torch._dynamo imported for later forks', () => {
+    const runWith = (first, retries) => {
+      const later = `import os, sys, time, torch
 def test_has_dynamo():
     if "torch._dynamo" not in sys.modules:
+        ${first}
         time.sleep(2)
         os._exit(1)`
-    const run = await start(['test_later', '--retry=15'], { files: { 'test_later.py': later } })
-      .done
-    expect([run.states, reasonsIn(run)]).toEqual([{ test_has_dynamo: 'passed' }, []])
+      return start(['test_later', `--retry=${retries}`], { files: { 'test_later.py': later } }).done
+    }
+
+    test('once a fork has needed it', async () => {
+      const run = await runWith('import torch._dynamo', 15)
+      expect([run.states, reasonsIn(run)]).toEqual([{ test_has_dynamo: 'passed' }, []])
+    })
+
+    test('and not before, since its submodules could hide a missing import', async () => {
+      const run = await runWith('pass', 2)
+      expect([run.states, reasonsIn(run)]).toEqual([{ test_has_dynamo: 'failed' }, []])
+    })
   })
 
   test("serves multiprocessing's spawn", async () => {

@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-import contextlib
 import gc
 import importlib
 import os
 import re
 import sys
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from ..paths import is_project_file
+from .reads import VariableReads
 
 
 def top_of(name: str) -> str:
@@ -54,7 +54,7 @@ class Preload:
         self.modules = modules
         # Why no fork would be like a fresh process.
         self.obstacle: str | None = None
-        self.variables_read: set[str] = set()
+        self.variables_read = VariableReads()
         self._read_by_libraries = re.compile(read_by_libraries)
         self.first_variables = dict(os.environ)
         self._last_variables = dict(os.environ)
@@ -68,7 +68,7 @@ class Preload:
         """A fork hears the warnings of a module only if a fresh process is sure to import it."""
         files = _open_files()
         try:
-            with self._noting_reads(), warnings.catch_warnings(record=True) as caught:
+            with self.variables_read.noting(), warnings.catch_warnings(record=True) as caught:
                 filters: Any = warnings.filters
                 usual = list(filters)
                 warnings.simplefilter("always")
@@ -103,9 +103,9 @@ class Preload:
     def find_difference(self, variables: Mapping[str, str]) -> str | None:
         """Why the imports might have gone otherwise with these variables."""
         first, last = self.first_variables, self._last_variables
-        natives = filter(self._read_by_libraries.match, {*first, *variables})
-        for name in sorted({*self.variables_read, *natives}):
-            if variables.get(name) not in (first.get(name), last.get(name)):
+        for name in sorted({*first, *last, *variables}):
+            is_read = name in self.variables_read or self._read_by_libraries.match(name)
+            if is_read and variables.get(name) not in (first.get(name), last.get(name)):
                 return f"{name} may be read as PyTorch is imported, and its value differs"
         return None
 
@@ -119,25 +119,12 @@ class Preload:
         for each in self._warnings:
             warnings.warn_explicit(each.message, each.category, each.filename, each.lineno)
 
-    @contextlib.contextmanager
-    def _noting_reads(self) -> Iterator[None]:
-        kind: Any = type(os.environ)
-        original = kind.__getitem__
-
-        def read(variables: object, name: Any) -> Any:
-            self.variables_read.add(os.fsdecode(name))
-            return original(variables, name)
-
-        kind.__getitem__ = read
-        try:
-            yield
-        finally:
-            kind.__getitem__ = original
-
     def _find_obstacle(self, name: str, files_before: dict[str, str]) -> str | None:
         own = next((p for p in self._stamps if p.endswith(".py") and is_project_file(p)), None)
         if own:
             return f"{own} would be imported for them, and only installed packages may be"
+        if self.variables_read.reader_of_all:
+            return f"{self.variables_read.reader_of_all} reads every variable as it is imported"
         opened = [target for link, target in _open_files().items() if link not in files_before]
         if any(target.startswith("/dev/nvidia") for target in opened):
             return f"importing {name} starts CUDA"

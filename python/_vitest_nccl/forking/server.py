@@ -11,13 +11,12 @@ import sys
 from typing import Any, NoReturn
 
 from .. import bytecode, events
+from ..imports import when_imported
 from . import requests
 from .preload import Preload
 from .requests import Request
 
 TO_NODE_FD = 4
-# The first forks must not wait for what they may never need.
-IDLE_SECONDS = 1
 
 
 def _reap() -> None:
@@ -26,7 +25,9 @@ def _reap() -> None:
             pass
 
 
-def _start_successor(preload: Preload, modules: list[str]) -> socket.socket | None:
+def _start_successor(
+    preload: Preload, modules: list[str], last_variables: dict[str, str]
+) -> socket.socket | None:
     """A copy imports more while this process goes on serving. In the copy it returns None, at its turn."""
     ours, theirs = socket.socketpair()
     if os.fork():
@@ -35,7 +36,8 @@ def _start_successor(preload: Preload, modules: list[str]) -> socket.socket | No
     ours.close()
     for name in modules:
         preload.load(name, is_imported_by_all=False)
-        if preload.obstacle:
+        # It must not take over, only to refuse what this process would serve.
+        if preload.obstacle or preload.find_difference(last_variables):
             os._exit(0)
     # The server may have started again meanwhile, and then gives no answer.
     with theirs, contextlib.suppress(OSError):
@@ -53,20 +55,35 @@ def _retire() -> NoReturn:
     os._exit(0)
 
 
+def ask_for_when_imported(address: str, modules: list[str]) -> None:
+    """Once this process has imported one of them, that server imports them for its later forks."""
+
+    def ask(_module: object) -> None:
+        with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as notice:
+            notice.sendto(b"+", socket.MSG_DONTWAIT, f"\0{address}.more")
+
+    for name in modules:
+        when_imported(name, ask)
+
+
 def serve(
-    listener: socket.socket, preload: Preload, when_idle: list[str]
+    listener: socket.socket, address: str, preload: Preload, on_demand: list[str]
 ) -> tuple[Request, socket.socket] | None:
     """Returns in each fork, which must answer. In the server it returns None, once it is stale."""
-    has_served = False
+    on_demand = [name for name in on_demand if name not in sys.modules]
+    notices: socket.socket | None = None
     successor: socket.socket | None = None
+    last_variables = preload.first_variables
+    if on_demand:
+        notices = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)
+        notices.bind(f"\0{address}.more")
     while True:
         _reap()
-        sources = [listener, successor] if successor else [listener]
-        ready, _, _ = select.select(
-            sources, [], [], IDLE_SECONDS if has_served and when_idle else None
-        )
-        if not ready:
-            successor, when_idle = _start_successor(preload, when_idle), []
+        sources = [each for each in (listener, notices, successor) if each]
+        ready, _, _ = select.select(sources, [], [])
+        if notices and notices in ready:
+            notices.close()
+            notices, successor = None, _start_successor(preload, on_demand, last_variables)
             continue
         if successor and successor in ready:
             with successor, contextlib.suppress(OSError):
@@ -88,11 +105,14 @@ def serve(
             if not reason and os.fork() == 0:
                 for source in sources:
                     source.close()
+                if notices:
+                    ask_for_when_imported(address, on_demand)
                 return request, connection
-            has_served = True
             request.close()
             if reason:
                 connection.sendall(os.fsencode(f"-{reason[:900]}"))
+            else:
+                last_variables = request.variables
             if is_stale:
                 connection.close()
                 return None
@@ -114,10 +134,10 @@ def run(settings: dict[str, Any]) -> tuple[Preload, Request, socket.socket]:
         listener = socket.socket(fileno=settings["listener"])
     else:
         listener = requests.listen(settings["address"])
-        ready = {"obstacle": preload.obstacle, "variablesRead": sorted(preload.variables_read)}
+        ready = {"obstacle": preload.obstacle, "variablesRead": preload.variables_read.describe()}
         with open(TO_NODE_FD, "w") as node:
             print(json.dumps(ready), file=node)
-    forked = serve(listener, preload, settings["whenIdle"])
+    forked = serve(listener, settings["address"], preload, settings["onDemand"])
     if forked:
         return (preload, *forked)
     # Clients wait at the same socket meanwhile.

@@ -40,11 +40,12 @@ class SpawnServer:
             os.close(TO_NODE_FD)
             forked = None
             with contextlib.suppress(BaseException):
-                forked = server.serve(listener, preload, settings["whenIdle"])
+                forked = server.serve(listener, self._address, preload, settings["onDemand"])
             if not forked:
                 os._exit(0)
             _run_child(preload, *forked, self._owner)
         listener.close()
+        server.ask_for_when_imported(self._address, settings["onDemand"])
 
     def open(self, channel: Channel) -> None:
         global _open

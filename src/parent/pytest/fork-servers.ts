@@ -16,8 +16,8 @@ import type { PytestPlan, WorldPlan } from '../world/world-plan.ts'
 
 /** On each node. Each holds a few hundred MiB. */
 const MOST_SERVERS = 4
-/** Only DDP, optimizers and the like need it, and it takes as long as PyTorch itself. */
-const WHEN_IDLE = ['torch._dynamo']
+/** Imported once a fork has. It takes as long as PyTorch itself, and only DDP, optimizers and the like need it. */
+const ON_DEMAND = ['torch._dynamo']
 /** What Python, the loader and native libraries may read as they start, where no read can be seen. */
 const READ_BY_LIBRARIES =
   /^(TORCH_(?!NCCL_)|PYTORCH_|C10_|ATEN_|CAFFE2_|GLOG_|G?OMP_|KMP_|MKL_|OPENBLAS_|NPY_|DNNL_|ONEDNN_|LD_|MALLOC_|GLIBC_|PYTHON|LC_|LANG$|TZ$|COV_|COVERAGE_PROCESS_)/
@@ -30,7 +30,7 @@ interface ServerSettings {
   address: string
   reaper: string
   modules: string[]
-  whenIdle: string[]
+  onDemand: string[]
   readByLibraries: string
   watchesCalls: boolean
   servesSpawn: boolean
@@ -38,7 +38,7 @@ interface ServerSettings {
 
 interface Ready {
   obstacle: string | null
-  variablesRead: string[]
+  variablesRead: { names: string[]; prefixes: string[] }
 }
 
 interface Server {
@@ -90,7 +90,7 @@ function describeServer(
   const settings: Omit<ServerSettings, 'address'> = {
     reaper: host.binaries.reaper,
     modules: pytest.preload,
-    whenIdle: WHEN_IDLE,
+    onDemand: ON_DEMAND,
     readByLibraries: READ_BY_LIBRARIES.source,
     watchesCalls: grant.watchesCalls,
     servesSpawn: pytest.per === 'node',
@@ -126,7 +126,10 @@ function start(
     },
     { onMessage: (ready) => onReady(ready as Ready), onLines: () => {} },
   )
-  const failed = (obstacle: string): Ready => ({ obstacle, variablesRead: [] })
+  const failed = (obstacle: string): Ready => ({
+    obstacle,
+    variablesRead: { names: [], prefixes: [] },
+  })
   const ready = withinAwake(timeoutMs, said).then((answer) => {
     const outcome =
       answer ?? failed(`importing ${settings.modules.join(', ')} took over ${timeoutMs}ms`)
@@ -171,9 +174,8 @@ export async function findForkServer(
   grant: LaunchGrant,
   rank: number,
 ): Promise<ForkSource | undefined> {
-  const { pytest, backend, isWrapped, startTimeoutMs } = plan
-  if (!pytest?.preload.length || !(pytest.fork ?? backend === 'host') || holders === 0)
-    return undefined
+  const { pytest, isWrapped, startTimeoutMs } = plan
+  if (!pytest?.preload.length || holders === 0) return undefined
   if (isWrapped) return { reason: 'wrap or debugRank is set' }
   const wanted = describeServer(plan, pytest, grant, rank)
   const isOnHost = ({ host }: Server): boolean =>
@@ -182,7 +184,11 @@ export async function findForkServer(
   for (const server of servers) {
     if (!isOnHost(server) || server.key !== wanted.key) continue
     const { obstacle, variablesRead } = await server.ready
-    if (variablesRead.every((name) => server.env[name] === wanted.env[name]))
+    const isRead = (name: string): boolean =>
+      variablesRead.names.includes(name) ||
+      variablesRead.prefixes.some((prefix) => name.startsWith(prefix))
+    const names = Object.keys({ ...server.env, ...wanted.env }).filter(isRead)
+    if (names.every((name) => server.env[name] === wanted.env[name]))
       return obstacle ? { reason: obstacle } : server
   }
   if ([...servers].filter(isOnHost).length >= MOST_SERVERS)

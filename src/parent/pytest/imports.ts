@@ -1,8 +1,8 @@
-import { existsSync, readFileSync } from 'node:fs'
+import { existsSync } from 'node:fs'
 import { dirname, join } from 'node:path'
+import { readTextFile } from '../../shared/text-file.ts'
 
-const IMPORT =
-  /^\uFEFF?(?:import +([^#;\n]+)|from +(\w+)|\w+ *= *pytest\.importorskip\(["'](\w+))/gm
+const IMPORT = /^(?:import +([^#;\n]+)|from +(\w+)|\w+ *= *pytest\.importorskip\(["'](\w+))/gm
 
 const packagesImportedBy = (source: string): string[] =>
   Array.from(source.matchAll(IMPORT)).flatMap(([, list, from, skipped]) =>
@@ -25,6 +25,6 @@ export function beginsByImporting(
   const packages = modules.map((name) => name.split('.')[0])
   const conftests = conftestsOf(file, root)
     .filter(existsSync)
-    .map((path) => readFileSync(path, 'utf8'))
+    .map((path) => readTextFile(path))
   return [source, ...conftests].flatMap(packagesImportedBy).some((name) => packages.includes(name))
 }

@@ -1,4 +1,3 @@
-import { readFile } from 'node:fs/promises'
 import type { ViteUserConfig } from 'vitest/config'
 import type { TestProject } from 'vitest/node'
 import { ensureBinaries, findPackagedBinaries } from '../../shared/addon/ensure.ts'
@@ -10,6 +9,7 @@ import type { Settings } from '../../shared/options/types.ts'
 import { DEFAULT_GRACE_MS } from '../../shared/options/types.ts'
 import type { PythonSetting } from '../../shared/pytest/ask-once.ts'
 import { findPython } from '../../shared/pytest/interpreter.ts'
+import { readTextFile } from '../../shared/text-file.ts'
 import { userEnvironment } from '../placement/environment.ts'
 import { localHost } from '../placement/host.ts'
 import { bareRequest, type PytestPlan, planWorld } from '../world/world-plan.ts'
@@ -59,21 +59,22 @@ function planFromSettings(
     args: pytest.args ?? [],
     timeoutMs: undefined,
     graceMs: pytest.grace ?? DEFAULT_GRACE_MS,
-    fork,
-    preload: ['torch', ...preload],
+    preload: (fork ?? true) ? ['torch', ...preload] : [],
   }
 }
 
-/** Has PyTorch imported for this file while Vitest itself is still starting. */
+/** Has PyTorch imported for this file, and the GPUs described, while Vitest itself is still starting. */
 export async function lookAheadToFile(settings: Settings, file: string): Promise<void> {
   const binaries = findPackagedBinaries()
-  const pytest = fitToFile(
-    planFromSettings(settings, file, process.cwd()),
-    await readFile(file, 'utf8'),
-  )
+  const pytest = fitToFile(planFromSettings(settings, file, process.cwd()), readTextFile(file))
   if (!binaries || settings.debugRank !== undefined) return
   const request = bareRequest(settings, [localHost(binaries, () => {})], file)
-  await prepareForkServers(await planWorld({ ...request, pytest }, settings.worldSize))
+  const plan = await planWorld({ ...request, pytest }, settings.worldSize)
+  await Promise.all([
+    prepareForkServers(plan),
+    plan.describeGpus(),
+    ...plan.machines.map(({ host }) => plan.listGpusByBus(host)),
+  ])
 }
 
 export function describePytest(

@@ -1,5 +1,4 @@
 import { EventEmitter } from 'node:events'
-import { readFile } from 'node:fs/promises'
 import type { PoolOptions, PoolWorker, WorkerRequest } from 'vitest/node'
 import { syntaxOf } from '../../shared/options/comments.ts'
 import {
@@ -11,6 +10,7 @@ import {
 import { surelyNeedsGpu } from '../../shared/options/file-needs.ts'
 import type { FilePlan, ProjectSetup } from '../../shared/options/project.ts'
 import type { CommandToLaunch } from '../../shared/protocol/programs.ts'
+import { readTextFile } from '../../shared/text-file.ts'
 import { planPytest } from '../pytest/plan.ts'
 import { isPytestFile } from '../pytest/python-files.ts'
 import type { FileRecord } from '../report/file-record.ts'
@@ -175,7 +175,7 @@ export class NcclWorker implements PoolWorker {
       onVitestMessage: (rank, message, reply) =>
         this.#relay.fromRank(rank, message as RpcMessage, reply, events, reporter.flushed()),
       prepare: async () => {
-        const source = await readFile(filepath, 'utf8')
+        const source = readTextFile(filepath)
         const [syntax, settings] = [syntaxOf(filepath), isPython ? [WORLD_SIZE, PER] : [WORLD_SIZE]]
         for (const { line, warning } of findIgnoredComments(source, settings, syntax))
           record?.warnings.push(`${record.setting.file}:${line}: ${warning}`)

@@ -22,8 +22,7 @@ const SHORTEST_PROBE_TIMEOUT_MS = 10_000
 
 export interface PytestPlan extends Omit<PytestConfig, 'wrap'> {
   graceMs: number
-  /** The option, and the modules for a fork server to import. None if the file does not begin by importing one. */
-  fork: boolean | undefined
+  /** For a fork server to import. None if forking is off, or the file does not begin by importing one. */
   preload: string[]
 }
 

@@ -65,7 +65,7 @@ export interface WorldOptions {
   /** The interpreter for pytest files. By default the active environment's, else that of `.venv`, else `python3`. */
   python?: string
   pytest?: PytestFileOptions
-  /** Forks pytest's processes from one that has imported PyTorch. By default only the host backend does. */
+  /** Forks pytest's processes from one that has imported PyTorch. @default true */
   fork?: boolean
   /** Further installed modules to import once, before the forks. */
   preload?: string | readonly string[]

@@ -1,5 +1,11 @@
-import { expect, test } from 'vitest'
+import { mkdtempSync, rmSync, writeFileSync } from 'node:fs'
+import { tmpdir } from 'node:os'
+import { join } from 'node:path'
+import { afterAll, expect, test } from 'vitest'
 import { beginsByImporting } from '../../../../src/parent/pytest/imports.ts'
+
+const root = mkdtempSync(join(tmpdir(), 'nccl-imports-'))
+afterAll(() => rmSync(root, { recursive: true }))
 
 test.for([
   ['import torch', true],
@@ -12,6 +18,7 @@ test.for([
   ['import os  # os, torch', false],
   ['from mine import os, torch', false],
   ['def test_a():\n    import torch', false],
-])('%j imports torch at its top level: %s', ([source, isImported]) => {
-  expect(beginsByImporting(['torch'], source, '/nowhere/test_a.py', '/nowhere')).toBe(isImported)
+])('a conftest.py of %j imports torch at its top level: %s', ([source, isImported]) => {
+  writeFileSync(join(root, 'conftest.py'), source)
+  expect(beginsByImporting(['torch'], '', join(root, 'test_a.py'), root)).toBe(isImported)
 })
