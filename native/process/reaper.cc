@@ -2,7 +2,8 @@
 //
 // Runs a rank and outlives it. When the rank ends, or the other end of the lifeline closes, it
 // kills every descendant, however detached. It writes a line to the lifeline: "exit N" or
-// "signal N" if the rank ended by itself, and "error TEXT" if it could not be run.
+// "signal N" if the rank ended by itself, and "error TEXT" if it could not be run. A process that
+// holds a GPU can take seconds to go, so a bad end is told as soon as it has begun.
 //
 // reaper --fork ADDRESS COMMAND [ARGUMENT...]
 //
@@ -30,6 +31,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
+#include <optional>
 #include <string_view>
 
 #include "fork_client.h"
@@ -110,7 +112,13 @@ void shortenCommandLine(int count, char** arguments) {
   }
 }
 
-void tell(const char* what, int number) { dprintf(kLifeline, "%s %d\n", what, number); }
+void tell(int status) {
+  if (WIFSIGNALED(status)) {
+    dprintf(kLifeline, "signal %d\n", WTERMSIG(status));
+  } else {
+    dprintf(kLifeline, "exit %d\n", WEXITSTATUS(status));
+  }
+}
 
 [[noreturn]] void becomeRank(char** command, pid_t reaper, const sigset_t& mask) {
   prctl(PR_SET_PDEATHSIG, SIGKILL);
@@ -121,35 +129,37 @@ void tell(const char* what, int number) { dprintf(kLifeline, "%s %d\n", what, nu
   _exit(kCannotRun);
 }
 
-// Reaps whatever has ended, and says whether the rank was among it.
-bool hasEnded(pid_t rank) {
+// Reaps whatever has ended. It gives the rank's status, if the rank was among it.
+std::optional<int> reap(pid_t rank) {
   int status = 0;
   for (pid_t pid = 0; (pid = waitpid(-1, &status, WNOHANG)) > 0;) {
-    if (pid != rank) continue;
-    if (WIFSIGNALED(status)) {
-      tell("signal", WTERMSIG(status));
-    } else {
-      tell("exit", WEXITSTATUS(status));
-    }
-    return true;
+    if (pid == rank) return status;
   }
-  return false;
+  return std::nullopt;
 }
 
 void watch(pid_t rank, int signals) {
+  // No event marks the beginning of an exit.
+  constexpr int kLookEveryMs = 25;
   std::array<pollfd, 2> sources{{{signals, POLLIN, 0}, {kLifeline, POLLIN, 0}}};
-  for (;;) {
+  for (bool hasTold = false;;) {
     // First, since a SIGCHLD that is read after the look at the children would never wake the poll.
     signalfd_siginfo received{};
     const bool isTerminated =
         read(signals, &received, sizeof received) > 0 && received.ssi_signo == SIGTERM;
-    if (hasEnded(rank)) return;
+    const std::optional<int> reaped = reap(rank);
+    const int status = reaped ? *reaped : procfs::statOf(rank).status;
+    if (!hasTold && (reaped || status != 0)) {
+      tell(status);
+      hasTold = true;
+    }
+    if (reaped) return;
     const bool isReleased = sources[1].revents != 0;
     if (isReleased || isTerminated) {
       kill(rank, SIGKILL);
       return;
     }
-    poll(sources.data(), sources.size(), -1);
+    poll(sources.data(), sources.size(), kLookEveryMs);
   }
 }
 

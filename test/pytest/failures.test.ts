@@ -1,5 +1,6 @@
 import { beforeAll, describe, expect, test } from 'vitest'
 import { readReport } from '../../src/parent/report/read.ts'
+import { buildLibrary } from '../support/native.ts'
 import { isAlive } from '../support/processes.ts'
 import { backend } from '../support/project.ts'
 import { canRun, pytestProject } from '../support/python.ts'
@@ -163,6 +164,27 @@ test.runIf(hasPyTorch && backend === 'nccl')(
     const run = await pytestProject('pytest').run(['test_device'])
     expect(Object.values(run.states)).toEqual(['passed', 'failed', 'passed', 'passed'])
     expect(run.test('test_index[1]').messages[0]).toMatch(/^\[rank 1\] .*device-side assert/s)
+  },
+)
+
+test.runIf(canRun('pytest', 'pytest'))(
+  'a rank that is slow to die is blamed beside one that is quick',
+  async () => {
+    const project = pytestProject(undefined).write(
+      'test_a.py',
+      `import ctypes, os
+def test_dies():
+    if os.environ["RANK"] == "1":
+        ctypes.CDLL("${buildLibrary('slow-death.cc', 'libslow-death.so')}").dieSlowly(7)
+    os._exit(7)
+def test_next():
+    pass`,
+    )
+    const run = await project.run()
+    expect(run.states).toEqual({ test_dies: 'failed', test_next: 'passed' })
+    expect(run.test('test_dies').messages).toEqual([
+      expect.stringMatching(/^\[ranks 0-1\] .*status 7/),
+    ])
   },
 )
 

@@ -74,7 +74,7 @@ export class PytestSession {
       this.#events(),
       { onLines: print, onEvents: (events) => this.#onEvents(events) },
     )
-    void this.#python.ended.then((ending) => this.#onEnded(ending))
+    void this.#python.tree.ending.then((ending) => this.#onEnding(ending))
   }
 
   /** Throws if this Python cannot run pytest. */
@@ -186,9 +186,10 @@ export class PytestSession {
     this.#parent.tell('pytestFindings', { loaded: { library, transports, torch, hasUsedNccl } })
   }
 
-  #onEnded(ending: Ending): void {
+  #onEnding(ending: Ending): void {
     const hasLeftAsAsked = this.#isLeaving && ending.how === 'exit' && ending.status === 0
     if (hasLeftAsAsked || ending.how === 'unrunnable') return
+    this.#python.stopFollowing()
     this.#tellFacts()
     const crash = this.#python.findCrash({ mayBeWrapped: this.#per === 'rank' })
     this.#parent.tell('pythonDied', { ending, crash })

@@ -76,6 +76,8 @@ export interface RankProcess {
 /** A process under a reaper, which kills it and all its descendants once the lifeline pipe closes. */
 export class ProcessTree implements RankProcess {
   readonly ended: Promise<Ending>
+  /** The same ending. A bad one comes while the process may still be letting go of its GPU. */
+  readonly ending: Promise<Ending>
   crashTrace = ''
 
   readonly #reaper: ChildProcess
@@ -107,7 +109,14 @@ export class ProcessTree implements RankProcess {
       this.#reaper.on('error', (error) => resolve({ how: 'unrunnable', reason: messageOf(error) }))
       this.#reaper.on('close', (_, signal) => {
         this.#flushOutput()
-        resolve(this.#ending(signal))
+        resolve(this.#readEnding(signal))
+      })
+    })
+    this.ending = new Promise((resolve) => {
+      void this.ended.then(resolve)
+      this.#pipe(LIFELINE_FD)?.on('data', (chunk: Buffer) => {
+        this.#reaperSaid += chunk.toString()
+        if (/^(signal|exit) [1-9]\d*\n/m.test(this.#reaperSaid)) resolve(this.#readEnding(null))
       })
     })
     this.#reaper.on('exit', (_, signal) => {
@@ -181,9 +190,6 @@ export class ProcessTree implements RankProcess {
       this.#assemblers.push(assembler)
       this.#reaper[stream]?.on('data', (chunk: Buffer) => assembler.write(chunk))
     }
-    this.#pipe(LIFELINE_FD)?.on('data', (chunk: Buffer) => {
-      this.#reaperSaid += chunk.toString()
-    })
     this.#pipe(CRASH_TRACE_FD)?.on('data', (chunk: Buffer) => {
       this.crashTrace = (this.crashTrace + chunk.toString()).slice(-LONGEST_TRACE)
     })
@@ -198,7 +204,7 @@ export class ProcessTree implements RankProcess {
     })
   }
 
-  #ending(reaperSignal: string | null): Ending {
+  #readEnding(reaperSignal: string | null): Ending {
     const said = (word: string): string | undefined =>
       new RegExp(`^${word} (.*)$`, 'm').exec(this.#reaperSaid)?.[1]
     const [reason, signal, status] = [said('error'), said('signal'), said('exit')]

@@ -72,10 +72,7 @@ export class ProbedProcess {
     )
     this.#keepLooking()
     this.ended = this.tree.ended.then((ending) => {
-      clearTimeout(this.#timer)
-      this.flush()
-      this.#hasEnded = true
-      this.#onEvents(this.#follower.close())
+      this.stopFollowing()
       probed.remove()
       this.#tap.close()
       return ending
@@ -103,6 +100,15 @@ export class ProbedProcess {
   /** Passes on all that its processes have written so far. */
   flush(): void {
     for (let reads = 0; reads < MOST_READS && this.#look(); reads++);
+  }
+
+  /** Passes on the last of its events. */
+  stopFollowing(): void {
+    if (this.#hasEnded) return
+    clearTimeout(this.#timer)
+    this.flush()
+    this.#hasEnded = true
+    this.#onEvents(this.#follower.close())
   }
 
   /** Passes on an event that did not come through the folder. */
