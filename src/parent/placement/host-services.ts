@@ -1,6 +1,5 @@
 import { createHash } from 'node:crypto'
 import { readFileSync, statfsSync } from 'node:fs'
-import getPort from 'get-port'
 import type { Binaries } from '../../shared/addon/binaries.ts'
 import { describeGpus, findGpus } from '../../shared/probes/gpus.ts'
 import { findCopies, findLibraryFile } from '../../shared/probes/library.ts'
@@ -11,6 +10,7 @@ import type { GpuInventory } from '../../shared/probes/tasks.ts'
 import { findSuspiciousVariables } from '../../shared/probes/variables.ts'
 import type { DeviceFacts } from '../../shared/protocol/facts.ts'
 import { type Claim, GpuLease } from './lease.ts'
+import { freePorts } from './ports.ts'
 
 export type PlainSetting = Omit<ProbeSetting, 'signal'>
 export type HostClaim = Omit<Claim, 'addonPath' | 'announce'>
@@ -63,11 +63,7 @@ export function makeServices(
       probes.abort()
       probes = new AbortController()
     },
-    freePorts: async (count, host) => {
-      const ports: number[] = []
-      while (ports.length < count) ports.push(await getPort({ host }))
-      return ports
-    },
+    freePorts,
     acquireLease: (id, claim) => {
       const lease = new GpuLease()
       leases.set(id, lease)
