@@ -110,7 +110,9 @@ test('SIGKILL of the reapers too leaves only what left its group, until the next
   )
   expect((await next.run()).status).toBe(0)
   await untilGone([detached, ofReusedId])
-  const bystanders = [...live.family, ofAnotherMachine]
+  // A probe of the GPU is in the family too, and ends by itself.
+  const underReapers = live.reapers.flatMap((pid) => [pid, ...descendantsOf(pid)])
+  const bystanders = [live.family[0], ...underReapers, ...live.sleeps, ofAnotherMachine]
   expect(bystanders.filter(isAlive)).toEqual(bystanders)
 })
 

@@ -2,6 +2,7 @@
 import { realpathSync } from 'node:fs'
 import { join } from 'node:path'
 import { describe, expect, test } from 'vitest'
+import { readReport } from '../../src/parent/report/read.ts'
 import { repository } from '../support/native.ts'
 import { Project } from '../support/project.ts'
 import { canRun } from '../support/python.ts'
@@ -85,7 +86,8 @@ describe.concurrent('on a GPU', () => {
         /pass → fail.*TORCH_DISTRIBUTED_DEBUG +\(not set\) → DETAIL.*backend of group .*ProcessGroupNCCL → \S+_ProcessGroupWrapper, wrapping/s,
       )
       const { stdout, stderr } = await cli(project, 'bisect', 'good', 'bad', '--runs=1')
-      expect(stdout, stderr).toMatch(
+      const [lastTrial] = readReport(project.path('.vitest-nccl/bisect')).tests
+      expect(stdout, `${stderr}${JSON.stringify(lastTrial.errors)}`).toMatch(
         /This alone turns green to red:\n {4}variable TORCH_DISTRIBUTED_DEBUG /,
       )
     },
