@@ -47,9 +47,9 @@ export async function openReport(project, { folder = '.vitest-nccl', hash = '', 
     /** Finds the row whose title ends like this, and resolves to its details. */
     async open(name) {
       await page.getByLabel('Filter').fill(name)
-      const line = page
-        .locator('#rows .row')
-        .filter({ has: page.locator('.name', { hasText: new RegExp(`${name}$`) }) })
+      const line = page.locator('#rows .row').filter({
+        has: page.locator('.name', { hasText: new RegExp(`${name.replaceAll('|', '\\|')}$`) }),
+      })
       await page.waitForFunction(
         (typed) => document.querySelector('#rows .row')?.href.includes(typed),
         `${new URLSearchParams({ q: name })}`,

@@ -83,13 +83,16 @@ export function commandArguments(
   ]
 }
 
-/** The NCCL library that a world loaded, or was told to. */
+/** The NCCL library that a world loaded, or was told to. None if its ranks differed, which a rerun must not hide. */
 export function libraryOf({
   backend,
   ranks,
   setup,
 }: Omit<ReportedWorld, 'id'>): string | undefined {
-  return (backend === 'nccl' ? ranks[0]?.library.path : undefined) || (setup.library ?? undefined)
+  const [first, second] = new Set(
+    backend === 'nccl' ? ranks.map(({ library }) => library.path) : [],
+  )
+  return (second ? undefined : first) || (setup.library ?? undefined)
 }
 
 /** A command that runs one test, suite or file again on a world like this one. */

@@ -3,7 +3,7 @@
 import { groupBy } from '../../../shared/ranks.ts'
 import { plural } from '../../../shared/text.ts'
 import { ofRuns } from '../circumstances.ts'
-import { describeDifference, differencesOfPrograms, factsOf } from '../differences.ts'
+import { describeDifference, differencesOfPrograms, type Fact, factsOf } from '../differences.ts'
 import { describeLeased, describeWorlds, STATUS_NOTES } from '../digest.ts'
 import { describeRanksUsed } from '../execution.ts'
 import { describeLoaded } from '../programs.ts'
@@ -85,10 +85,16 @@ export function renderHeading(report: Report, rows: Row[]): Markup {
     worlds.flatMap((world) => caveatOf(world) ?? []),
     ({ text }) => text,
   )
-  const differences = [...worlds.flatMap(factsOf), ...tests.flatMap(differencesOfPrograms)].filter(
-    ({ differs }) => differs,
-  )
-  const warnings = new Set([...differences.map(describeDifference), ...report.warnings])
+  const hasProjects = new Set(worlds.map(({ project }) => project)).size > 1
+  const describe = (project: string, facts: Fact[]): string[] =>
+    facts
+      .filter(({ differs }) => differs)
+      .map((fact) => `${hasProjects && project ? `|${project}| ` : ''}${describeDifference(fact)}`)
+  const warnings = new Set([
+    ...worlds.flatMap((world) => describe(world.project, factsOf(world))),
+    ...tests.flatMap((test) => describe(test.project, differencesOfPrograms(test))),
+    ...report.warnings,
+  ])
   return html`<header><h1><span class="badge ${status}">${status === 'running' ? 'unfinished' : status}</span> ${countAll(rows)}${why && html` <span class="why">${why}</span>`}</h1>
 ${caveats.map(([{ name, text }]) => html`<p class="caveat"><b>${name}</b> ${text}</p>`)}
 ${[...describeWorlds(worlds), ...describeLoaded(report), ...describeRanksUsed(report)].map((line) => html`<p>${line}</p>`)}

@@ -1,7 +1,14 @@
 import { execFileSync } from 'node:child_process'
+import { join } from 'node:path'
 import fc from 'fast-check'
 import { expect, test } from 'vitest'
-import { namePattern, quoteWord } from '../../../../src/parent/report/reproduce.ts'
+import { readReport } from '../../../../src/parent/report/read.ts'
+import {
+  namePattern,
+  quoteWord,
+  reproduceCommand,
+} from '../../../../src/parent/report/reproduce.ts'
+import { repository } from '../../../support/native.ts'
 
 const awkward = fc.string({
   unit: fc.constantFrom(...Array.from('\'"`$\\!*?()[]{}|&;<>~#= \n\t\r\u001b\u0085aé😀')),
@@ -25,4 +32,12 @@ test('a pattern matches its own test, as either Vitest joins names, and no longe
     }),
     { seed: 2 },
   )
+})
+
+test('a command names the library only if every rank loaded it', () => {
+  const { worlds, tests } = readReport(join(repository, 'test/browser/stored/typescript.json'))
+  const [first, second] = worlds[0].ranks
+  const commandFor = (ranks) => reproduceCommand({ ...worlds[0], ranks }, tests[0], () => false)
+  expect(commandFor([first, first])).toContain(`VITEST_NCCL_LIBRARY=${first.library.path}`)
+  expect(commandFor([first, second])).not.toContain('VITEST_NCCL_LIBRARY')
 })
