@@ -1,6 +1,6 @@
 import { readdirSync } from 'node:fs'
 import { relative } from 'node:path'
-import { setupOf } from '../../parent/vitest/plugin.ts'
+import { setupOf } from '../../parent/vitest/declaration.ts'
 import type { Settings } from '../../shared/options/types.ts'
 import { messageOf, suggest } from '../../shared/text.ts'
 import { withVitest } from '../checkout.ts'

@@ -7,18 +7,14 @@ import type { TestSpecification } from 'vitest/node'
 import { holdForkServers } from '../../parent/pytest/fork-servers.ts'
 import { lookAheadToFile, settingAlone } from '../../parent/pytest/plan.ts'
 import { isPytestFile } from '../../parent/pytest/python-files.ts'
-import { StoredRun } from '../../parent/report/stored-run.ts'
-import { reportThrown } from '../../parent/vitest/printed-errors.ts'
-import { runFailure } from '../../parent/vitest/run-state.ts'
 import type { CommandLine } from '../../shared/options/command.ts'
 import { isRerun } from '../../shared/options/overrides.ts'
 import type { Settings } from '../../shared/options/types.ts'
 import type { Discovery } from '../../shared/protocol/pytest.ts'
 import { askOnce } from '../../shared/pytest/ask-once.ts'
-import { messageOf, printable } from '../../shared/text.ts'
-import { ownVitestVersion } from '../checkout.ts'
+import { printable } from '../../shared/text.ts'
 import { textOf } from '../command.ts'
-import { commandSettings, escapeGlob, outputDirOf, runVitest } from './own-vitest.ts'
+import { commandSettings, escapeGlob, runVitest } from './own-vitest.ts'
 
 export interface PytestRun {
   /** pytest's. */
@@ -26,17 +22,6 @@ export interface PytestRun {
   command: CommandLine
   retry: number
   watch: boolean
-}
-
-/** A failure that comes before Vitest must replace the last run's report all the same. */
-function failEarly(settings: Settings, error: unknown, junitFile: string | undefined): number {
-  const run = new StoredRun(outputDirOf(settings), ownVitestVersion())
-  if (junitFile) run.pytestOutputs.addJunit(junitFile)
-  run.record.errors.push(
-    runFailure({ cause: { kind: 'setup', ranks: [] }, errors: [reportThrown(messageOf(error))] }),
-  )
-  console.error(printable(`${messageOf(error)}\n[nccl] ${run.finish('failed').outcome}`))
-  return 1
 }
 
 /** For when pytest has not got as far as reading its options. */
@@ -114,6 +99,8 @@ async function findAndRun(run: PytestRun): Promise<number> {
         `Only .py files can run here, and pytest also collects ${others.join(', ')}. Leave them out with --ignore.`,
       )
   } catch (error) {
+    // Loaded only now, since it brings most of the pool and would delay Python's start.
+    const { failEarly } = await import('./early-failure.ts')
     return failEarly(settings, error, junitFile)
   }
   if (found.nodeIds) {

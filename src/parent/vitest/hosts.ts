@@ -1,11 +1,10 @@
 import type { Vitest } from 'vitest/node'
-import { ensureBinaries, findPackagedBinaries } from '../../shared/addon/ensure.ts'
+import { ensureBinaries } from '../../shared/addon/ensure.ts'
 import { defaultStartTimeout } from '../../shared/options/resolve.ts'
 import type { Settings } from '../../shared/options/types.ts'
 import { checkIsShared } from '../cluster/shared-files.ts'
 import { localHost } from '../placement/host.ts'
-import { probeSettingFor, type WorldRequest } from '../world/world-plan.ts'
-import { isListCommand } from './invocation.ts'
+import type { WorldRequest } from '../world/world-plan.ts'
 import { RunState } from './run-state.ts'
 
 /** Where a file's ranks can run: on this machine, or on the nodes of the project's cluster. */
@@ -30,16 +29,4 @@ export async function findHosts(
   RunState.of(vitest).current?.record.warnings.push(...cluster.warnings)
   await checkIsShared(hosts, filepath)
   return { hosts, sharedFolder: cluster.folder }
-}
-
-/** Asks the driver for its GPUs while Vitest is still starting. The first file finds the answer waiting. */
-export function lookAhead(settings: Settings, configured: NodeJS.ProcessEnv | undefined): void {
-  const isWorthIt = settings.backend !== 'host' && !settings.cluster && !isListCommand()
-  const binaries = isWorthIt ? findPackagedBinaries() : undefined
-  if (!binaries) return
-  const host = localHost(binaries, () => {})
-  void host.ask(
-    'findGpus',
-    probeSettingFor({ settings, inheritedEnv: { ...process.env, ...configured } }, host),
-  )
 }

@@ -8,9 +8,9 @@ import {
   type MatrixAxes,
 } from '../../shared/options/matrix.ts'
 import type { NcclOptions } from '../../shared/options/types.ts'
+import { POOL_NAME } from './declaration.ts'
 import { canFailInProject } from './invocation.ts'
 import { pluginFor } from './plugin.ts'
-import { POOL_NAME } from './worker.ts'
 
 export interface MatrixOptions {
   /** For every project, under its axes. */

@@ -10,7 +10,7 @@ import { findReporters, removeReporterFiles } from './reporter-files.ts'
 import { RunOutcome } from './run-outcome.ts'
 import { RunState, runFailure } from './run-state.ts'
 import type { NcclMeta } from './task-results.ts'
-import { POOL_NAME } from './worker.ts'
+import { POOL_NAME } from './declaration.ts'
 
 function recordUnhandled(thrown: RawError, vitest: Vitest): void {
   const error = normalizeError(thrown)

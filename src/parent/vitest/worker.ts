@@ -18,6 +18,7 @@ import { quoteWord } from '../report/reproduce.ts'
 import { type FileRequest, Supervisor } from '../run/supervisor.ts'
 import { leaveOut } from '../verdicts/selection.ts'
 import type { WorldRequest } from '../world/world-plan.ts'
+import { POOL_NAME } from './declaration.ts'
 import { FileReporter } from './file-reporter.ts'
 import { findHosts } from './hosts.ts'
 import { Relay, type RelayEvents, type RpcMessage } from './relay.ts'
@@ -31,8 +32,6 @@ import {
   startMessageFor,
   variablesThatVitestAdds,
 } from './start-message.ts'
-
-export const POOL_NAME = 'nccl'
 
 function describeLaunch({ command }: ProjectSetup): CommandToLaunch | undefined {
   const { program, per = 'node', timeoutSeconds = 0 } = command ?? {}

@@ -1,0 +1,22 @@
+import { StoredRun } from '../../parent/report/stored-run.ts'
+import { reportThrown } from '../../parent/vitest/printed-errors.ts'
+import { runFailure } from '../../parent/vitest/run-state.ts'
+import type { Settings } from '../../shared/options/types.ts'
+import { messageOf, printable } from '../../shared/text.ts'
+import { ownVitestVersion } from '../checkout.ts'
+import { outputDirOf } from './own-vitest.ts'
+
+/** A failure that comes before Vitest must replace the last run's report all the same. */
+export function failEarly(
+  settings: Settings,
+  error: unknown,
+  junitFile: string | undefined,
+): number {
+  const run = new StoredRun(outputDirOf(settings), ownVitestVersion())
+  if (junitFile) run.pytestOutputs.addJunit(junitFile)
+  run.record.errors.push(
+    runFailure({ cause: { kind: 'setup', ranks: [] }, errors: [reportThrown(messageOf(error))] }),
+  )
+  console.error(printable(`${messageOf(error)}\n[nccl] ${run.finish('failed').outcome}`))
+  return 1
+}
