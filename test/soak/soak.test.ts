@@ -1,6 +1,6 @@
 // Kills and freezes random ranks at random moments, and checks what the pool makes of it.
 // SOAK_FAULTS and SOAK_SEED change the number of faults and the choices. Timing is not seeded.
-import { readFileSync } from 'node:fs'
+import { readFileSync, readlinkSync } from 'node:fs'
 import { setTimeout as sleep } from 'node:timers/promises'
 import { expect, test } from 'vitest'
 import { childrenOf, descendantsOf, isAlive, stateOf } from '../support/processes.ts'
@@ -76,8 +76,7 @@ const SUBJECTS = {
         options: 'startTimeout: 10_000',
         test: 'testTimeout: 3000',
       }).write('test_a.py', PYTHON_SOURCE),
-    // The rank's child is a reaper, and Python is that one's.
-    findVictim: (vitest, rank) => childrenOf(findRank(vitest, rank)).flatMap(childrenOf)[0],
+    findVictim: findPython,
     longestDelayMs: 6000,
   },
 }
@@ -88,16 +87,30 @@ function random(below) {
   return Math.floor((state / 2 ** 32) * below)
 }
 
+/** Empty for a process that has ended. */
+function look(read, pid, name) {
+  try {
+    return read(`/proc/${pid}/${name}`, 'utf8')
+  } catch {
+    return ''
+  }
+}
+
 function findRank(vitest, rank) {
   return childrenOf(vitest)
     .flatMap(childrenOf)
-    .find((pid) => {
-      try {
-        return readFileSync(`/proc/${pid}/cmdline`, 'utf8').includes(`{"rank":${rank},`)
-      } catch {
-        return false
-      }
-    })
+    .find((pid) => look(readFileSync, pid, 'cmdline').includes(`{"rank":${rank},`))
+}
+
+const outputOf = (pid) => look(readlinkSync, pid, 'fd/1')
+
+/** A forked Python descends from the server, and has only its output in common with its rank. */
+function findPython(vitest, rank) {
+  const output = outputOf(findRank(vitest, rank))
+  const isPython = (pid) => look(readFileSync, pid, 'comm').startsWith('python')
+  return descendantsOf(vitest).findLast(
+    (pid) => output && outputOf(pid) === output && isPython(pid),
+  )
 }
 
 async function until(condition, what) {
@@ -137,10 +150,11 @@ async function runOnce({ makeProject, findVictim, longestDelayMs }) {
     await sleep(fault.delay)
     const [pid, family] = [findVictim(child.pid, fault.rank), descendantsOf(child.pid)]
     for (const member of family) seen.add(member)
+    const outputs = [0, 1, 2].map((rank) => outputOf(findRank(child.pid, rank))).filter(Boolean)
+    const world = family.filter((member) => outputs.includes(outputOf(member)))
     if (!pid || !(await strike(pid, fault.signal))) continue
     injected.push(fault)
-    const reapers = family.filter((member) => childrenOf(member).length > 0 || member === pid)
-    await until(() => !reapers.some(isAlive), `after ${JSON.stringify(fault)}`)
+    await until(() => ![pid, ...world].some(isAlive), `after ${JSON.stringify(fault)}`)
   }
   return { run: await done, injected, seen, signed: project.read('signed') }
 }
