@@ -26,7 +26,7 @@ describe.runIf(canRun('PyTorch', 'torch', 'pytest'))('a script', () => {
       status: 1,
       cause: { kind: 'mismatch' },
       message: expect.stringMatching(
-        /rank 0 {2}all_reduce\(4 × float32.*faulty.py:31\n {2}rank 1 {2}all_reduce\(4 × int32.*faulty.py:31/,
+        /rank 0 {2}all_reduce\(4 × float32.*faulty.py:32\n {2}rank 1 {2}all_reduce\(4 × int32.*faulty.py:32/,
       ),
     })
     expect(await launch('dtype', { env: { VITEST_NCCL_CHECK_CALLS: 'false' } })).toMatchObject({
@@ -36,7 +36,7 @@ describe.runIf(canRun('PyTorch', 'torch', 'pytest'))('a script', () => {
 
   test.for([
     ['finally', /^\[rank 1\] ValueError: the batch is empty\n.*faulty.py:21/s],
-    ['own-timeout', /^\[rank 1\] .*stack of rank 1, innermost first:\n {2}faulty.py:44 /s],
+    ['own-timeout', /^\[rank 1\] .*stack of rank 1, innermost first:\n {2}faulty.py:45 /s],
     ['atexit', /^\[rank 1\] .*ValueError: the batch is empty\n.*faulty.py", line 21/s],
     ['made-again', /^\[rank 1\] [^\n]*ValueError: the batch is empty\n/],
     ['early-exit', /^\[rank 1\] rank 1 finished without making the call.*init_process_group/s],
@@ -52,7 +52,7 @@ describe.runIf(canRun('PyTorch', 'torch', 'pytest'))('a script', () => {
     const timeout = `--timeout=${backend === 'nccl' ? 20 : 15}`
     expect(await launch('wait', { flags: [timeout] })).toMatchObject({
       cause: { kind: 'timeout', ranks: [1] },
-      message: expect.stringMatching(/timed out in \d+ms, with rank 1 at faulty.py:44\n/),
+      message: expect.stringMatching(/timed out in \d+ms, with rank 1 at faulty.py:45\n/),
     })
   })
 

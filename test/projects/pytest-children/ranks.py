@@ -48,8 +48,21 @@ def misbehave(rank, fault):
 def run(index, path, fault):
     # The rank that it joins with counts, and not the launcher's number.
     rank = 1 - index if fault == "raise" else index
+    if (rank, fault) == (1, "return"):
+        lock_until_exit(path)
     join(rank, path)
-    misbehave(rank, fault)
+    try:
+        misbehave(rank, fault)
+    finally:
+        # If rank 0 left first, mp.spawn would stop rank 1 in the middle of its exit.
+        if (rank, fault) == (0, "return"):
+            lock_until_exit(path)
+
+
+def lock_until_exit(path):
+    import fcntl
+
+    fcntl.flock(os.open(f"{path}.lock", os.O_CREAT | os.O_RDWR), fcntl.LOCK_EX)
 
 
 if __name__ == "__main__":

@@ -28,7 +28,8 @@ x = torch.ones(4, device=device)
 dist.all_reduce(x)
 
 if fault == "dtype":
-    dist.all_reduce(x.to(torch.int32 if rank == 1 else torch.float32))
+    # PyTorch 2.4 can abort at exit if one of Gloo's threads is the last to hold a tensor.
+    dist.all_reduce(held := x.to(torch.int32 if rank == 1 else torch.float32))
 elif fault == "finally":
     try:
         fail_if(fault)
