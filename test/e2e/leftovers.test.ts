@@ -1,7 +1,6 @@
 import { execFileSync, spawn } from 'node:child_process'
-import { readFileSync } from 'node:fs'
 import { expect, onTestFinished, test, vi } from 'vitest'
-import { descendantsOf, isAlive } from '../support/processes.ts'
+import { descendantsOf, isAlive, readProc } from '../support/processes.ts'
 import { backend, Project } from '../support/project.ts'
 
 const gpuMemoryInUse = () =>
@@ -35,15 +34,6 @@ test.for(['SIGINT', 'SIGTERM', 'SIGKILL'])(
       await vi.waitFor(() => expect(gpuMemoryInUse()).toBe(memoryBefore), { timeout: 2000 })
   },
 )
-
-/** Empty for one that has just ended, as a probe of the GPU does by itself. */
-function readProc(pid, name) {
-  try {
-    return readFileSync(`/proc/${pid}/${name}`, 'utf8')
-  } catch {
-    return ''
-  }
-}
 
 const untilGone = (pids) =>
   vi.waitFor(() => expect(pids.filter(isAlive)).toEqual([]), { timeout: 2000, interval: 10 })

@@ -6,6 +6,7 @@ import { backend } from '../support/project.ts'
 import { canRun, pytestProject } from '../support/python.ts'
 
 const hasPyTorch = canRun('PyTorch', 'torch', 'pytest')
+const hasPytest = canRun('pytest', 'pytest')
 
 describe.runIf(hasPyTorch)('a file in which every other case fails', () => {
   let run
@@ -167,43 +168,37 @@ test.runIf(hasPyTorch && backend === 'nccl')(
   },
 )
 
-test.runIf(canRun('pytest', 'pytest'))(
-  'a rank that is slow to die is blamed beside one that is quick',
-  async () => {
-    const project = pytestProject(undefined).write(
-      'test_a.py',
-      `import ctypes, os
+test.runIf(hasPytest)('a rank that is slow to die is blamed beside one that is quick', async () => {
+  const project = pytestProject(undefined).write(
+    'test_a.py',
+    `import ctypes, os
 def test_dies():
     if os.environ["RANK"] == "1":
         ctypes.CDLL("${buildLibrary('slow-death.cc', 'libslow-death.so')}").dieSlowly(7)
     os._exit(7)
 def test_next():
     pass`,
-    )
-    const run = await project.run()
-    expect(run.states).toEqual({ test_dies: 'failed', test_next: 'passed' })
-    expect(run.test('test_dies').messages).toEqual([
-      expect.stringMatching(/^\[ranks 0-1\] .*status 7/),
-    ])
-  },
-)
+  )
+  const run = await project.run()
+  expect(run.states).toEqual({ test_dies: 'failed', test_next: 'passed' })
+  expect(run.test('test_dies').messages).toEqual([
+    expect.stringMatching(/^\[ranks 0-1\] .*status 7/),
+  ])
+})
 
-test.runIf(canRun('pytest', 'pytest'))(
-  'pytest.exit is red, and what did not run is named',
-  async () => {
-    const project = pytestProject('pytest')
-    const run = await project.run(['test_exit'])
-    expect(run).toMatchObject({
-      status: 1,
-      tests: [{ state: 'passed' }, { state: 'failed' }, { state: 'skipped' }],
-    })
-    expect(readReport(project.path('.vitest-nccl')).notRun).toMatchObject([
-      { name: 'test_exit[2]', reason: 'pytest.exit ended the session' },
-    ])
-  },
-)
+test.runIf(hasPytest)('pytest.exit is red, and what did not run is named', async () => {
+  const project = pytestProject('pytest')
+  const run = await project.run(['test_exit'])
+  expect(run).toMatchObject({
+    status: 1,
+    tests: [{ state: 'passed' }, { state: 'failed' }, { state: 'skipped' }],
+  })
+  expect(readReport(project.path('.vitest-nccl')).notRun).toMatchObject([
+    { name: 'test_exit[2]', reason: 'pytest.exit ended the session' },
+  ])
+})
 
-test.runIf(canRun('pytest', 'pytest'))(
+test.runIf(hasPytest)(
   "a teardown's call in NCCL's log is not taken for one that the failed rank skipped",
   async () => {
     const project = pytestProject(undefined).write(

@@ -1,9 +1,9 @@
 // Kills and freezes random ranks at random moments, and checks what the pool makes of it.
 // SOAK_FAULTS and SOAK_SEED change the number of faults and the choices. Timing is not seeded.
-import { readFileSync, readlinkSync } from 'node:fs'
+import { readlinkSync } from 'node:fs'
 import { setTimeout as sleep } from 'node:timers/promises'
 import { expect, test } from 'vitest'
-import { childrenOf, descendantsOf, isAlive, stateOf } from '../support/processes.ts'
+import { childrenOf, descendantsOf, isAlive, readProc, stateOf } from '../support/processes.ts'
 import { Project } from '../support/project.ts'
 import { canRun, pytestProject } from '../support/python.ts'
 
@@ -87,27 +87,18 @@ function random(below) {
   return Math.floor((state / 2 ** 32) * below)
 }
 
-/** Empty for a process that has ended. */
-function look(read, pid, name) {
-  try {
-    return read(`/proc/${pid}/${name}`, 'utf8')
-  } catch {
-    return ''
-  }
-}
-
 function findRank(vitest, rank) {
   return childrenOf(vitest)
     .flatMap(childrenOf)
-    .find((pid) => look(readFileSync, pid, 'cmdline').includes(`{"rank":${rank},`))
+    .find((pid) => readProc(pid, 'cmdline').includes(`{"rank":${rank},`))
 }
 
-const outputOf = (pid) => look(readlinkSync, pid, 'fd/1')
+const outputOf = (pid) => readProc(pid, 'fd/1', readlinkSync)
 
 /** A forked Python descends from the server, and has only its output in common with its rank. */
 function findPython(vitest, rank) {
   const output = outputOf(findRank(vitest, rank))
-  const isPython = (pid) => look(readFileSync, pid, 'comm').startsWith('python')
+  const isPython = (pid) => readProc(pid, 'comm').startsWith('python')
   return descendantsOf(vitest).findLast(
     (pid) => output && outputOf(pid) === output && isPython(pid),
   )

@@ -1,12 +1,17 @@
 import { readdirSync, readFileSync } from 'node:fs'
 
-function readStat(pid) {
+/** Empty for a process that has ended, as a probe of the GPU does by itself. */
+export function readProc(pid, name, read = readFileSync) {
   try {
-    const [state, parent] = readFileSync(`/proc/${pid}/stat`, 'utf8').split(') ').at(-1).split(' ')
-    return { state, parent: Number(parent) }
+    return read(`/proc/${pid}/${name}`, 'utf8')
   } catch {
-    return undefined
+    return ''
   }
+}
+
+function readStat(pid) {
+  const [state, parent] = readProc(pid, 'stat').split(') ').at(-1).split(' ')
+  return state ? { state, parent: Number(parent) } : undefined
 }
 
 export const stateOf = (pid) => readStat(pid)?.state
