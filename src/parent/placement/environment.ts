@@ -40,9 +40,12 @@ export function givenVariables(users: NodeJS.ProcessEnv[], named: string[][]): G
 }
 
 /** A port for the store on rank 0's node, and a private one for each rank's RAS. */
-export async function findPorts(
-  slots: RankSlot[],
-): Promise<{ master: number | undefined; ras: number[] }> {
+interface Ports {
+  master: number | undefined
+  ras: number[]
+}
+
+export async function findPorts(slots: RankSlot[]): Promise<Ports> {
   const first = slots[0]?.host
   const [master] = (await first?.ask('freePorts', 1, first.address)) ?? []
   // RAS opens its default port with SO_REUSEPORT, so a query there could reach another job.
@@ -55,12 +58,12 @@ export async function findPorts(
 }
 
 /** Adds torchrun's variables to each rank's, and those that its place on a GPU calls for. */
-export async function rankEnvironments(
+export function rankEnvironments(
   users: NodeJS.ProcessEnv[],
   slots: RankSlot[],
   machines: Machine[],
-): Promise<RankEnvironment[]> {
-  const ports = await findPorts(slots.slice(0, users.length))
+  ports: Ports,
+): RankEnvironment[] {
   const assignments = machines.map(({ assignment }) => assignment)
   // An inherited NCCL_COMM_ID would give every communicator of every run the same address.
   return users.map(({ NCCL_COMM_ID: _unused, ...user }, rank) => {
@@ -81,7 +84,7 @@ export async function rankEnvironments(
       WORLD_SIZE: `${slots.length}`,
       LOCAL_WORLD_SIZE: `${localSize}`,
       MASTER_ADDR: slots[0]?.host.address,
-      MASTER_PORT: `${ports.master}`,
+      ...(ports.master && { MASTER_PORT: `${ports.master}` }),
     }
     return { env, user, rasPort }
   })

@@ -1,6 +1,10 @@
 import { join } from 'node:path'
 import type { WorldFacts } from '../../shared/protocol/facts.ts'
-import type { PytestFindings, PytestGrant } from '../../shared/protocol/messages/pytest.ts'
+import type {
+  PytestConfig,
+  PytestFindings,
+  PytestGrant,
+} from '../../shared/protocol/messages/pytest.ts'
 import type { LaunchGrant, ProgramLibrary } from '../../shared/protocol/programs.ts'
 import type { Fault, Verdict } from '../../shared/protocol/verdicts.ts'
 import { groupBy } from '../../shared/ranks.ts'
@@ -116,6 +120,7 @@ export class PytestWorld {
     if (source && 'reason' in source) this.#noteUnforked(source.reason)
     return {
       ...grant,
+      config: plan.pytest as PytestConfig,
       backend: plan.backend,
       forkServer: source && 'address' in source ? source.address : undefined,
     }

@@ -55,6 +55,11 @@ export class Supervisor {
     this.#onPlanned = onPlanned
   }
 
+  /** That of the ranks that it has now. */
+  get plan(): WorldPlan | undefined {
+    return this.#current?.world.plan
+  }
+
   async runFile(job: FileRequest): Promise<void> {
     // Ranks that died or froze while they rested did so in no test.
     if (this.isStale && !(await this.#current?.world.processes.isResponsive()))

@@ -39,6 +39,7 @@ function setUp(project: TestProject, vitest: Vitest, own: Declaration): void {
   RunReporter.register(vitest)
   RunState.of(vitest).addProject(setup)
   vitest.onClose(holdForkServers())
+  vitest.onClose(RunState.of(vitest).waitingRanks.open())
 }
 
 /** Vitest will exit without calling a reporter, and the last run's report must not stay. */

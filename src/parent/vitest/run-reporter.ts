@@ -1,6 +1,7 @@
 import { relative } from 'node:path'
 import type { Reporter, TestModule, TestRunEndReason, TestSpecification, Vitest } from 'vitest/node'
 import type { RawError } from '../../shared/protocol/verdicts.ts'
+import { isPytestFile } from '../pytest/python-files.ts'
 import { reportError } from '../report/entries.ts'
 import { normalizeError } from '../verdicts/error-merge.ts'
 import { readShardReports } from './blobs.ts'
@@ -90,7 +91,9 @@ export class RunReporter implements Reporter {
     const state = RunState.of(vitest)
     this.#outcome.onRunStart()
     this.#hasFiles = specifications.length > 0
-    const hasOwnFiles = specifications.some(({ pool }) => pool === POOL_NAME)
+    const own = specifications.filter(({ pool }) => pool === POOL_NAME)
+    const hasOwnFiles = own.length > 0
+    state.waitingRanks.filesLeft = own.filter(({ moduleId }) => isPytestFile(moduleId)).length
     state.usesPool ||= hasOwnFiles
     if (state.usesPool) removeReporterFiles(vitest, ['json'])
     if (!hasOwnFiles && (this.#hasFiles || !state.usesPool || vitest.config.watch)) return

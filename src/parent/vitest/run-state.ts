@@ -17,6 +17,7 @@ import { quoteWord } from '../report/reproduce.ts'
 import { StoredRun } from '../report/stored-run.ts'
 import type { Failure } from '../report/types.ts'
 import { RunAllowance } from '../run/output-budget.ts'
+import { WaitingRanks } from '../run/waiting-ranks.ts'
 import { Clusters } from './clusters.ts'
 import { reportThrown } from './printed-errors.ts'
 import { SupervisorPools } from './supervisor-pools.ts'
@@ -84,6 +85,7 @@ export class RunState {
 
   readonly clusters: Clusters
   readonly pools: SupervisorPools
+  readonly waitingRanks = new WaitingRanks()
 
   readonly #vitest: Vitest
   #outputDir: string | undefined

@@ -132,6 +132,15 @@ export class NcclWorker implements PoolWorker {
     }
   }
 
+  #startNextRanks(): void {
+    const { vitest } = this.#options.project
+    const { waitingRanks } = RunState.of(vitest)
+    const plan = this.#supervisor?.plan
+    // Vitest gives a file the lowest free id, and the id is among a rank's variables.
+    if (plan && this.#start?.poolId === 1 && (vitest.config.watch || waitingRanks.filesLeft > 0))
+      waitingRanks.startLike(plan)
+  }
+
   #leave(): Promise<void> {
     const { project } = this.#options
     return RunState.of(project.vitest).pools.leave(project, this)
@@ -148,11 +157,15 @@ export class NcclWorker implements PoolWorker {
     })
     const events: RelayEvents = {
       worldSize: () => reporter.worldSize(),
-      onCollected: (file) => reporter.onCollected(file),
+      onCollected: (file) => {
+        reporter.onCollected(file)
+        this.#startNextRanks()
+      },
       onConsole: (...output) => this.#supervisor?.addOutput(...output),
     }
     const start = this.#start as StartRequest
     const isPython = isPytestFile(filepath)
+    if (isPython) run.waitingRanks.filesLeft--
     let plan: FilePlan | undefined
     return {
       script: {

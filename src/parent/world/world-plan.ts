@@ -8,6 +8,7 @@ import type { RankConfig } from '../../shared/protocol/messages/lifecycle.ts'
 import type { PytestConfig } from '../../shared/protocol/messages/pytest.ts'
 import { BY_BUS, type CommandToLaunch } from '../../shared/protocol/programs.ts'
 import {
+  findPorts,
   givenVariables,
   type RankEnvironment,
   rankEnvironments,
@@ -20,7 +21,7 @@ import { choosePlacement, type GpuSurvey, type Placement } from '../placement/pl
 /** The list of GPUs is cached for the whole run, so a short `startTimeout` must not cut the probe off. */
 const SHORTEST_PROBE_TIMEOUT_MS = 10_000
 
-export interface PytestPlan extends Omit<PytestConfig, 'wrap'> {
+export interface PytestPlan extends PytestConfig {
   graceMs: number
   /** For a fork server to import. None if forking is off, or the file does not begin by importing one. */
   preload: string[]
@@ -141,7 +142,7 @@ function describeProcess(
     checkCalls: settings.checkCalls,
     variant: request.variant,
     strictLane: request.strictLane,
-    pytest: request.pytest && { ...request.pytest, wrap },
+    pytest: request.pytest && { wrap },
     launch: request.launch && { ...request.launch, wrap },
   }
   return {
@@ -195,7 +196,9 @@ export async function planWorld(request: WorldRequest, wanted: WorldSize): Promi
   const users = started.map(({ host }, rank) =>
     userEnvironment(host.inherit(inheritedEnv), settings, rank),
   )
-  const environments = await rankEnvironments(users, slots, machines)
+  // Python gets ports of its own as it starts.
+  const ports = request.pytest ? { master: undefined, ras: [] } : await findPorts(started)
+  const environments = rankEnvironments(users, slots, machines, ports)
   const describeGpus = async (): Promise<DeviceFacts[]> =>
     (
       await Promise.all(

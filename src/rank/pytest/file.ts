@@ -82,18 +82,15 @@ function defineCases(file: OpenFile, cases: NumberedCase[], depth: number): void
   }
 }
 
-async function startSession(
-  rank: Rank,
-  config: PytestConfig,
-): Promise<[PytestSession, Collection]> {
+async function startSession(rank: Rank): Promise<[PytestSession, Collection, PytestConfig]> {
   const { parent, progress } = rank
   progress.enter({ label: 'the wait for its GPUs', limit: 'none' })
   // A module may ask CUDA as it is imported, so the GPUs come first.
   const grant = await parent.ask('needPytest')
-  const { backend } = grant
+  const { backend, config } = grant
   progress.enter({ label: 'the import of the file', limit: 'start' })
   const errors: PythonError[] = []
-  const session = new PytestSession(rank.config, config, parent, grant, {
+  const session = new PytestSession(rank.config, parent, grant, {
     failed: (error) => errors.push(error),
     startingWorld: () => {},
   })
@@ -115,13 +112,13 @@ async function startSession(
     throw new Error(
       `pytest ended with status ${collection.exitStatus} before it ran any case. Check its arguments.`,
     )
-  return [session, collection]
+  return [session, collection, config]
 }
 
 export async function definePytestFile(rank: Rank, vitest: VitestModules): Promise<void> {
-  const config = rank.config.pytest
-  if (!config) throw new Error('A Python file can be a test file, but cannot be imported by one.')
-  const [session, collection] = await startSession(rank, config)
+  if (!rank.config.pytest)
+    throw new Error('A Python file can be a test file, but cannot be imported by one.')
+  const [session, collection, config] = await startSession(rank)
   const { cases, deselected, skipReason } = collection
   const file = { rank, vitest, session, timeoutMs: fileTimeout(config, collection) }
   defineCases(

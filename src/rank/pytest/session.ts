@@ -42,11 +42,11 @@ export class PytestSession {
 
   constructor(
     config: RankConfig,
-    { python, wrap, root, per }: PytestConfig,
     parent: ParentLink,
     grant: PytestGrant,
     listener: SessionListener,
   ) {
+    const { python, root, per } = grant.config
     const place = config.debugger
     this.#per = per
     this.#parent = parent
@@ -63,7 +63,7 @@ export class PytestSession {
       {
         ...grant,
         binaries: config.binaries,
-        python: [...wrap, python],
+        python: [...(config.pytest?.wrap ?? []), python],
         env: programEnvironment(process.env, grant, own),
         // It writes straight to the rank's own output, or uses the rank's terminal.
         hasTerminal: true,

@@ -6,7 +6,6 @@ import type { Variant } from '../facts.ts'
 import type { CommandToLaunch } from '../programs.ts'
 import type { Outcome, TaskShape } from '../verdicts.ts'
 import type { BackendActivity } from './backend.ts'
-import type { PytestConfig } from './pytest.ts'
 import type { SharedSnapshot } from './vitest.ts'
 
 /** A rank's descriptors. The reaper takes number 5 for itself. */
@@ -31,7 +30,8 @@ export interface RankConfig {
   variant: Variant
   /** The lane, if it is a strict one. */
   strictLane: string | undefined
-  pytest: PytestConfig | undefined
+  /** Nothing here names the file, so that a rank can start before it is known. */
+  pytest: { wrap: string[] } | undefined
   launch: (CommandToLaunch & { wrap: string[] }) | undefined
 }
 

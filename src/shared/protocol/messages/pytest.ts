@@ -6,7 +6,6 @@ import type { PythonError } from '../python.ts'
 
 // Messages about a pytest file, between the parent and the rank that drives its Python.
 
-/** The part of a rank's config that a pytest file adds. */
 export interface PytestConfig {
   file: string
   /** The folder that pytest runs in. */
@@ -16,10 +15,10 @@ export interface PytestConfig {
   args: string[]
   /** The user's `testTimeout`, if they set one. */
   timeoutMs: number | undefined
-  wrap: string[]
 }
 
 export interface PytestGrant extends LaunchGrant {
+  config: PytestConfig
   backend: BackendType
   /** The address of the server from which its Python is to be forked. */
   forkServer: string | undefined

@@ -8,6 +8,8 @@ import { gpuOfRank } from '../../../../src/parent/placement/slots.ts'
 import { planLaunch } from '../../../../src/parent/programs/launch-plan.ts'
 import { range } from '../../../../src/shared/ranks.ts'
 
+const NO_PORTS = { master: undefined, ras: [] }
+
 function placementOn(machines, wanted, settings = {}) {
   const surveys = machines.map(([machine, count, isOneCard], index) => ({
     host: { name: `node ${index}`, isRemote: true },
@@ -122,7 +124,7 @@ test('a missing node is named by its name, else by its number, else counted', ()
 test.for([
   [{}, ['Socket', '1']],
   [{ NCCL_NET: 'IB' }, ['IB', undefined]],
-])('with %j all ranks agree on the network, though only one node shares', async ([user, both]) => {
+])('with %j all ranks agree on the network, though only one node shares', ([user, both]) => {
   const { slots, machines } = placementOn(
     [
       ['a', 1],
@@ -130,12 +132,11 @@ test.for([
     ],
     3,
   )
-  for (const { host } of slots) host.ask = async (_, count) => range(count)
-  const all = await rankEnvironments([user, user, user], slots, machines)
+  const all = rankEnvironments([user, user, user], slots, machines, NO_PORTS)
   expect(all.map(({ env }) => [env.NCCL_NET, env.NCCL_IB_DISABLE])).toEqual([both, both, both])
 })
 
-test('all ranks agree on the network and on NVLS, whatever their nodes have', async () => {
+test('all ranks agree on the network and on NVLS, whatever their nodes have', () => {
   const SHARED = [
     'NCCL_NET',
     'NCCL_IB_DISABLE',
@@ -143,25 +144,25 @@ test('all ranks agree on the network and on NVLS, whatever their nodes have', as
     'NCCL_NVLS_ENABLE',
     'NCCL_MAX_CTAS',
   ]
-  await fc.assert(
-    fc.asyncProperty(
+  fc.assert(
+    fc.property(
       fc.array(fc.tuple(fc.integer({ min: 1, max: 8 }), fc.boolean()), {
         minLength: 1,
         maxLength: 4,
       }),
       fc.integer({ min: 1, max: 40 }),
       fc.constantFrom('network', 'p2p'),
-      async (nodes, size, sharing) => {
+      (nodes, size, sharing) => {
         const { slots, machines } = placementOn(
           nodes.map((gpus, node) => [node, ...gpus]),
           size,
           { sharing },
         )
-        for (const { host } of slots) host.ask = async (_, count) => range(count)
-        const all = await rankEnvironments(
+        const all = rankEnvironments(
           slots.map(() => ({})),
           slots,
           machines,
+          NO_PORTS,
         )
         expect(new Set(all.map(({ env }) => SHARED.map((name) => env[name]).join())).size).toBe(1)
         if (all.some(({ env }) => env.NCCL_HOSTID)) expect(all[0].env.NCCL_NET).toBe('Socket')
