@@ -14,12 +14,12 @@ def test_${name}():
         time.sleep(0.01)
     ${end}`
 
-function start(files, args = []) {
+function start(files, args = [], variables = {}) {
   const project = bareProject(undefined)
   for (const [name, text] of Object.entries(files)) project.write(name, text)
   const { child, printed, done } = project.start(
     [`${repository}/dist/src/cli/main.js`, 'pytest', '--nproc-per-node=2', '-s', ...args],
-    PYTHON_ENV,
+    { ...PYTHON_ENV, ...variables },
   )
   onTestFinished(() => child.kill() && done)
   const isRank = (pid) => /^[^\0]*node\0.*rank\/main\.js/.test(readProc(pid, 'cmdline'))
@@ -81,6 +81,21 @@ describe.runIf(canRun('PyTorch', 'torch', 'pytest'))('ranks that start ahead', (
       Array(3).fill('in b, of 3'),
       [],
     ])
+  })
+
+  test('are not started when Node is told to load a file, which may be edited', async () => {
+    const hookOf = (word) => `process.env.WORD = '${word}'`
+    const files = {
+      ...TWO_FILES,
+      'hook.cjs': hookOf('old'),
+      'test_b.py': fileOf('b', { end: 'assert os.environ["WORD"] == "new"' }),
+    }
+    const run = start(files, [], { NODE_OPTIONS: '--require ./hook.cjs' })
+    await run.during('a', 2)
+    run.project.write('hook.cjs', hookOf('new'))
+    run.finish('a').write('finish-b', '')
+    const { status, stdout } = await run.done
+    expect([status, stdout]).toEqual([0, expect.stringMatching(/Tests +2 passed/)])
   })
 
   test('end with a run that stops at its first failure', async () => {

@@ -133,9 +133,12 @@ export class NcclWorker implements PoolWorker {
   }
 
   #startNextRanks(): void {
-    const { vitest } = this.#options.project
+    const { vitest, config } = this.#options.project
     const { waitingRanks } = RunState.of(vitest)
     const plan = this.#supervisor?.plan
+    // The user's flags may have Node read a file as it starts, which could change before its turn.
+    if (config.execArgv.length > 0 || plan?.processes.some(({ spec }) => spec.env.NODE_OPTIONS))
+      return
     // Vitest gives a file the lowest free id, and the id is among a rank's variables.
     if (plan && this.#start?.poolId === 1 && (vitest.config.watch || waitingRanks.filesLeft > 0))
       waitingRanks.startLike(plan)
