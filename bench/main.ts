@@ -8,8 +8,15 @@ import { contendersOn } from './contenders.ts'
 import { setStage } from './stage.ts'
 import { drawTable, type Samples } from './table.ts'
 
-/** Run once beforehand, to fill the caches of the page, Vite and Python. */
-const WARM_UPS = ['stock', 'one', 'torchrunOne', 'pytestOne', 'watched', 'perTest']
+/** Each runs once beforehand, to fill the caches of the page, Vite and Python for the names that match. */
+const WARM_UPS = {
+  stock: /^stock$/,
+  one: /./,
+  torchrunOne: /^torchrun/,
+  pytestOne: /^pytest/,
+  watched: /(watched|suite)$/i,
+  perTest: /^(perTest|continuous)$/,
+}
 
 const { values } = parseArgs({
   options: {
@@ -20,16 +27,15 @@ const { values } = parseArgs({
   },
 })
 const stage = setStage(values['p2p-library'])
+const all = contendersOn(stage)
 const contenders = new Map(
-  Object.entries(contendersOn(stage)).filter(
-    ([name]) => values.only?.split(',').includes(name) ?? true,
-  ),
+  Object.entries(all).filter(([name]) => values.only?.split(',').includes(name) ?? true),
 )
 const samples: Samples = new Map()
 
 async function attempt(name: string, round: number): Promise<void> {
   try {
-    const figures = await contenders.get(name)?.run()
+    const figures = await all[name]?.run()
     if (!figures || round === 0) return
     samples.set(name, [...(samples.get(name) ?? []), figures])
     console.error(`round ${round}, ${name}: ${JSON.stringify(figures)}`)
@@ -44,7 +50,8 @@ console.log(
   `${stage.description}. The pool's rows are on ${stage.library ? 'NCCL' : 'the host backend'}, at 2 ranks.\n`,
 )
 try {
-  for (const name of WARM_UPS) await attempt(name, 0)
+  for (const [name, served] of Object.entries(WARM_UPS))
+    if ([...contenders.keys()].some((chosen) => served.test(chosen))) await attempt(name, 0)
   for (let round = 1; round <= Number(values.rounds); round++) {
     for (const [name, { isSlow }] of contenders)
       if (!isSlow || round <= Number(values['slow-rounds'])) await attempt(name, round)
