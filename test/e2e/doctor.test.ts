@@ -60,6 +60,11 @@ describe.concurrent('vitest-nccl doctor', () => {
     expect([status, find('GPU ').length]).toEqual([1, 2])
   })
 
+  test('what a library prints stays out of the JSON', async () => {
+    const { find } = await doctor(['--library', versionOnlyNccl(23_203, '-DPRINT')], listedGpus(1))
+    expect(find('NCCL')[0]).toMatchObject({ state: 'ok', facts: { version: '2.32.3' } })
+  })
+
   test('a library that is missing, or is none, is a finding that says what was tried', async () => {
     const [missing, foreign] = await Promise.all(
       ['/no/libnccl.so.2', 'include/nccl.h'].map((path) =>

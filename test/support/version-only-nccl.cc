@@ -1,8 +1,9 @@
 // A stand-in for libnccl that knows its version and a few variable names, and nothing else.
-// It serves the tests of start-up errors. With -DCRASH or -DHANG it does that as it loads.
+// It serves the tests of start-up errors. With -DCRASH, -DHANG or -DPRINT it does that as it loads.
 
 #include <unistd.h>
 
+#include <cstdio>
 #include <cstdlib>
 
 extern "C" {
@@ -19,6 +20,8 @@ int ncclGetVersion(int* version) {
   std::abort();
 #elif defined(HANG)
   for (;;) pause();
+#elif defined(PRINT)
+  dprintf(STDOUT_FILENO, "a line of the library's\n");
 #endif
   *version = VERSION;
   return 0;

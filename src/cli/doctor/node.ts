@@ -39,7 +39,9 @@ async function checkGpus(plan: WorldPlan, target: ProbeTarget): Promise<Finding[
       },
     ]
   try {
-    return (await probe(target, 'describeGpus', target.host.binaries.addon)).map(describeGpu)
+    return (await probe(target, 'describeGpus', { addonPath: target.host.binaries.addon })).map(
+      describeGpu,
+    )
   } catch (error) {
     return [
       {

@@ -93,7 +93,7 @@ export async function surveyThisMachine(world: ReportedWorld): Promise<ThisMachi
   ]
   const [commit, gpus, libraries] = await Promise.all([
     findCommit(projectRoot || '.'),
-    usesGpus ? runProbe('describeGpus', addonPath, probe).catch(() => []) : [],
+    usesGpus ? runProbe('describeGpus', { addonPath }, probe).catch(() => []) : [],
     Promise.all((usesGpus ? paths : []).map(inspect)),
   ])
   const software = {

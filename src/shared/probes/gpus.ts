@@ -19,7 +19,7 @@ export function describeGpus(addonPath: string, setting: ProbeSetting): Promise<
   const key = keyOf(setting)
   const described =
     descriptions.get(key) ??
-    runProbe('describeGpus', addonPath, setting).catch(
+    runProbe('describeGpus', { addonPath }, setting).catch(
       async () => (await findGpus(addonPath, setting)).gpus,
     )
   descriptions.set(key, described)

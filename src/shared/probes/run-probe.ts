@@ -1,7 +1,6 @@
+import { fork } from 'node:child_process'
 import pTimeout from 'p-timeout'
-import { Tinypool } from 'tinypool'
 import { compiledFile } from '../package.ts'
-import { messageOf } from '../text.ts'
 import type * as tasks from './tasks.ts'
 
 type Tasks = typeof tasks
@@ -12,33 +11,40 @@ export interface ProbeSetting {
   signal?: AbortSignal
 }
 
+export interface ProbeRequest<Name extends keyof Tasks = keyof Tasks> {
+  name: Name
+  input: Parameters<Tasks[Name]>[0]
+  parentPid: number
+}
+
+export type ProbeAnswer<Value = unknown> = { value: Value } | { error: string }
+
 /** Runs one task in a process of its own, so that this one never loads CUDA or NCCL. */
 export async function runProbe<Name extends keyof Tasks>(
   name: Name,
   input: Parameters<Tasks[Name]>[0],
   { env, timeoutMs, signal }: ProbeSetting,
 ): Promise<Awaited<ReturnType<Tasks[Name]>>> {
-  const pool = new Tinypool({
-    filename: compiledFile('src/shared/probes/tasks.js'),
-    runtime: 'child_process',
-    minThreads: 0,
-    maxThreads: 1,
+  // As an argument, so that the task runs while this process is too busy loading Vitest to answer.
+  const request: ProbeRequest<Name> = { name, input, parentPid: process.pid }
+  const child = fork(compiledFile('src/shared/probes/main.js'), [JSON.stringify(request)], {
+    env,
     execArgv: [],
-    env: env as Record<string, string>,
+    stdio: ['ignore', 'pipe', 'pipe', 'ipc'],
+  })
+  // What a library prints must not get into the JSON that a command prints.
+  for (const stream of [child.stdout, child.stderr])
+    stream?.on('data', (chunk: Buffer) => process.stderr.write(chunk))
+  const answered = new Promise<ProbeAnswer<Awaited<ReturnType<Tasks[Name]>>>>((resolve, reject) => {
+    child.on('message', resolve).on('error', reject)
+    child.on('exit', () => resolve({ error: 'its process crashed' }))
   })
   try {
     const message = `it gave no answer in ${timeoutMs} ms`
-    return (await pTimeout(pool.run(input, { name }), {
-      milliseconds: timeoutMs,
-      message,
-      signal,
-    })) as Awaited<ReturnType<Tasks[Name]>>
-  } catch (error) {
-    const reason = messageOf(error)
-    throw new Error(reason.includes('exited unexpectedly') ? 'its process crashed' : reason, {
-      cause: error,
-    })
+    const answer = await pTimeout(answered, { milliseconds: timeoutMs, message, signal })
+    if ('error' in answer) throw new Error(answer.error)
+    return answer.value
   } finally {
-    pool.destroy().catch(() => {})
+    child.kill('SIGKILL')
   }
 }

@@ -4,13 +4,7 @@ import { existsSync, readFileSync, renameSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
 import { setTimeout as sleep } from 'node:timers/promises'
 import { loadAddon } from '../addon/load.ts'
-import {
-  type Addon,
-  type CommunicatorFacts,
-  type Engine,
-  OPERATION_KINDS,
-  toFailure,
-} from '../addon/types.ts'
+import { type CommunicatorFacts, type Engine, OPERATION_KINDS, toFailure } from '../addon/types.ts'
 import { DTYPES, REDUCTIONS } from '../protocol/calls.ts'
 import { errorFromFailure } from '../protocol/errors.ts'
 import type { BackendType, DeviceFacts, LibraryFacts } from '../protocol/facts.ts'
@@ -30,15 +24,9 @@ export interface GpuInventory {
 const CUDA_ERROR_STUB_LIBRARY = 34
 const CUDA_ERROR_NO_DEVICE = 100
 
-function openAddon(path: string): Addon {
-  const addon = loadAddon(path)
-  addon.dieWithParent()
-  return addon
-}
-
 export function listGpus({ addonPath }: { addonPath: string }): GpuInventory {
   try {
-    const gpus = openAddon(addonPath).listGpus()
+    const gpus = loadAddon(addonPath).listGpus()
     if (gpus.length === 0) return { gpus, absence: 'the CUDA driver shows no GPU' }
     const pipes = process.env.CUDA_MPS_PIPE_DIRECTORY ?? '/tmp/nvidia-mps'
     return { gpus, hasMps: existsSync(join(pipes, 'control')) }
@@ -51,8 +39,8 @@ export function listGpus({ addonPath }: { addonPath: string }): GpuInventory {
   }
 }
 
-export function describeGpus(addonPath: string): DeviceFacts[] {
-  const addon = openAddon(addonPath)
+export function describeGpus({ addonPath }: { addonPath: string }): DeviceFacts[] {
+  const addon = loadAddon(addonPath)
   return addon.listGpus().map((gpu) => addManagementFacts(addon, gpu))
 }
 
@@ -63,7 +51,7 @@ export function inspectLibrary({
   addonPath: string
   library: string | undefined
 }): LibraryFacts {
-  return loadLibrary(openAddon(addonPath), library)
+  return loadLibrary(loadAddon(addonPath), library)
 }
 
 export interface AllReduceTask {
@@ -93,7 +81,7 @@ export async function allReduce(task: AllReduceTask): Promise<CommunicatorFacts>
   const { addonPath, backend, library, gpu, address, rank, size, folder } = task
   const count = 1024
   try {
-    const addon = openAddon(addonPath)
+    const addon = loadAddon(addonPath)
     const engine =
       backend === 'nccl'
         ? new addon.Engine('nccl', library, gpu)
