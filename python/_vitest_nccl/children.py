@@ -1,4 +1,4 @@
-"""Reports the processes that multiprocessing starts, and keeps each child's output apart."""
+"""Reports the processes that multiprocessing starts."""
 
 from __future__ import annotations
 
@@ -14,24 +14,6 @@ if TYPE_CHECKING:
 
 # What the process that is being started is called. A forked child finds it here.
 _starting: dict[str, Any] | None = None
-
-
-def separate_output() -> None:
-    """Only where it would have gone to the pool. A test that captures it must still get it."""
-    with open(f"{events.folder}/outputs") as file:
-        reaper, *targets = file.read().splitlines()
-    if os.getppid() == int(reaper):
-        return
-    streams = dict(zip(targets, ("stdout", "stderr")))
-    for descriptor in (1, 2):
-        target = os.readlink(f"/proc/self/fd/{descriptor}")
-        folder, _, name = target.rpartition("/")
-        is_parents = folder == os.path.realpath(events.folder)
-        stream = name.partition(".")[0] if is_parents else streams.get(target)
-        if stream in ("stdout", "stderr"):
-            own = events.open_file(f"{stream}.{os.getpid()}")
-            os.dup2(own, descriptor)
-            os.close(own)
 
 
 def _describe(process: Any) -> dict[str, Any]:

@@ -10,7 +10,7 @@ import faulthandler
 import os
 import sys
 
-from . import children, events, failures, groups
+from . import children, events, failures, groups, output
 from .imports import when_imported
 
 TYPE_CHECKING = False
@@ -35,7 +35,7 @@ def begin_process(is_root: bool = False) -> None:
     events.send = None
     events.quietly(_offer_stacks)
     if not is_root:
-        events.quietly(children.separate_output)
+        events.quietly(output.separate)
 
 
 def _count_virtual_gpus(cuda: ModuleType) -> None:

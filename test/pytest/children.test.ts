@@ -78,6 +78,24 @@ describe.runIf(canRun('pytest', 'pytest'))('children that are no ranks', () => {
   })
 })
 
+describe.runIf(canRun('pytest', 'pytest'))("the output of mpirun's ranks", () => {
+  const shared = runOnce('test_mpirun')
+
+  test('is labelled by rank, once', () => {
+    const { output } = shared.run.test('test_prints')
+    expect(output.match(/^.* of \d$/gm).sort()).toEqual(
+      [0, 1].flatMap((rank) => ['err', 'out'].map((word) => `[rank ${rank}] ${word} of ${rank}`)),
+    )
+  })
+
+  test.for(['test_captures[stdout]', 'test_captures[stderr]', 'test_saves', 'test_redirects'])(
+    'still reaches %s',
+    (name) => {
+      expect(shared.run.test(name)).toMatchObject({ state: 'passed', messages: [] })
+    },
+  )
+})
+
 describe.runIf(hasPyTorch)('ranks that a launcher starts', () => {
   const shared = runOnce('test_spawned')
 
