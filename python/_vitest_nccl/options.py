@@ -53,8 +53,11 @@ def redirect_terminal(config: pytest.Config, folder: str) -> None:
     """pytest's own progress and summary would be printed once for each rank."""
     reporter: Any = config.pluginmanager.get_plugin("terminalreporter")
     if reporter:
-        # pytest writes to it until the process ends.
-        log = Path(folder, "pytest.log").open("w", 1, "utf-8", "backslashreplace")  # noqa: SIM115
+        # pytest writes to it until the process ends, which must not warn of an unclosed file.
+        descriptor = os.open(
+            Path(folder, "pytest.log"), os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o666
+        )
+        log = open(descriptor, "w", 1, "utf-8", "backslashreplace", closefd=False)  # noqa: SIM115
         reporter._tw = type(reporter._tw)(log)
         config.add_cleanup(log.flush)
 

@@ -80,6 +80,11 @@ describe.runIf(canRun('PyTorch', 'torch', 'pytest', 'numpy'))('forking', () => {
       files: { 'conftest.py': 'import os\nos.environ["INSTALLED_OPTION_A"] = "1"' },
       reason: /^INSTALLED_OPTION_A may be read/,
     },
+    {
+      name: 'a variable that is set below os.environ',
+      files: { 'conftest.py': 'import os\nos.putenv("OMP_NUM_THREADS", "2")' },
+      reason: /^OMP_NUM_THREADS may be read/,
+    },
     { name: 'wrap', env: { VITEST_NCCL_WRAP: 'env' }, reason: /^wrap/ },
     {
       name: "a module of the project's",
@@ -118,6 +123,20 @@ describe.runIf(canRun('PyTorch', 'torch', 'pytest', 'numpy'))('forking', () => {
       [],
       [expect.stringContaining('it is old')],
     ])
+  })
+
+  test('shows at exit only the warnings that are turned on, and none of its own', async () => {
+    const leak = 'import installed, torch\nHELD = open("/dev/zero")\ndef test_leaks():\n    pass'
+    const unclosedWith = async (env) => {
+      const setting = { files: { 'test_leak.py': leak }, env: { INSTALLED_DOES: 'catch', ...env } }
+      const run = await start(['test_leak'], setting).done
+      expect([run.status, reasonsIn(run)]).toEqual([0, []])
+      return `${run.stdout}${run.stderr}`.match(/(?<=unclosed file .* name=)\S+/g)
+    }
+    expect(await unclosedWith({})).toBeNull()
+    expect(await unclosedWith({ PYTHONWARNINGS: 'default::ResourceWarning' })).toEqual(
+      Array(2).fill("'/dev/zero'"),
+    )
   })
 
   test('never runs an installed package as it was before an edit', async () => {
@@ -161,12 +180,14 @@ def test_has_dynamo():
     })
   })
 
-  test("serves multiprocessing's spawn", async () => {
-    const run = await start(['test_children'], { pytest: "per: 'node'" }).done
+  test("serves multiprocessing's spawn, also if an import sets a variable natively", async () => {
+    const setting = { pytest: "per: 'node'", env: { INSTALLED_DOES: 'putenv' } }
+    const run = await start(['test_children'], setting).done
     expect(run.tests.map(({ state, messages }) => [state, messages])).toEqual(
-      Array(3).fill(['passed', []]),
+      Array(5).fill(['passed', []]),
     )
     expect(reasonsIn(run)).toEqual([
+      expect.stringMatching(/signals$/),
       expect.stringMatching(/^OMP_NUM_THREADS/),
       expect.stringMatching(/^INSTALLED_DOES/),
     ])

@@ -15,6 +15,7 @@ from typing import Any, Callable
 
 from .. import events, groups
 from ..imports import find_with_others
+from . import system
 from .preload import Preload, file_of, top_of
 
 
@@ -69,7 +70,8 @@ class HiddenModules:
     def _reveal(self, wanted: str) -> None:
         is_main = wanted in map(top_of, self._preload.modules)
         names = list(self._packages) if is_main else [wanted]
-        reason = self._preload.find_difference(os.environ) or self._find_shadow(names)
+        differences = map(self._preload.find_difference, (os.environ, system.read_variables()))
+        reason = next(filter(None, differences), None) or self._find_shadow(names)
         if reason:
             self._start_afresh(reason)
         for name in names:

@@ -12,6 +12,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from ..paths import is_project_file
+from . import system
 from .reads import VariableReads
 
 
@@ -58,6 +59,7 @@ class Preload:
         self._read_by_libraries = re.compile(read_by_libraries)
         self.first_variables = dict(os.environ)
         self._last_variables = dict(os.environ)
+        self._last_native_variables = system.read_variables()
         self._earlier_packages = set(map(top_of, sys.modules))
         # A new package changes its folder, and might have been imported had it been there.
         self._stamps = {path: _stamp(path) for path in sys.path if not is_project_file(f"{path}/")}
@@ -75,7 +77,9 @@ class Preload:
                 earlier = list(filters)
                 importlib.import_module(name)
                 self._filters[:0] = [each for each in warnings.filters if each not in earlier]
-                # The interpreter remembers this list, and uses it as it exits.
+                # As it exits, the interpreter uses the list that the last warning met.
+                warnings.simplefilter("ignore")
+                warnings.warn("", stacklevel=1)
                 filters[:] = usual
         except BaseException as error:
             self.obstacle = f"importing {name} raised {type(error).__name__}: {error}"
@@ -83,6 +87,7 @@ class Preload:
         if is_imported_by_all:
             self._warnings += caught
         self._last_variables = dict(os.environ)
+        self._last_native_variables = system.read_variables()
         for path in filter(None, map(file_of, list(sys.modules.values()))):
             self._stamps.setdefault(path, _stamp(path))
         self.obstacle = self._find_obstacle(name, files)
@@ -102,10 +107,10 @@ class Preload:
 
     def find_difference(self, variables: Mapping[str, str]) -> str | None:
         """Why the imports might have gone otherwise with these variables."""
-        first, last = self.first_variables, self._last_variables
-        for name in sorted({*first, *last, *variables}):
+        known = (self.first_variables, self._last_variables, self._last_native_variables)
+        for name in sorted(set(variables).union(*known)):
             is_read = name in self.variables_read or self._read_by_libraries.match(name)
-            if is_read and variables.get(name) not in (first.get(name), last.get(name)):
+            if is_read and variables.get(name) not in [each.get(name) for each in known]:
                 return f"{name} may be read as PyTorch is imported, and its value differs"
         return None
 

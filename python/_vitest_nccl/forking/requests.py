@@ -10,7 +10,10 @@ import fcntl
 import os
 import socket
 import struct
+import sys
 from dataclasses import dataclass
+
+from . import system
 
 MOST_DESCRIPTORS = 250
 # A client may hang, or be stopped.
@@ -36,7 +39,7 @@ class Request:
         return moved
 
     def apply(self) -> None:
-        """This process takes the folder, descriptors and variables."""
+        """This process takes the folder, descriptors, variables and command line."""
         moved = {number: self.move_above(each) for number, each in self.descriptors.items()}
         for number, descriptor in moved.items():
             os.dup2(descriptor, number)
@@ -44,6 +47,7 @@ class Request:
         os.chdir(self.folder)
         os.environ.clear()
         os.environ.update(self.variables)
+        getattr(sys, "orig_argv", [])[:] = self.command
 
 
 def listen(address: str) -> socket.socket:
@@ -88,7 +92,7 @@ def receive(connection: socket.socket) -> Request:
 
 def send(address: str, descriptors: list[int], command: list[str]) -> str:
     """Returns the answer."""
-    variables = [f"{name}={value}" for name, value in os.environ.items()]
+    variables = [f"{name}={value}" for name, value in system.read_variables().items()]
     fields = [os.getcwd(), ",".join(map(str, descriptors)), *command, "", *variables, ""]
     with socket.socket(socket.AF_UNIX) as connection:
         connection.settimeout(PATIENCE_SECONDS)

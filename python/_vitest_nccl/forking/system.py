@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import ctypes
+import itertools
 import os
+import signal
 from typing import Any
 
 from .. import events, probe
@@ -25,12 +27,22 @@ def is_subreaper() -> bool:
     return bool(answer.value)
 
 
+def read_variables() -> dict[str, str]:
+    """Those that a child inherits. os.environ misses what os.putenv and native code have set."""
+    entries = ctypes.POINTER(ctypes.c_char_p).in_dll(_process, "environ")
+    slots = (entries[index] for index in itertools.count())
+    texts = itertools.takewhile(lambda text: text is not None, slots)
+    parts = (os.fsdecode(text).partition("=") for text in texts)
+    return {name: value for name, _, value in parts if name}
+
+
 def describe_inheritance() -> list[object]:
     """What a child takes from its parent, besides its folder, variables and descriptors."""
     with open("/proc/self/status") as status, open("/proc/self/limits") as limits:
         fields = ("Umask:", "Uid:", "Gid:", "SigIgn:", "Cpus_allowed:")
         lines = [line for line in status if line.startswith(fields)]
-        return [lines, limits.read(), os.getpgrp(), os.nice(0)]
+        blocked = signal.pthread_sigmask(signal.SIG_BLOCK, [])
+        return [lines, limits.read(), os.getpgrp(), os.nice(0), blocked]
 
 
 def restart_probes(first_event: dict[str, Any] | None = None) -> None:

@@ -22,6 +22,7 @@ def test_describes_its_process(world):
     facts = {
         "rank": [os.environ["RANK"], dist.get_rank()],
         "variables": sorted(set(os.environ) - {"TORCHINDUCTOR_CACHE_DIR"}),
+        "command": getattr(sys, "orig_argv", None),
         "folder": os.getcwd(),
         "path": sys.path,
         "inherited": inherited,

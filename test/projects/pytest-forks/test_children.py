@@ -1,5 +1,6 @@
 import multiprocessing
 import os
+import signal
 import sys
 
 import installed
@@ -31,6 +32,23 @@ def test_are_forked_and_have_what_their_parent_has(monkeypatch, tmp_path):
     first, second = spawn_two()
     assert first[:4] == second[:4] == (True, os.getpid(), str(tmp_path), "set by the test")
     assert first[4] != second[4]
+
+
+def test_have_what_was_set_below_os_environ():
+    os.putenv("NOTE", "as native code would")
+    try:
+        is_forked, _, _, note, _ = spawn_two()[0]
+    finally:
+        os.unsetenv("NOTE")
+    assert (is_forked, note) == (True, "as native code would")
+
+
+def test_are_fresh_if_a_signal_is_blocked():
+    earlier = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGUSR1])
+    try:
+        assert [is_forked for is_forked, *_ in spawn_two()] == [False, False]
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, earlier)
 
 
 @pytest.mark.parametrize("name", ["OMP_NUM_THREADS", "INSTALLED_DOES"])
