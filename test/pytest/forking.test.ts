@@ -48,6 +48,7 @@ describe.runIf(canRun('PyTorch', 'torch', 'pytest', 'numpy'))('forking', () => {
     expect(forked.verdicts.map(([state, , [message = '']]) => `${state} ${message}`)).toEqual([
       'passed ',
       ...Array(3).fill(expect.stringMatching(/^failed .*the weights differ/)),
+      expect.stringMatching(/^failed .*the keys differ/),
       expect.stringMatching(/^failed \[rank 1\] .*SIGSEGV.*test_both_ways.py:\d+ in test_ends/s),
       expect.stringMatching(/^failed \[rank 1\] .*status 7/),
       'passed ',
@@ -85,6 +86,12 @@ describe.runIf(canRun('PyTorch', 'torch', 'pytest', 'numpy'))('forking', () => {
       files: { 'conftest.py': 'import os\nos.putenv("OMP_NUM_THREADS", "2")' },
       reason: /^OMP_NUM_THREADS may be read/,
     },
+    ...[
+      ['seed-random', /seeds Python's generator$/],
+      ['seed-torch', /seeds PyTorch's generator$/],
+      ['seed-numpy', /seeds NumPy's generator$/],
+      ['generator', /makes a NumPy generator with no seed$/],
+    ].map(([name, reason]) => ({ name, env: { INSTALLED_DOES: name }, reason })),
     { name: 'wrap', env: { VITEST_NCCL_WRAP: 'env' }, reason: /^wrap/ },
     {
       name: "a module of the project's",
@@ -137,6 +144,19 @@ describe.runIf(canRun('PyTorch', 'torch', 'pytest', 'numpy'))('forking', () => {
     expect(await unclosedWith({ PYTHONWARNINGS: 'default::ResourceWarning' })).toEqual(
       Array(2).fill("'/dev/zero'"),
     )
+  })
+
+  test("seeds a package's own generator anew, unless the package gave it a seed", async () => {
+    const draw = `import installed, torch
+def test_draws():
+    print("drew", installed.UNSEEDED.random(), installed.SEEDED.random())`
+    const run = await start(['test_draw'], { files: { 'test_draw.py': draw } }).done
+    const [first, second] = run.tests[0].output.match(/(?<=drew ).*/g).map((two) => two.split(' '))
+    expect([reasonsIn(run), first[0] === second[0], first[1] === second[1]]).toEqual([
+      [],
+      false,
+      true,
+    ])
   })
 
   test('never runs an installed package as it was before an edit', async () => {

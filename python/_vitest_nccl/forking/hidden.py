@@ -21,10 +21,6 @@ from .preload import Preload, file_of, top_of
 
 def adopt(preload: Preload) -> None:
     """Does for this process what importing the modules would have."""
-    # Equal seeds would hide a missing broadcast.
-    sys.modules["torch"].default_generator.seed()
-    if "numpy.random" in sys.modules:
-        sys.modules["numpy.random"].seed()
     events.quietly(groups.record_torch)
     preload.repeat_effects()
 

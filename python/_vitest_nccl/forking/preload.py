@@ -14,6 +14,7 @@ from typing import Any
 from ..paths import is_project_file
 from . import system
 from .reads import VariableReads
+from .seeds import Seeds
 
 
 def top_of(name: str) -> str:
@@ -56,6 +57,7 @@ class Preload:
         # Why no fork would be like a fresh process.
         self.obstacle: str | None = None
         self.variables_read = VariableReads()
+        self.seeds = Seeds()
         self._read_by_libraries = re.compile(read_by_libraries)
         self.first_variables = dict(os.environ)
         self._last_variables = dict(os.environ)
@@ -75,7 +77,8 @@ class Preload:
                 usual = list(filters)
                 warnings.simplefilter("always")
                 earlier = list(filters)
-                importlib.import_module(name)
+                with self.seeds.noting():
+                    importlib.import_module(name)
                 self._filters[:0] = [each for each in warnings.filters if each not in earlier]
                 # As it exits, the interpreter uses the list that the last warning met.
                 warnings.simplefilter("ignore")
@@ -130,6 +133,8 @@ class Preload:
             return f"{own} would be imported for them, and only installed packages may be"
         if self.variables_read.reader_of_all:
             return f"{self.variables_read.reader_of_all} reads every variable as it is imported"
+        if self.seeds.obstacle:
+            return f"importing {name} {self.seeds.obstacle}"
         opened = [target for link, target in _open_files().items() if link not in files_before]
         if any(target.startswith("/dev/nvidia") for target in opened):
             return f"importing {name} starts CUDA"

@@ -28,6 +28,7 @@ class ForkedRank:
         _part_from_reaper(self._request, connection, settings["reaper"])
         self._pid = os.getpid()
         sys.argv[1:] = []
+        preload.seeds.renew()
         self._spawns = spawn.SpawnServer(preload, settings) if settings["servesSpawn"] else None
         helper = self._spawns.pid if self._spawns else None
         system.restart_probes({"type": "forked", "reaper": os.getppid(), "helper": helper})

@@ -95,6 +95,7 @@ def _run_child(
         os._exit(1)
     request.apply()
     system.restart_probes()
+    preload.seeds.renew()
     hidden.adopt(preload)
     *_, code, flag = request.command
     sys.argv[:] = ["-c", flag]

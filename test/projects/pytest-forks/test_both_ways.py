@@ -1,6 +1,7 @@
 import contextlib
 import ctypes
 import json
+import multiprocessing
 import os
 import random
 import sys
@@ -39,6 +40,13 @@ def test_weights_were_never_broadcast(world, draw):
     dist.all_gather_object(weights, draws[draw]())
     if weights[0] != weights[1]:
         pytest.fail("the weights differ")
+
+
+def test_keys_were_never_agreed(world):
+    keys = [None, None]
+    dist.all_gather_object(keys, bytes(multiprocessing.current_process().authkey))
+    if keys[0] != keys[1]:
+        pytest.fail("the keys differ")
 
 
 @pytest.mark.parametrize("fault", ["segfault", "exit", "none"])
