@@ -153,6 +153,9 @@ describe.concurrent('start and shutdown', () => {
     }).run()
     expect(run.test('dies').errors).toHaveLength(20)
     expect(run.test('rest')).toMatchObject({ state: 'skipped', note: 'not run: too many restarts' })
+    expect(run.stderr.match(/^\[nccl\] 1 test .*/gm)).toEqual([
+      '[nccl] 1 test not run: too many restarts',
+    ])
     expect(run.suite('doomed.test.ts').messages[0]).toContain('lost 20 times in a row')
   })
 

@@ -170,3 +170,26 @@ test('annotations and unhandled errors carry their rank, and unsendable meta is 
   expect(run.unhandled.map(({ message }) => message)).toEqual(['[rank 2] stray'])
   expect(run.test('has meta that cannot travel').messages[0]).toMatch(/^\[rank 1\] .*task\.meta/)
 })
+
+test('a slow skip gets no tick, and the summary counts every reason, the commonest first', async () => {
+  const project = new Project(undefined, { test: '{ slowTestThreshold: 1 }' }).write(
+    'a.test.ts',
+    `// @nccl-world-size 1
+    import { setTimeout } from 'node:timers/promises'
+    import { test } from 'vitest'
+    test('passes slowly', () => setTimeout(10))
+    test.for([0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 9])('skips %#', async (reason, { skip }) => {
+      await setTimeout(10)
+      skip('reason ' + reason + '\\nat length')
+    })`,
+  )
+  const { stdout, stderr } = await project.run()
+  expect(stdout.match(/(?<=✓ )(passes|skips)/g)).toEqual(['passes'])
+  expect(stderr.match(/(?<=\[nccl\] )\d+ tests? skipped.*/g)).toEqual([
+    '2 tests skipped: reason 9',
+    ...[0, 1, 2, 3, 4, 5, 6].map((reason) => `1 test skipped: reason ${reason}`),
+    '2 tests skipped for 2 other reasons',
+  ])
+  const { tests } = JSON.parse(project.read('.vitest-nccl/report.json'))
+  expect(tests.at(-1).durationMs).toBeGreaterThan(1)
+})

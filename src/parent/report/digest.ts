@@ -90,6 +90,12 @@ export function describeWhyNotRun({ reason }: NotRun): string {
   return reason.startsWith('left out') ? reason : `not run: ${reason}`
 }
 
+export function describeWhySkipped(reason: string): string {
+  return reason.startsWith('skipped')
+    ? reason
+    : `skipped${reason ? `: ${reason}` : ', with no reason given'}`
+}
+
 /** The lane, and how many tests did not run for each reason. */
 export function describeNotRun({ lane, notRun }: Report): string[] {
   const lines = groupBy(notRun, ({ reason }) => reason).map(

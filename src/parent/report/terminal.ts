@@ -1,7 +1,13 @@
 import { groupBy } from '../../shared/ranks.ts'
-import { indent, indentedTable, plural, printable } from '../../shared/text.ts'
+import { firstLine, indent, indentedTable, plural, printable } from '../../shared/text.ts'
 import { type CauseGroup, describeOddGroups, failuresIn, groupByCause } from './causes.ts'
-import { describeNotRun, describeWorlds, STATUS_NOTES, titleOf } from './digest.ts'
+import {
+  describeNotRun,
+  describeWhySkipped,
+  describeWorlds,
+  STATUS_NOTES,
+  titleOf,
+} from './digest.ts'
 import { drawGrids, type Grid, markCell } from './grid.ts'
 import { describeCases, describePrograms } from './programs.ts'
 import type { Report } from './types.ts'
@@ -29,21 +35,35 @@ function describeGrid({ title, columns, rows }: Grid): string {
   return `${title}:\n${indentedTable(table)}`
 }
 
+/** The commonest reasons. A test with none was skipped as written, or by a filter. */
+function describeSkips({ tests }: Report): string[] {
+  const reasons = tests.flatMap(({ state, note }) =>
+    state === 'skip' && note && !note.startsWith('not run: ')
+      ? firstLine(note).slice(0, LONGEST_HEADLINE)
+      : [],
+  )
+  const groups = groupBy(reasons, String).sort((left, right) => right.length - left.length)
+  const rest = groups.slice(CAUSES_SHOWN)
+  return [
+    ...groups
+      .slice(0, CAUSES_SHOWN)
+      .map((group) => `${plural(group.length, 'test')} ${describeWhySkipped(group[0])}`),
+    ...(rest.length > 0
+      ? [`${plural(rest.flat().length, 'test')} skipped for ${plural(rest.length, 'other reason')}`]
+      : []),
+  ]
+}
+
 /** The backend and its versions, then warnings, then the failures grouped by cause. */
 export function summarize(report: Report, extraLines: string[] = []): string {
   const causes = groupByCause(failuresIn(report))
   const failures = causes.reduce((total, group) => total + group.failures.length, 0)
   const hidden = causes.length - CAUSES_SHOWN
-  const unmet = report.tests.filter(
-    ({ state, note }) => state === 'skip' && note?.includes('requires '),
-  )
   const entries = [
     ...describeWorlds(report.worlds),
     ...describePrograms(report),
     ...report.warnings.map((warning) => `Warning: ${warning}`),
-    ...groupBy(unmet, ({ note }) => note)
-      .slice(0, CAUSES_SHOWN)
-      .map((group) => `${plural(group.length, 'test')} skipped: ${group[0].note}`),
+    ...describeSkips(report),
     ...describeNotRun(report),
     ...drawGrids(report).map(describeGrid),
     ...describeCases(report),

@@ -39,7 +39,8 @@ export function toVitestResult(
     errors: errors.length > 0 ? errors : undefined,
     note,
     startTime,
-    duration: durationMs,
+    // Vitest's default reporter ticks any slow test that did not fail, even a skipped one.
+    duration: task.type === 'test' && state === 'skip' ? undefined : durationMs,
     heap: verdicts[0]?.heap,
     ...counts,
   }

@@ -3,7 +3,7 @@
 import { groupBy } from '../../../shared/ranks.ts'
 import { plural } from '../../../shared/text.ts'
 import { describeOddGroups, failuresIn, groupByCause } from '../causes.ts'
-import { titleOf } from '../digest.ts'
+import { describeWhySkipped, titleOf } from '../digest.ts'
 import { notesOnPass } from '../programs.ts'
 import type { Report } from '../types.ts'
 import { folded, html, type Markup } from './markup.ts'
@@ -46,10 +46,7 @@ function renderReasons(list: RowList, labelOf: (row: Row) => string | false): Ma
 
 function whyNotRun({ state, reason }: Row): string | false {
   if (state === 'not run') return reason
-  if (state === 'skip')
-    return reason.startsWith('skipped')
-      ? reason
-      : `skipped${reason ? `: ${reason}` : ', with no reason given'}`
+  if (state === 'skip') return describeWhySkipped(reason)
   return (state === 'interrupted' || state === 'todo') && STATE_WORDS[state]
 }
 
