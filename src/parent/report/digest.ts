@@ -5,6 +5,7 @@ import { plural } from '../../shared/text.ts'
 import type { NotRun, Place, Report, ReportedGroup, ReportedWorld } from './types.ts'
 
 const NODES_NAMED = 8
+const NOT_RUN = 'not run: '
 
 export function titleOf({ project, file, name, lane }: Place): string {
   return `${project ? `|${project}| ` : ''}${[file, name].filter(Boolean).join(' > ')}${lane ? ` (lane ${lane})` : ''}`
@@ -86,8 +87,13 @@ export const STATUS_NOTES: Partial<Record<Report['status'], string>> = {
   interrupted: 'The run was interrupted.',
 }
 
+/** A test that the pool gave up is stored as skipped, and only its note tells the two apart. */
+export function whyGivenUp(note: string | null): string | undefined {
+  return note?.startsWith(NOT_RUN) ? note.slice(NOT_RUN.length) : undefined
+}
+
 export function describeWhyNotRun({ reason }: NotRun): string {
-  return reason.startsWith('left out') ? reason : `not run: ${reason}`
+  return reason.startsWith('left out') ? reason : `${NOT_RUN}${reason}`
 }
 
 export function describeWhySkipped(reason: string): string {

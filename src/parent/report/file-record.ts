@@ -5,6 +5,7 @@ import { backendInUse } from '../../shared/protocol/facts.ts'
 import type { PytestOptions } from '../../shared/protocol/pytest.ts'
 import type { TaskResult, TaskShape } from '../../shared/protocol/verdicts.ts'
 import { causeKeyOf } from './causes.ts'
+import { whyGivenUp } from './digest.ts'
 import {
   reportError,
   reportGroups,
@@ -156,11 +157,10 @@ export class FileRecord {
   get notRun(): NotRun[] {
     return [
       ...this.#leftOut,
-      ...this.tests.flatMap(({ project, file, name, note }) =>
-        note?.startsWith('not run: ')
-          ? { project, file, name, reason: note.slice('not run: '.length), lanes: [] }
-          : [],
-      ),
+      ...this.tests.flatMap(({ project, file, name, note }) => {
+        const reason = whyGivenUp(note)
+        return reason ? { project, file, name, reason, lanes: [] } : []
+      }),
       ...Array.from(this.#undecided, ({ id }) => ({
         ...this.#place(id),
         reason: 'the run ended before it had a verdict',

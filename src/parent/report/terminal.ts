@@ -7,6 +7,7 @@ import {
   describeWorlds,
   STATUS_NOTES,
   titleOf,
+  whyGivenUp,
 } from './digest.ts'
 import { drawGrids, type Grid, markCell } from './grid.ts'
 import { describeCases, describePrograms } from './programs.ts'
@@ -38,9 +39,7 @@ function describeGrid({ title, columns, rows }: Grid): string {
 /** The commonest reasons. A test with none was skipped as written, or by a filter. */
 function describeSkips({ tests }: Report): string[] {
   const reasons = tests.flatMap(({ state, note }) =>
-    state === 'skip' && note && !note.startsWith('not run: ')
-      ? firstLine(note).slice(0, LONGEST_HEADLINE)
-      : [],
+    state === 'skip' && note && !whyGivenUp(note) ? firstLine(note).slice(0, LONGEST_HEADLINE) : [],
   )
   const groups = groupBy(reasons, String).sort((left, right) => right.length - left.length)
   const rest = groups.slice(CAUSES_SHOWN)

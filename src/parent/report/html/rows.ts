@@ -5,7 +5,7 @@ import type { RankState } from '../../../shared/protocol/states.ts'
 import { ascending, groupBy, type NonEmpty, nameRanks, ranksOf } from '../../../shared/ranks.ts'
 import { firstLine } from '../../../shared/text.ts'
 import { titleOfCase } from '../../programs/cases.ts'
-import { describeWhyNotRun, titleOf } from '../digest.ts'
+import { describeWhyNotRun, titleOf, whyGivenUp } from '../digest.ts'
 import { notesOnPass, reasonsOfCase } from '../programs.ts'
 import type { Failure, NotRun, Place, Report, ReportedTest, Unfinished } from '../types.ts'
 import type { PageRow, RowState, Selection } from './page-data.ts'
@@ -78,7 +78,7 @@ function rowsOfTest(test: ReportedTest): Row[] {
   const own: Row = {
     source: { kind: 'test', entry: test },
     title,
-    state: isFlaky(test) ? 'flaky' : test.note?.startsWith('not run: ') ? 'not run' : test.state,
+    state: isFlaky(test) ? 'flaky' : whyGivenUp(test.note) ? 'not run' : test.state,
     reason: leadingError(test) || (note ? `passed, but ${note}` : (test.note ?? '')),
     ...summarizeRun(test),
   }
@@ -105,7 +105,7 @@ function listRows({ errors, tests, notRun, unfinished = [] }: Report): Row[] {
   })
   // A test that was given up or interrupted is in two of the report's lists.
   const listed = new Set(
-    [...unfinished, ...tests.filter(({ note }) => note?.startsWith('not run: '))].map(titleOf),
+    [...unfinished, ...tests.filter(({ note }) => whyGivenUp(note))].map(titleOf),
   )
   return [
     ...errors.map((entry) => bare({ kind: 'outside', entry }, 'fail', leadingError(entry))),
