@@ -28,7 +28,9 @@ function chooseCases(cwd: string, env: NodeJS.ProcessEnv, hasGpu: boolean): stri
   const isWanted = (id: string): boolean =>
     /::test_(all_reduce|all_gather|all_to_all|broadcast|reduce)/.test(id) &&
     id.includes('cuda') === hasGpu &&
-    !/group|coalesced/.test(id)
+    // Left out, since some of each kind skip themselves.
+    !/(?<!full)_group|coalesced|object/.test(id) &&
+    (hasGpu || !id.includes('all_to_all'))
   return listed.split('\n').filter(isWanted).slice(0, SUITE_CASES)
 }
 
@@ -81,7 +83,7 @@ export function pythonContenders({ folder, hasPyTorch, library }: Stage): Conten
       return run(
         [node, join(folder, cli), ...words, ...cases],
         { ...suiteEnv, ...env },
-        '\\d+ passed',
+        `\\b${SUITE_CASES} passed`,
         { cwd },
       ).run()
     },
