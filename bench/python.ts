@@ -8,7 +8,8 @@ import { timeReruns } from './watch.ts'
 
 const CLI = [process.execPath, join('node_modules', 'vitest-pool-nccl', 'dist/src/cli/main.js')]
 const RANKS = [...CLI, 'pytest', '--nproc-per-node=2']
-const PYTEST = ['-m', 'pytest', '-q', '-p', 'no:cacheprovider']
+const PYTEST_FLAGS = ['-q', '-p', 'no:cacheprovider']
+const PYTEST = ['-m', 'pytest', ...PYTEST_FLAGS]
 const TORCHRUN = [
   PYTHON,
   '-m',
@@ -60,12 +61,16 @@ export function pythonContenders({ folder, hasPyTorch, library }: Stage): Conten
       }),
     isSlow: true,
   })
-  const torchrun = (tests: number): Contender =>
+  const onBothRanks = (words: string[], tests: number, env: NodeJS.ProcessEnv = {}): Contender =>
     run(
-      [...TORCHRUN, ...PYTEST, 'test_torchrun.py'],
-      { TESTS: `${tests}` },
+      [...words, 'test_torchrun.py'],
+      { TESTS: `${tests}`, ...env },
       `${tests} passed.*${tests} passed`,
     )
+  const torchrun = (tests: number): Contender => onBothRanks([...TORCHRUN, ...PYTEST], tests)
+  // torchrun and the pool set this variable too.
+  const forkFloor = (tests: number): Contender =>
+    onBothRanks([PYTHON, 'fork_floor.py', ...PYTEST_FLAGS], tests, { OMP_NUM_THREADS: '1' })
   const pool = (target: string, tests: number, total = tests): Contender =>
     run([...RANKS, target], { TESTS: `${tests}` }, `Tests +${total} passed.*, forked,`)
   const recovery = (FAULT: string): Contender =>
@@ -98,6 +103,8 @@ export function pythonContenders({ folder, hasPyTorch, library }: Stage): Conten
     torchrunOne: torchrun(1),
     torchrunTen: torchrun(10),
     torchrunMany: torchrun(200),
+    forkOne: forkFloor(1),
+    forkMany: forkFloor(200),
     pytestOne: pool('test_torchrun.py', 1),
     pytestMany: pool('test_torchrun.py', 200),
     pytestFiles: pool('cases', 10, 100),
