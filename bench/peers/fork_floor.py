@@ -1,4 +1,4 @@
-"""The least that a runner which forks can do: import once, fork two ranks, and wait for them."""
+"""Imports once, forks two ranks of pytest and waits for their exit, with no checks or report."""
 
 import gc
 import os
