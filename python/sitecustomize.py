@@ -7,12 +7,11 @@ import sys
 
 
 def _start_probe() -> None:
-    folder = os.environ.get("VITEST_NCCL_PROBE_DIR")
     try:
-        if folder:
+        if os.environ.get("VITEST_NCCL_PROBE_DIR"):
             from _vitest_nccl import probe
 
-            probe.start(folder)
+            probe.start()
     except Exception:
         # The program must run the same, with or without the probe.
         pass

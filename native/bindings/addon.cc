@@ -2,6 +2,7 @@
 #include <fcntl.h>
 #include <napi.h>
 #include <sys/file.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -96,6 +97,14 @@ void punchHole(const Napi::CallbackInfo& info) {
   close(file);
 }
 
+Napi::Value openMemoryFile(const Napi::CallbackInfo& info) {
+  const int file = memfd_create(toText(info[0], "name").c_str(), MFD_CLOEXEC);
+  if (file < 0) {
+    throw Napi::Error::New(info.Env(), std::string("memfd_create: ") + std::strerror(errno));
+  }
+  return Napi::Number::New(info.Env(), file);
+}
+
 void signalThread(const Napi::CallbackInfo& info) {
   syscall(SYS_tgkill, toInt(info[0], "pid", 1, INT_MAX), toInt(info[1], "thread", 1, INT_MAX),
           toInt(info[2], "signal", 1, NSIG));
@@ -131,6 +140,7 @@ Napi::Object initialize(Napi::Env env, Napi::Object exports) {
   exports["prepareGpu"] = Napi::Function::New(env, prepareGpu);
   exports["reportCrashesTo"] = Napi::Function::New(env, reportCrashesTo);
   exports["punchHole"] = Napi::Function::New(env, punchHole);
+  exports["openMemoryFile"] = Napi::Function::New(env, openMemoryFile);
   exports["signalThread"] = Napi::Function::New(env, signalThread);
   exports["dieWithParent"] = Napi::Function::New(env, dieWithParent);
   exports["tryLock"] = Napi::Function::New(env, tryLock);

@@ -1,9 +1,10 @@
 #pragma once
 
 // The library probe is preloaded into every process of a user's program, and writes what it sees
-// to $VITEST_NCCL_PROBE_DIR. It keeps nothing open. src/shared/programs/probe-folder.ts names the
-// files.
+// to $VITEST_NCCL_EVENTS and into $VITEST_NCCL_PROBE_DIR. It keeps nothing open.
+// src/shared/programs/probe-folder.ts names the files.
 
+#include <dlfcn.h>
 #include <fcntl.h>
 #include <unistd.h>
 
@@ -17,11 +18,14 @@ namespace pool::probe {
 
 // Copied at the start, since a program may change its environment.
 inline std::array<char, PATH_MAX> folder{};
+inline std::array<char, PATH_MAX> eventFile{};
 
 // False outside the pool's programs.
 inline bool findFolder() {
   const char* given = std::getenv("VITEST_NCCL_PROBE_DIR");
   if (given != nullptr) std::snprintf(folder.data(), folder.size(), "%s", given);
+  const char* events = std::getenv("VITEST_NCCL_EVENTS");
+  std::snprintf(eventFile.data(), eventFile.size(), "%s", events != nullptr ? events : "");
   return given != nullptr;
 }
 
@@ -48,5 +52,25 @@ void appendLine(const char* name, const char* format, Values... values) {
   }
   errno = earlier;
 }
+
+// One record of a JSON text sequence (RFC 7464), so that a torn one cannot spoil the next.
+template <typename... Values>
+void appendEvent(const char* format, Values... values) {
+  if (eventFile[0] == '\0') return;
+  const int earlier = errno;
+  std::array<char, PATH_MAX + NAME_MAX + 1> text{'\x1e'};
+  const int length = std::snprintf(&text[1], text.size() - 2, format, values...) + 2;
+  text[length - 1] = '\n';
+  const int file = open(eventFile.data(), O_WRONLY | O_APPEND | O_CLOEXEC);
+  if (file < 0 || write(file, text.data(), length) != length) {
+    // Removing a file takes neither a descriptor nor any room.
+    std::snprintf(text.data(), text.size(), "%s/no-event-lost", folder.data());
+    unlink(text.data());
+  }
+  if (file >= 0) close(file);
+  errno = earlier;
+}
+
+inline bool isPython() { return dlsym(RTLD_DEFAULT, "Py_BytesMain") != nullptr; }
 
 }  // namespace pool::probe

@@ -26,21 +26,19 @@ Word plain(const char* text) {
 
 Word variable(const char* name) { return plain(std::getenv(name)); }
 
-void noteStart() {
-  appendLine("events",
-             R"({"type":"started","pid":%d,"parent":%d,"name":"%s","ranks":["%s","%s","%s"],)"
-             R"("job":"%s %s"})"
-             "\n",
-             getpid(), getppid(), plain(program_invocation_short_name).data(),
-             variable("OMPI_COMM_WORLD_RANK").data(), variable("PMI_RANK").data(),
-             variable("RANK").data(), variable("TORCHELASTIC_RUN_ID").data(),
-             variable("MASTER_PORT").data());
+void noteStart(bool isNewPython) {
+  appendEvent(R"({"type":"started","pid":%d,"parent":%d,"name":"%s","ranks":["%s","%s","%s"],)"
+              R"("job":"%s %s","isNewPython":%s})",
+              getpid(), getppid(), plain(program_invocation_short_name).data(),
+              variable("OMPI_COMM_WORLD_RANK").data(), variable("PMI_RANK").data(),
+              variable("RANK").data(), variable("TORCHELASTIC_RUN_ID").data(),
+              variable("MASTER_PORT").data(), isNewPython ? "true" : "false");
 }
 
 __attribute__((constructor)) void watchProcesses() {
   if (!findFolder()) return;
-  noteStart();
-  pthread_atfork(nullptr, nullptr, noteStart);
+  noteStart(isPython());
+  pthread_atfork(nullptr, nullptr, [] { noteStart(false); });
 }
 
 }  // namespace
@@ -49,7 +47,7 @@ __attribute__((constructor)) void watchProcesses() {
 // A fork server's child calls this once it has its own variables.
 extern "C" __attribute__((visibility("default"))) void vitestNcclRestartProbe() {
   pool::probe::findFolder();
-  pool::probe::noteStart();
+  pool::probe::noteStart(false);
 }
 
 // Python, bash and Open MPI all wait through this.
@@ -60,7 +58,7 @@ extern "C" __attribute__((visibility("default"))) pid_t waitpid(pid_t wanted, in
   if (pid <= 0) return pid;
   if (status != nullptr) *status = own;
   if (WIFEXITED(own) || WIFSIGNALED(own)) {
-    pool::probe::appendLine("events", "{\"type\":\"reaped\",\"pid\":%d,\"status\":%d}\n", pid, own);
+    pool::probe::appendEvent(R"({"type":"reaped","pid":%d,"status":%d})", pid, own);
   }
   return pid;
 }

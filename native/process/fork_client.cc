@@ -15,7 +15,7 @@
 namespace {
 
 constexpr std::array<int, 6> kDescriptors{0, 1, 2, 3, 4, 5};
-// A server whose packages have changed imports them again before it answers.
+// A server may be stopped, or busy with a client that is.
 constexpr int kGreetingMs = 20000;
 
 // Any user can listen at an abstract socket.

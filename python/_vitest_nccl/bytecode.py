@@ -6,7 +6,7 @@ of modification, so a quick edit would run the old code.
 
 from __future__ import annotations
 
-import importlib
+import sys
 from importlib.machinery import SourceFileLoader
 from typing import Any
 
@@ -25,7 +25,7 @@ def bypass_for_imports() -> None:
 
 
 def bypass_for_pytest() -> None:
-    rewrite: Any = importlib.import_module("_pytest.assertion.rewrite")
+    rewrite: Any = sys.modules["_pytest.assertion.rewrite"]
     read, make_folder = rewrite._read_pyc, rewrite.try_makedirs
     rewrite._read_pyc = lambda source, *rest: (
         None if is_project_file(str(source)) else read(source, *rest)

@@ -5,15 +5,19 @@ from __future__ import annotations
 import contextlib
 import sys
 import unittest
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pytest
 
-from . import events, harness
+from . import calls, events, harness, hooks
+from .calls import waits
 from .channel import Channel
 from .collection import suites_of
 from .errors import describe_error, describe_failure, describe_text
 from .plugin import Wrapper
+
+if TYPE_CHECKING:
+    from .protocol import CasePart, CaseResult, PythonError
 
 NOT_FAILURES = (unittest.SkipTest, pytest.skip.Exception, pytest.xfail.Exception)
 
@@ -40,16 +44,17 @@ class Cases:
         self._begin()
 
     def _begin(self) -> None:
-        self._result: dict[str, Any] = {"hasPassed": False}
+        self._result: CaseResult = {"hasPassed": False, "usesCuda": False, "groups": 0}
         self._reported: list[BaseException] = []
         self._exception: BaseException | None = None
         self._has_failed = self._has_failed_subtest = self._is_body_over = False
 
-    def run(self, item: Any, is_retry: bool) -> dict[str, Any]:
+    def run(self, item: Any, is_retry: bool) -> CaseResult:
         self._begin()
         self._item = item
         try:
-            if is_retry:
+            # Other kinds of item, such as a doctest, have no instance to reset.
+            if is_retry and isinstance(item, pytest.Function) and hooks.RETRIES.check(item=item):
                 self._prepare_retry(item)
             # Which case comes next is the pool's choice, so wider fixtures stay until it says.
             item.config.hook.pytest_runtest_protocol(item=item, nextitem=item.parent)
@@ -65,7 +70,7 @@ class Cases:
         self._result["wouldSkipTheRest"] = harness.would_skip_the_rest(item)
         return self._take_result()
 
-    def tear_down(self, depth: int | None) -> dict[str, Any]:
+    def tear_down(self, depth: int | None) -> CaseResult:
         """Ends the fixtures of the last case's classes below this depth, or with None all."""
         self._begin()
         self._end_body()
@@ -76,23 +81,34 @@ class Cases:
             )
         return self._take_result()
 
-    def check_device(self) -> dict[str, Any] | None:
+    def check_device(self) -> PythonError | None:
         """An error in a kernel shows only at a later synchronisation, and stays for good."""
+        cuda = sys.modules["torch.cuda"]
         try:
-            sys.modules["torch"].cuda.synchronize()
+            # Such a transfer may get its match only in a later case.
+            if waits.has_posted_on_gpu():
+                cuda.current_stream().synchronize()
+                return None
+            cuda.synchronize()
         except RuntimeError as error:
             return describe_error(error)
+        events.report({"type": "deviceIdle"})
         return None
 
-    def _take_result(self) -> dict[str, Any]:
+    def _take_result(self) -> CaseResult:
         # An exception holds its frames, and they the case's tensors and groups.
         result = self._result
         self._begin()
+        cuda = sys.modules.get("torch.cuda")
+        result["usesCuda"] = bool(cuda and hooks.DEVICE_CHECK.check() and cuda._initialized)
+        result["groups"] = calls.count_named_groups()
         return result
 
     def _tear_down_to(self, node: Any) -> None:
+        session = self._item.session
         try:
-            self._item.session._setupstate.teardown_exact(node)
+            if hooks.TEARDOWN.check(session=session):
+                session._setupstate.teardown_exact(node)
         except BaseException as error:
             self._fail(error)
 
@@ -103,7 +119,7 @@ class Cases:
             vars(item).pop("_instance", None)
             item._obj = None
         # A wider fixture that failed keeps its exception until its scope ends.
-        definitions = getattr(getattr(item, "_fixtureinfo", None), "name2fixturedefs", {})
+        definitions = item._fixtureinfo.name2fixturedefs
         results = [each.cached_result for named in definitions.values() for each in named]
         if any(result and result[2] for result in results):
             self._tear_down_to(None)
@@ -113,13 +129,14 @@ class Cases:
             self._reported.append(error)
             self._tell_failure(describe_failure(error), subtest)
 
-    def _tell_failure(self, error: dict[str, Any], subtest: str | None) -> None:
+    def _tell_failure(self, error: PythonError, subtest: str | None) -> None:
         self._has_failed = True
-        self._channel.tell("failed", {**error, "subtest": subtest})
+        error["subtest"] = subtest
+        self._channel.tell(("failed", error))
 
-    def _end_part(self, part: str) -> None:
+    def _end_part(self, part: CasePart) -> None:
         """Node must read NCCL's log up to here before the next part adds to it."""
-        self._channel.ask("partEnded", part)
+        self._channel.tell_and_wait(("partEnded", part))
 
     def _end_body(self) -> None:
         if not self._is_body_over:
@@ -130,7 +147,7 @@ class Cases:
     def pytest_runtest_call(self, item: Any) -> Wrapper:
         """unittest runs tearDown before pytest hears of a failure."""
         instance: Any = getattr(getattr(item, "obj", None), "__self__", None)
-        if not isinstance(instance, unittest.TestCase):
+        if not (isinstance(instance, unittest.TestCase) and hooks.UNITTEST.check()):
             yield
             return
         call_method = getattr(instance, "_callTestMethod")
@@ -139,7 +156,7 @@ class Cases:
         )
 
         def call_and_report(method: object) -> None:
-            events.quietly(lambda: harness.report_expectations(instance, method))
+            harness.report_expectations(instance, method)
             try:
                 call_method(method)
             except BaseException as error:

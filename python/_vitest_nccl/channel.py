@@ -7,9 +7,12 @@ import fcntl
 import json
 import os
 import queue
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from .events import start_thread
+
+if TYPE_CHECKING:
+    from .protocol import PythonAnswer, PythonMessage
 
 FROM_NODE_FD = 3
 TO_NODE_FD = 4
@@ -31,7 +34,7 @@ class Request:
         self._channel = channel
         self._id: int = envelope["id"]
 
-    def answer(self, value: object = None) -> None:
+    def answer(self, value: PythonAnswer) -> None:
         self._channel.post({"id": self._id, "value": value})
 
 
@@ -68,23 +71,34 @@ class Channel:
             while line:
                 line = line[self._write(self._outgoing, line) :]
 
-    def tell(self, method: str, *parameters: object) -> None:
-        self.post({"method": method, "parameters": parameters})
+    def tell(self, message: PythonMessage) -> None:
+        self.post({"method": message[0], "parameters": message[1:]})
 
-    def ask(self, method: str, *parameters: object) -> Any:
-        """For one thread at a time."""
-        self.post({"method": method, "parameters": parameters, "id": 0})
-        return None if self.is_forked else self._answers.get()
+    def tell_and_wait(self, message: PythonMessage) -> None:
+        """Returns once Node has answered. It is for one thread at a time."""
+        self.post({"method": message[0], "parameters": message[1:], "id": 0})
+        if not self.is_forked:
+            self._answers.get()
 
     def next_request(self) -> Request:
         return self._requests.get()
 
     def _listen(self) -> None:
+        """Without this thread the process would wait for ever, so a broken line ends it."""
+        try:
+            self._read_lines()
+        except Exception as error:
+            self._write(
+                2, f"vitest-pool-nccl cannot read a message from Node: {error!r}\n".encode()
+            )
+        self._exit(1)
+
+    def _read_lines(self) -> None:
         pending = b""
         while True:
             chunk = self._read(self._incoming, 1 << 16)
             if not chunk:
-                self._exit(1)
+                return
             *lines, pending = (pending + chunk).split(b"\n")
             for line in lines:
                 self._deliver(self._decode(line.decode()))

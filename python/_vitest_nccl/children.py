@@ -4,24 +4,26 @@ from __future__ import annotations
 
 import os
 
-from . import events
-from .imports import when_imported
+from . import events, hooks
+from .imports import install_when_imported, when_imported
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from types import ModuleType
     from typing import Any
 
+    from .protocol import NamedLine
+
 # What the process that is being started is called. A forked child finds it here.
-_starting: dict[str, Any] | None = None
+_starting: NamedLine | None = None
 
 
-def _describe(process: Any) -> dict[str, Any]:
+def _describe(process: Any) -> NamedLine:
     """torch.multiprocessing.spawn passes each its index."""
-    target = getattr(process, "_target", None)
+    target = process._target if hooks.CHILD_NAMES.check(process=process) else None
     is_torch = getattr(target, "__module__", None) == "torch.multiprocessing.spawn"
     index = process._args[1] if is_torch else None
-    return {"type": "named", "name": str(process.name), "index": index}
+    return {"type": "named", "parent": os.getpid(), "name": str(process.name), "index": index}
 
 
 def _watch_processes(module: ModuleType) -> None:
@@ -29,18 +31,21 @@ def _watch_processes(module: ModuleType) -> None:
 
     def start_and_report(self: Any) -> None:
         global _starting
-        _starting = named = {**_describe(self), "parent": os.getpid()}
+        # multiprocessing refuses this itself, and has dropped the target by now.
+        if self.pid is not None:
+            return start(self)  # type: ignore[no-any-return]
+        _starting = named = _describe(self)
         try:
             start(self)
         finally:
             _starting = None
-        events.record({**named, "pid": self.pid})
+        events.record(named, self.pid)
 
     def read_exitcode(self: Any) -> Any:
         status = exitcode.fget(self)
         if status and not vars(self).get("_vitest_nccl_was_read"):
             vars(self)["_vitest_nccl_was_read"] = True
-            events.record({"type": "statusRead", "pid": self.pid})
+            events.record({"type": "statusRead"}, self.pid)
         return status
 
     module.BaseProcess.start = start_and_report
@@ -55,9 +60,17 @@ def _introduce_forked() -> None:
     _starting = None
 
 
+def find_continuous_class(harness: ModuleType) -> Any:
+    """PyTorch 2.8 and earlier spell it in another way."""
+    return getattr(harness, "MultiProcContinuousTest", None) or harness.MultiProcContinousTest
+
+
 def _watch_continuous_tests(harness: ModuleType) -> None:
-    """Their workers outlive each case."""
-    run = harness.MultiProcContinuousTest._run_test_given_id.__func__
+    """Their workers outlive each case. Before PyTorch 2.8 the class starts none."""
+    kind = find_continuous_class(harness)
+    if not hasattr(kind, "_run_test_given_id"):
+        return
+    run = kind._run_test_given_id.__func__
 
     def run_and_report(cls: type, *args: Any, **kwargs: Any) -> None:
         try:
@@ -68,10 +81,10 @@ def _watch_continuous_tests(harness: ModuleType) -> None:
             raise
         events.record({"type": "done", "isSkipped": False})
 
-    harness.MultiProcContinuousTest._run_test_given_id = classmethod(run_and_report)
+    kind._run_test_given_id = classmethod(run_and_report)
 
 
 def watch() -> None:
     os.register_at_fork(after_in_child=_introduce_forked)
     when_imported("multiprocessing.process", _watch_processes)
-    when_imported("torch.testing._internal.common_distributed", _watch_continuous_tests)
+    install_when_imported(hooks.HARNESS, hooks.TEST_CLASSES, _watch_continuous_tests)

@@ -1,4 +1,4 @@
-"""Which cases a file has. src/shared/protocol/pytest.ts has the type of a case."""
+"""Which cases a file has."""
 
 from __future__ import annotations
 
@@ -7,9 +7,12 @@ import functools
 import inspect
 import os
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pytest
+
+if TYPE_CHECKING:
+    from .protocol import PytestCase
 
 
 def targets_in(config: pytest.Config, file: Path) -> list[str]:
@@ -59,7 +62,7 @@ def _plain(value: object) -> object:
     return value if value is None or isinstance(value, (bool, int, str)) else str(value)
 
 
-def describe_case(item: pytest.Item) -> dict[str, Any]:
+def describe_case(item: pytest.Item) -> PytestCase:
     timeout = item.get_closest_marker("timeout")
     seconds = timeout and (timeout.args[0] if timeout.args else timeout.kwargs.get("timeout"))
     own = item.get_closest_marker("nccl")

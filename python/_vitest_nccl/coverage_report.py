@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 import importlib
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pytest
 
 from . import options
 from .discovery import fake_the_world
-from .groups import C10D
+from .hooks import C10D
 from .imports import when_imported
 from .plugin import Plugin
 
+if TYPE_CHECKING:
+    from .protocol import CoverageRequest  # noqa: F401
 
-class CoverageReport(Plugin):
+
+class CoverageReport(Plugin["CoverageRequest"]):
     def configure(self, config: pytest.Config) -> None:
         options.take_over(config)
         config.option.verbose = -1

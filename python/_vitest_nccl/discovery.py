@@ -7,15 +7,18 @@ import importlib
 import os
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pytest
 
 from . import options
 from .channel import Channel, Request
-from .groups import C10D
+from .hooks import C10D
 from .imports import when_imported
 from .plugin import Plugin
+
+if TYPE_CHECKING:
+    from . import protocol
 
 PLACEHOLDER = "\0"
 
@@ -55,10 +58,16 @@ def _are_files(paths: list[Path]) -> bool:
     return bool(paths) and all(path.is_file() for path in paths)
 
 
-class Discovery(Plugin):
+class Discovery(Plugin["protocol.DiscoverRequest"]):
     def __init__(self, channel: Channel, request: Request) -> None:
         super().__init__(channel, request)
-        self._found: dict[str, Any] = {"files": [], "targets": [], "nodeIds": None}
+        self._found: protocol.Discovery = {
+            "files": [],
+            "targets": [],
+            "nodeIds": None,
+            "verbosity": 0,
+            "captures": False,
+        }
         self._files: dict[Path, None] = {}
         self._imports = False
         if self.settings["per"] == "rank":
@@ -76,7 +85,7 @@ class Discovery(Plugin):
 
     def configure(self, config: pytest.Config) -> int | None:
         args, option = self.settings["args"], config.option
-        self.channel.tell("configured", options.take_over(config))
+        self.channel.tell(("configured", options.take_over(config)))
         self._found["targets"] = [i for i in range(len(args)) if _is_target(config, args, i)]
         self._found["verbosity"] = getattr(option, "verbose", 0)
         self._found["captures"] = getattr(option, "capture", "no") in ("fd", "sys")
@@ -127,4 +136,5 @@ class Discovery(Plugin):
         return True
 
     def finish(self, status: int) -> None:
-        self.request.answer({**self._found, "files": [str(path) for path in self._files]})
+        self._found["files"] = [str(path) for path in self._files]
+        self.request.answer(self._found)

@@ -1,4 +1,4 @@
-"""Exceptions as data. src/shared/protocol/python.ts has their type."""
+"""Exceptions and stacks as data."""
 
 from __future__ import annotations
 
@@ -8,7 +8,10 @@ import sys
 import threading
 import traceback
 from types import TracebackType
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from .protocol import PythonError, PythonException, PythonFrame, PythonStacks
 
 LONGEST_MESSAGE = 1 << 16
 MOST_FRAMES = 100
@@ -24,24 +27,26 @@ def _column(entry: TracebackType) -> int:
     return (position[2] or 0) + 1 if position else 1
 
 
-def _frames(error: BaseException) -> list[dict[str, Any]]:
+def _frames(error: BaseException) -> list[PythonFrame]:
     """Innermost first, without the frames that ask pytest or unittest to hide them."""
-    frames = []
+    frames: list[PythonFrame] = []
     entry = error.__traceback__
     while entry:
         frame, code = entry.tb_frame, entry.tb_frame.f_code
         hides = frame.f_locals.get("__tracebackhide__") or frame.f_globals.get("__tracebackhide__")
         if not (hides or "__unittest" in frame.f_globals):
-            place = {"line": entry.tb_lineno or 1, "column": _column(entry)}
-            frames.append({"file": code.co_filename, "name": code.co_name, **place})
+            line, column = entry.tb_lineno or 1, _column(entry)
+            frames.append(
+                {"file": code.co_filename, "name": code.co_name, "line": line, "column": column}
+            )
         entry = entry.tb_next
     if isinstance(error, SyntaxError) and error.filename and os.path.isfile(error.filename):
-        place = {"line": error.lineno or 1, "column": max(error.offset or 1, 1)}
-        frames.append({"file": error.filename, "name": "<module>", **place})
+        line, column = error.lineno or 1, max(error.offset or 1, 1)
+        frames.append({"file": error.filename, "name": "<module>", "line": line, "column": column})
     return frames[::-1][:MOST_FRAMES]
 
 
-def _describe_one(error: BaseException) -> dict[str, Any]:
+def _describe_one(error: BaseException) -> PythonException:
     try:
         message = "\n".join([str(error), *getattr(error, "__notes__", [])])
     except Exception:
@@ -62,31 +67,38 @@ def _related_to(error: BaseException) -> list[BaseException]:
     return found[1 : MOST_RELATED + 1]
 
 
-def describe_error(error: BaseException) -> dict[str, Any]:
-    return {**_describe_one(error), "related": [_describe_one(each) for each in _related_to(error)]}
+def describe_error(error: BaseException) -> PythonError:
+    own = _describe_one(error)
+    related = [_describe_one(each) for each in _related_to(error)]
+    return {
+        "name": own["name"],
+        "message": own["message"],
+        "frames": own["frames"],
+        "related": related,
+    }
 
 
-def describe_failure(error: BaseException) -> dict[str, Any]:
+def describe_failure(error: BaseException) -> PythonError:
     waits = (vars(each).get(WAITED) for each in (error, *_related_to(error)))
     waited_ms = next((wait for wait in waits if wait is not None), None)
     return {**describe_error(error), "waitedMs": waited_ms}
 
 
-def describe_text(name: str, message: str) -> dict[str, Any]:
+def describe_text(name: str, message: str) -> PythonError:
     """A failure that has no exception."""
     return {"name": name, "message": message[:LONGEST_MESSAGE], "frames": [], "related": []}
 
 
-def exceptions_in_flight() -> list[dict[str, Any]]:
+def exceptions_in_flight() -> list[PythonError]:
     """Those that some thread is handling in an except or finally block. It needs Python 3.10."""
     handled: Any = getattr(sys, "_current_exceptions", dict)().values()
     errors = [each[1] if isinstance(each, tuple) else each for each in handled]
     return [describe_error(error) for error in errors if error is not None]
 
 
-def describe_threads() -> dict[str, Any]:
+def describe_threads() -> PythonStacks:
     """The stack of each thread but this one, innermost first."""
-    stacks = {
+    stacks: dict[int, list[PythonFrame]] = {
         ident: [
             {"file": each.f_code.co_filename, "name": each.f_code.co_name, "line": line or 1}
             for each, line in itertools.islice(traceback.walk_stack(frame), MOST_FRAMES)

@@ -1,4 +1,4 @@
-"""Where this process's events go. src/shared/protocol/process-events.ts has their types."""
+"""Where this process's events go. protocol.pyi has their types."""
 
 from __future__ import annotations
 
@@ -9,15 +9,25 @@ if TYPE_CHECKING:
     from collections.abc import Callable
     from typing import Any
 
+    from .protocol import ProbeLine, PythonState, TorchRecord
+
 folder = ""
+# A fork server has none.
+event_file = ""
 # Set in a process that has a channel of its own to Node, which is sooner than the file.
-send: Callable[[dict[str, Any]], None] | None = None
+send: Callable[[ProbeLine], None] | None = None
 
 # For a process that has no folder, the files that it is to take as being there.
 switches: set[str] = set()
 
 # Tests may replace these.
-_open, _write, _close, getpid = os.open, os.write, os.close, os.getpid
+_open, _write, _close, _unlink, getpid = os.open, os.write, os.close, os.unlink, os.getpid
+
+
+def find_files() -> None:
+    global folder, event_file
+    folder = os.environ["VITEST_NCCL_PROBE_DIR"]
+    event_file = os.environ.get("VITEST_NCCL_EVENTS", "")
 
 
 def quietly(action: Callable[[], object]) -> None:
@@ -48,28 +58,45 @@ def open_file(name: str) -> int:
     return _open(f"{folder}/{name}", os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o666)
 
 
-def append(name: str, line: str) -> None:
+def _write_whole(descriptor: int, text: str) -> None:
     """In one write, so that the lines of several processes never mix."""
-    descriptor = open_file(name)
+    data = text.encode()
     try:
-        _write(descriptor, f"{line}\n".encode())
+        if _write(descriptor, data) < len(data):
+            raise OSError("only a part was written")
     finally:
         _close(descriptor)
 
 
-def append_json(name: str, value: object) -> None:
+def _encode(value: object) -> str:
     import json
 
-    append(name, json.JSONEncoder().encode(value))
+    return json.JSONEncoder().encode(value)
 
 
-def record(event: dict[str, Any]) -> None:
-    """It is about this process, unless it names another."""
-    quietly(lambda: append_json("events", {"pid": getpid(), **event}))
+def append(name: str, line: str) -> None:
+    """A full disk loses the line. Node notices that by itself."""
+    quietly(lambda: _write_whole(open_file(name), f"{line}\n"))
 
 
-def report(event: dict[str, Any]) -> None:
-    if send:
-        send({"pid": getpid(), **event})
-    else:
-        record(event)
+def append_json(name: str, value: TorchRecord | PythonState) -> None:
+    append(name, _encode(value))
+
+
+def record(event: ProbeLine, pid: int | None = None) -> None:
+    """One record of a JSON text sequence (RFC 7464), about this process unless `pid` names another."""
+    if event_file:
+        record_text(_encode({"pid": pid or getpid(), **event}))
+
+
+def record_text(text: str) -> None:
+    """For the start of a process, which must not import json."""
+    try:
+        _write_whole(_open(event_file, os.O_WRONLY | os.O_APPEND), f"\x1e{text}\n")
+    except OSError:
+        # Removing a file takes neither a descriptor nor any room.
+        quietly(lambda: _unlink(f"{folder}/no-event-lost"))
+
+
+def report(event: ProbeLine) -> None:
+    (send or record)(event)

@@ -5,13 +5,15 @@ from __future__ import annotations
 import os
 import sys
 
-from . import events
+from . import events, hooks
 from .imports import when_imported
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from types import FrameType, ModuleType
     from typing import Any
+
+    from .protocol import PythonState
 
 # Where launchers catch what the user's code raised, and whether the process then exits.
 CATCHERS = {
@@ -66,6 +68,10 @@ def watch() -> None:
 
     sys.excepthook = excepthook
     when_imported("traceback", _watch_formatting)
+    when_imported("multiprocessing.process", lambda _: hooks.CHILD_ERRORS.check())
+    when_imported("multiprocessing.pool", lambda _: hooks.POOL_ERRORS.check())
+    when_imported("concurrent.futures.process", lambda _: hooks.EXECUTOR_ERRORS.check())
+    when_imported("torch.multiprocessing.spawn", lambda _: hooks.TORCH_SPAWN.check())
 
 
 def answer_questions() -> None:
@@ -82,7 +88,10 @@ def answer_questions() -> None:
 
     def answer() -> None:
         while read(questions, 1):
-            found = {"python": describe_threads(), "exceptions": exceptions_in_flight()}
+            found: PythonState = {
+                "python": describe_threads(),
+                "exceptions": exceptions_in_flight(),
+            }
             events.append_json(f"answers.{_answering_pid}", found)
 
     events.start_thread(lambda: events.quietly(answer))

@@ -10,7 +10,7 @@ from typing import Any, Callable
 
 import pytest
 
-from .calls import watcher
+from . import calls, hooks
 from .channel import Channel
 
 
@@ -34,7 +34,7 @@ class Fixtures:
 
     def forget_destroyed(self) -> None:
         """If a case has destroyed one of the groups, the next case that asks gets new ones."""
-        if not self._groups:
+        if not (self._groups and hooks.FIXTURES.check(request=self._world_request)):
             return
         live = _import_torch().distributed.distributed_c10d._world.pg_map
         if any(group not in live for group in self._groups):
@@ -44,15 +44,15 @@ class Fixtures:
         for name in ("world", "solo"):
             value = getattr(item, "funcargs", {}).get(name)
             if any(value is group for group in self._groups):
-                watcher.mention(value)
+                calls.mention(value)
 
     @contextlib.contextmanager
     def _off_the_clock(self) -> Iterator[None]:
-        self._channel.tell("startingWorld", True)
+        self._channel.tell(("startingWorld", True))
         try:
             yield
         finally:
-            self._channel.tell("startingWorld", False)
+            self._channel.tell(("startingWorld", False))
 
     def _open_device(self) -> Any:
         torch = _import_torch()
@@ -76,7 +76,8 @@ class Fixtures:
             # A later world would otherwise read the addresses that an earlier one left in the store.
             given.update(store=distributed.PrefixStore("again", self._store), **self._place)
         distributed.init_process_group(**given)
-        self._store = distributed.distributed_c10d._get_default_store()
+        if hooks.FIXTURES.check(request=self._world_request):
+            self._store = distributed.distributed_c10d._get_default_store()
 
     def _new_group(self, ranks: list[int], name: str) -> Any:
         distributed = _import_torch().distributed
@@ -95,12 +96,13 @@ class Fixtures:
     @pytest.fixture(scope="session")
     def _vitest_nccl_world(self, request: pytest.FixtureRequest) -> Iterator[Any]:
         """Under a name of its own, so that solo and subgroup work beside a suite's own world."""
+        self._world_request = request
         with self._off_the_clock():
             distributed, device = _import_torch().distributed, self._open_device()
             is_ours = not distributed.is_initialized()
             if is_ours:
                 self._start_world(distributed, device)
-        self._groups, self._world_request = [distributed.group.WORLD], request
+        self._groups = [distributed.group.WORLD]
         yield self._groups[0]
         is_current = distributed.group.WORLD is self._groups[0]
         self._groups = []
@@ -128,7 +130,7 @@ class Fixtures:
             name = f"world[{','.join(map(str, members))}]"
             if name not in made:
                 made[name] = self._new_group(members, name)
-            watcher.mention(made[name])
+            calls.mention(made[name])
             return made[name]
 
         return subgroup

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 
-from . import events, failures
+from . import events, failures, hooks
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -12,11 +12,11 @@ if TYPE_CHECKING:
     from types import ModuleType
     from typing import Any
 
-C10D = "torch.distributed.distributed_c10d"
+    from .protocol import GroupRecord
+
 LONGEST_CHAIN = 16
 
-# Called with each group, its members and its backend's classes.
-listeners: list[Callable[[Any, list[int], list[str]], None]] = []
+listeners: list[Callable[[Any, GroupRecord], None]] = []
 
 
 def _class_of(value: object) -> str:
@@ -40,21 +40,28 @@ def record_torch() -> None:
             events.append("libraries", path)
 
 
-def _record_group(group: Any, ranks: dict[int, int]) -> None:
-    name = sys.modules[C10D]._pg_names.get(group)
+def _record_group(group: Any, ranks: dict[int, int], made_by: str) -> None:
+    c10d = sys.modules[hooks.C10D]
+    name = c10d._pg_names.get(group)
     # A rank that is not a member gets a placeholder, which has no name.
     if name is None:
         return
     chain = [_backend_of(group)]
     while hasattr(chain[-1], "wrapped_pg") and len(chain) < LONGEST_CHAIN:
         chain.append(getattr(chain[-1], "wrapped_pg"))
-    members = sorted(ranks, key=ranks.__getitem__)
-    classes = [_class_of(link) for link in chain]
-    events.append_json("torch", {"name": str(name), "ranks": members, "chain": classes})
+    record: GroupRecord = {
+        "pid": events.getpid(),
+        "name": str(name),
+        "madeBy": made_by,
+        "isWorld": not c10d.is_initialized() or group is c10d._get_default_group(),
+        "ranks": sorted(ranks, key=ranks.__getitem__),
+        "classes": [_class_of(link) for link in chain],
+    }
+    events.append_json("torch", record)
     for listener in listeners:
-        listener(group, members, classes)
+        listener(group, record)
     # The backend has threads by now, so one more changes nothing for a program that forks.
-    failures.answer_questions()
+    events.quietly(failures.answer_questions)
 
 
 class GroupRanks(dict):  # type: ignore[type-arg]
@@ -62,9 +69,16 @@ class GroupRanks(dict):  # type: ignore[type-arg]
 
     def __setitem__(self, group: object, ranks: dict[int, int]) -> None:
         super().__setitem__(group, ranks)
-        events.quietly(lambda: _record_group(group, ranks))
+        made_by = sys._getframe(1).f_code.co_name
+        hooks.GROUPS.attempt(lambda: _record_group(group, ranks, made_by))
+
+
+def _follow_table(c10d: ModuleType) -> None:
+    setattr(c10d, "_pg_group_ranks", GroupRanks(c10d._pg_group_ranks))
+    if type(c10d._world.pg_group_ranks) is not GroupRanks:
+        hooks.GROUPS.lose("PyTorch no longer keeps its groups in _pg_group_ranks")
 
 
 def watch(c10d: ModuleType) -> None:
     events.quietly(record_torch)
-    setattr(c10d, "_pg_group_ranks", GroupRanks(c10d._pg_group_ranks))
+    hooks.GROUPS.attempt(lambda: _follow_table(c10d))

@@ -5,15 +5,11 @@ from __future__ import annotations
 import sys
 from typing import Any
 
-from . import events
+from . import events, hooks
+from .children import find_continuous_class
 
 
-def report_expectations(instance: Any, method: Any) -> None:
-    """After setUp, which starts the children, and before the body."""
-    harness = sys.modules.get("torch.testing._internal.common_distributed")
-    classes = {each.__name__ for each in type(instance).__mro__}
-    if not (harness and classes & {"MultiProcessTestCase", "MultiProcContinuousTest"}):
-        return
+def _report_statuses(instance: Any, method: Any, harness: Any) -> None:
     function = getattr(method, "__wrapped__", method)
     special = getattr(instance, "special_return_code_checks", {}).get(function, 0)
     is_unchecked = function in getattr(instance, "skip_return_code_checks", [])
@@ -22,9 +18,24 @@ def report_expectations(instance: Any, method: Any) -> None:
             "type": "harness",
             "children": [process.pid for process in getattr(instance, "processes", [])],
             "statuses": None if is_unchecked else [0, int(special)],
-            "skips": {skip.exit_code: skip.message for skip in harness.TEST_SKIPS.values()},
+            "skips": {str(skip.exit_code): skip.message for skip in harness.TEST_SKIPS.values()},
         }
     )
+
+
+def report_expectations(instance: Any, method: Any) -> None:
+    """After setUp, which starts the children, and before the body."""
+    harness = sys.modules.get(hooks.HARNESS)
+    if not harness or hooks.TEST_CLASSES.loss:
+        return
+    if isinstance(instance, harness.MultiProcessTestCase):
+        hook = hooks.PROCESS_STATUSES
+    # Before PyTorch 2.8 the class has run_rank, and the suite starts each rank with that.
+    elif isinstance(instance, find_continuous_class(harness)) and not hasattr(instance, "run_rank"):
+        hook = hooks.CONTINUOUS_TESTS
+    else:
+        return
+    hook.attempt(lambda: _report_statuses(instance, method, harness), case=instance)
 
 
 def would_skip_the_rest(item: Any) -> bool:

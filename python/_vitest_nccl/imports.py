@@ -13,7 +13,10 @@ if TYPE_CHECKING:
     from types import ModuleType
     from typing import Any
 
-_listeners: dict[str, list[Callable[[ModuleType], None]]] = {}
+    from .hooks import Hook
+
+_listeners: dict[str, list[Callable[[ModuleType], object]]] = {}
+_early_listeners: dict[str, list[Callable[[], object]]] = {}
 
 
 def find_with_others(
@@ -31,7 +34,7 @@ class _Finder:
     def find_spec(
         self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
-        if name not in _listeners:
+        if name not in _listeners and name not in _early_listeners:
             return None
         spec = find_with_others(self, name, path, target)
         if spec is not None:
@@ -43,6 +46,8 @@ class _Finder:
 
         def exec_module(module: ModuleType) -> None:
             del loader.exec_module
+            for early in _early_listeners.pop(name, []):
+                quietly(early)
             execute(module)
             for listener in _listeners.pop(name, []):
                 quietly(lambda: listener(module))  # noqa: B023
@@ -55,10 +60,23 @@ class _Finder:
 _finder = _Finder()
 
 
-def when_imported(name: str, listener: Callable[[ModuleType], None]) -> None:
+def when_imported(name: str, listener: Callable[[ModuleType], object]) -> None:
     if name in sys.modules:
         quietly(lambda: listener(sys.modules[name]))
         return
     _listeners.setdefault(name, []).append(listener)
+    _add_finder()
+
+
+def before_import(name: str, listener: Callable[[], object]) -> None:
+    _early_listeners.setdefault(name, []).append(listener)
+    _add_finder()
+
+
+def install_when_imported(name: str, hook: Hook, install: Callable[[ModuleType], object]) -> None:
+    when_imported(name, lambda module: hook.attempt(lambda: install(module)))
+
+
+def _add_finder() -> None:
     if _finder not in sys.meta_path:
         sys.meta_path.insert(0, _finder)

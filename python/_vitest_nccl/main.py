@@ -6,14 +6,24 @@ import json
 import os
 import platform
 import sys
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from . import bytecode, events, failures, probe
+from . import bytecode, events, failures, hooks, probe
 from .channel import Channel
 from .errors import describe_error
 
+if TYPE_CHECKING:
+    from .protocol import PythonVersions, TorchBuild
 
-def _describe_torch() -> dict[str, Any] | None:
+
+def _check_hooks() -> None:
+    """Those whose modules are imported by now. The others need a case or a child."""
+    for hook in hooks.TABLE.values():
+        if all(need.partition(":")[0] in sys.modules for need in hook.needs):
+            hook.check()
+
+
+def _describe_torch() -> TorchBuild | None:
     """For the doctor. Importing PyTorch loads its NCCL, which the probe then records."""
     try:
         torch: Any = __import__("torch")
@@ -21,12 +31,14 @@ def _describe_torch() -> dict[str, Any] | None:
         if error.name == "torch":
             return None
         raise
+    if torch.distributed.is_available():
+        _check_hooks()
     return {"cuda": torch.version.cuda, "hasDistributed": torch.distributed.is_available()}
 
 
 def serve() -> None:
     """With an argument this is a fork server, and only its forks go on."""
-    probe.start(os.environ["VITEST_NCCL_PROBE_DIR"])
+    probe.start()
     fork = None
     if sys.argv[1:]:
         from .forking.rank import ForkedRank
@@ -36,18 +48,19 @@ def serve() -> None:
     if fork:
         fork.channel = channel
     if "VITEST_NCCL_UNFORKED" in os.environ:
-        channel.tell("unforked", os.environ.pop("VITEST_NCCL_UNFORKED"))
+        channel.tell(("unforked", os.environ.pop("VITEST_NCCL_UNFORKED")))
     events.quietly(failures.answer_questions)
-    versions: dict[str, Any] = {
+    versions: PythonVersions = {
         "path": sys.executable,
         "version": platform.python_version(),
         "isForked": fork is not None,
+        "ignoresProbe": bool(sys.flags.ignore_environment or sys.flags.no_site),
     }
     try:
         versions["pytestVersion"] = __import__("pytest").__version__
     except Exception as error:
         versions["pytestError"] = describe_error(error)
-    channel.tell("started", versions)
+    channel.tell(("started", versions))
 
     request = channel.next_request()
     if request.method == "describeTorch":
@@ -58,9 +71,12 @@ def serve() -> None:
     from .discovery import Discovery
     from .session import Session
 
-    bytecode.bypass_for_pytest()
+    hooks.BYTECODE.attempt(bytecode.bypass_for_pytest)
     if request.method == "collect":
         Session(channel, request, fork.end_collection if fork else None).run_pytest()
+    elif request.method == "discover":
+        Discovery(channel, request).run_pytest()
+    elif request.method == "reportCoverage":
+        CoverageReport(channel, request).run_pytest()
     else:
-        plugins = {"discover": Discovery, "reportCoverage": CoverageReport}
-        plugins[request.method](channel, request).run_pytest()
+        raise ValueError(f"vitest-pool-nccl has no request {request.method!r}")

@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import os
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pytest
+
+if TYPE_CHECKING:
+    from .protocol import PytestOptions
 
 # For each option that has no effect here: its flag, and the value that turns it off.
 IGNORED: dict[str, tuple[str, object]] = {
@@ -26,8 +29,8 @@ def _take(config: pytest.Config, name: str, off: object) -> Any:
     return value
 
 
-def take_over(config: pytest.Config) -> dict[str, Any]:
-    """Turns them off, and returns what they were. PytestOptions in TypeScript is its type."""
+def take_over(config: pytest.Config) -> PytestOptions:
+    """Turns them off, and returns what they were."""
     ignored = [flag for name, (flag, off) in IGNORED.items() if _take(config, name, off)]
     _take(config, "dist", "no")
     _take(config, "tx", [])
@@ -65,7 +68,9 @@ def redirect_terminal(config: pytest.Config, folder: str) -> None:
 def default_timeout(config: pytest.Config) -> object:
     """pytest-timeout's option, variable or ini key, in seconds."""
     values = (getattr(config.option, "timeout", None), os.environ.get("PYTEST_TIMEOUT") or None)
-    return next((each for each in values if each is not None), config.getini("timeout") or None)
+    seconds = next((each for each in values if each is not None), config.getini("timeout") or None)
+    # JSON has no NaN and no infinity.
+    return None if seconds is None else str(seconds)
 
 
 class TimeoutOptions:
@@ -73,7 +78,7 @@ class TimeoutOptions:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_load_initial_conftests(self, parser: pytest.Parser) -> None:
-        if "timeout" not in parser._inidict:
+        if "timeout" not in getattr(parser, "_inidict", ()):
             parser.addini("timeout", "seconds that each case may take")
 
     @pytest.hookimpl(tryfirst=True, optionalhook=True)

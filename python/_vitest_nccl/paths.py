@@ -16,6 +16,15 @@ def is_project_file(path: str) -> bool:
     return not (is_installed or path.startswith(("<", OURS, STANDARD_LIBRARY)))
 
 
+def file_of(module: object) -> str | None:
+    """A lazy module would import itself if it were asked in the usual way."""
+    try:
+        path = object.__getattribute__(module, "__dict__").get("__file__")
+    except AttributeError:
+        return None
+    return path if isinstance(path, str) and os.path.isabs(path) else None
+
+
 class ImportedFiles:
     """The project's modules that have been imported."""
 
@@ -30,11 +39,7 @@ class ImportedFiles:
         files = []
         for name in sys.modules.copy().keys() - self._seen:
             self._seen.add(name)
-            try:
-                # A lazy module would import itself if it were asked in the usual way.
-                path = object.__getattribute__(sys.modules[name], "__dict__")["__file__"]
-            except (AttributeError, KeyError):
-                continue
-            if isinstance(path, str) and path.endswith(".py") and os.path.isabs(path):
+            path = file_of(sys.modules.get(name))
+            if path and path.endswith(".py"):
                 files.append(path)
         return [path for path in files if is_project_file(path)]

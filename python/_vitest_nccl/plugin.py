@@ -5,15 +5,20 @@ from __future__ import annotations
 import os
 import sys
 from collections.abc import Generator
-from typing import Any
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 import pytest
 
+from . import hooks
 from .channel import Channel, Request
 from .errors import describe_error
 from .options import TimeoutOptions
 
+if TYPE_CHECKING:
+    from .protocol import CollectRequest, CoverageRequest, DiscoverRequest
+
 Wrapper = Generator[None, Any, None]
+Settings = TypeVar("Settings", bound="CollectRequest | CoverageRequest | DiscoverRequest")
 
 
 def _cause_of(error: BaseException) -> BaseException:
@@ -22,11 +27,11 @@ def _cause_of(error: BaseException) -> BaseException:
     return _cause_of(error.__cause__) if is_wrapped and error.__cause__ else error
 
 
-class Plugin:
+class Plugin(Generic[Settings]):
     def __init__(self, channel: Channel, request: Request) -> None:
         self.channel = channel
         self.request = request
-        self.settings: dict[str, Any] = request.parameters[0]
+        self.settings: Settings = request.parameters[0]
         self.folder = os.environ["VITEST_NCCL_PROBE_DIR"]
         self.reported: list[BaseException] = []
 
@@ -51,7 +56,7 @@ class Plugin:
         error = _cause_of(error)
         if not any(error is each for each in self.reported):
             self.reported.append(error)
-            self.channel.tell("failed", describe_error(error))
+            self.channel.tell(("failed", describe_error(error)))
 
     def _report_raised(self, outcome: Any) -> None:
         if outcome.excinfo:
@@ -75,7 +80,7 @@ class Plugin:
     @pytest.hookimpl(trylast=True, specname="pytest_configure")
     def pytest_configure_cache(self, config: pytest.Config) -> None:
         cache: Any = getattr(config, "cache", None)
-        if cache:
+        if cache and hooks.PYTEST_FILES.check(config=config):
             cache._cachedir = type(cache._cachedir)(self.folder, "pytest-cache")
 
     def pytest_internalerror(self, excinfo: Any) -> None:

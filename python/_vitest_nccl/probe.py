@@ -1,7 +1,7 @@
 """Starts, in each Python process of a program, what reports on it.
 
-It imports nothing that the program does not until it has something to say, and any failure of its
-own is dropped. src/shared/programs/probe-folder.ts names the files that it writes.
+It imports nothing that the program does not until it has something to say, and never raises into
+the program. src/shared/programs/probe-folder.ts names the files that it writes.
 """
 
 from __future__ import annotations
@@ -10,8 +10,8 @@ import faulthandler
 import os
 import sys
 
-from . import children, events, failures, groups, output
-from .imports import when_imported
+from . import bytecode, children, events, failures, groups, hooks, mpi, output, store
+from .imports import install_when_imported, when_imported
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 STACK_SIGNAL = 60
 
 _virtual_gpus = ""
+_hash_seed: int | None = None
 
 
 def _offer_stacks() -> None:
@@ -29,10 +30,21 @@ def _offer_stacks() -> None:
     faulthandler.register(STACK_SIGNAL, stacks, all_threads=True)
 
 
+def _take_hash_seed() -> int | None:
+    """One that the pool gave is for this process alone. native/probe/python_start.cc says why."""
+    seed = os.environ.get("PYTHONHASHSEED", "")
+    if os.environ.pop("VITEST_NCCL_HASH_SEED", None) == seed:
+        os.environ.pop("PYTHONHASHSEED", None)
+    return int(seed) if seed.isdigit() and not sys.flags.ignore_environment else None
+
+
 def begin_process(is_root: bool = False) -> None:
     global _virtual_gpus
     _virtual_gpus = os.environ.get("VITEST_NCCL_VIRTUAL_DEVICES", _virtual_gpus)
     events.send = None
+    if events.event_file:
+        seed = "null" if _hash_seed is None else _hash_seed
+        events.record_text(f'{{"type":"probed","pid":{os.getpid()},"hashSeed":{seed}}}')
     events.quietly(_offer_stacks)
     if not is_root:
         events.quietly(output.separate)
@@ -44,32 +56,28 @@ def _count_virtual_gpus(cuda: ModuleType) -> None:
 
 
 def _watch_calls(c10d: ModuleType) -> None:
-    from .calls import watcher
+    if sys.hexversion < 0x03090000:
+        hooks.CALLS.lose("the hook needs Python 3.9 or later")
+        return
+    from . import calls
 
-    watcher.start(c10d, watches_calls=events.has_file("watch-calls"))
-
-
-def _wait_for_stores(rendezvous: ModuleType) -> None:
-    from .rendezvous import watch
-
-    watch(rendezvous)
+    calls.watch(c10d, watches_calls=events.has_file("watch-calls"))
 
 
-def start(folder: str) -> None:
+def start() -> None:
+    global _hash_seed
     if events.folder:
         return
-    events.folder = folder
+    events.find_files()
+    _hash_seed = _take_hash_seed()
     begin_process()
     os.register_at_fork(after_in_child=begin_process)
-    if events.has_file("bypass-bytecode"):
-        from .bytecode import bypass_for_imports
-
-        bypass_for_imports()
+    bytecode.bypass_for_imports()
     failures.watch()
     children.watch()
-    when_imported(groups.C10D, groups.watch)
-    if sys.hexversion >= 0x03090000:
-        when_imported(groups.C10D, _watch_calls)
-        when_imported("torch.distributed.rendezvous", _wait_for_stores)
+    mpi.watch()
+    store.watch()
+    when_imported(hooks.C10D, groups.watch)
+    install_when_imported(hooks.C10D, hooks.GROUPS, _watch_calls)
     if "VITEST_NCCL_VIRTUAL_DEVICES" in os.environ:
-        when_imported("torch.cuda", _count_virtual_gpus)
+        install_when_imported("torch.cuda", hooks.VIRTUAL_GPU_COUNT, _count_virtual_gpus)

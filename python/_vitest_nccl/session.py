@@ -6,12 +6,11 @@ import os
 import pdb  # noqa: T100
 import sys
 from pathlib import Path
-from typing import Any, Callable
+from typing import TYPE_CHECKING, Any, Callable
 
 import pytest
 
 from . import events, options
-from .calls import watcher
 from .cases import Cases
 from .channel import Channel, Request
 from .collection import describe_case, targets_in
@@ -20,14 +19,23 @@ from .fixtures import Fixtures, MisplacedFixtures
 from .paths import ImportedFiles
 from .plugin import Plugin
 
+if TYPE_CHECKING:
+    from .protocol import (  # noqa: F401
+        Collection,
+        CollectRequest,
+        ProbeLine,
+        PythonAnswer,
+        WatchedParameter,
+    )
+
 
 def _do_nothing(*_args: object, **_kwargs: object) -> None:
     pass
 
 
-class Session(Plugin):
+class Session(Plugin["CollectRequest"]):
     def __init__(
-        self, channel: Channel, request: Request, on_collected: Callable[[], None] | None
+        self, channel: Channel, request: Request, on_collected: Callable[[int], None] | None
     ) -> None:
         super().__init__(channel, request)
         self._on_collected = on_collected
@@ -35,13 +43,17 @@ class Session(Plugin):
         self._cases = Cases(channel)
         self._is_rank = self.settings["per"] == "rank"
         if self._is_rank:
-            events.send = lambda event: channel.tell("watched", event)
+            events.send = self._tell_watched
         backend = self.settings["backend"]
         self._fixtures = Fixtures(channel, backend) if self._is_rank else MisplacedFixtures()
         self._imported = ImportedFiles()
-        self._collection: dict[str, Any] = {"cases": [], "deselected": 0}
+        self._collection: Collection = {"cases": [], "deselected": 0}
         self._has_coverage = False
         self._has_failed_case = False
+
+    def _tell_watched(self, line: ProbeLine) -> None:
+        parameter: WatchedParameter = {"pid": events.getpid(), "line": line}
+        self.channel.tell(("watched", parameter))
 
     def arguments(self) -> list[str]:
         # Captured output would be lost in a crash, and the pool keeps each case's anyway.
@@ -62,7 +74,7 @@ class Session(Plugin):
             if self.settings["debugger"] is None and (config.option.usepdb or config.option.trace):
                 taken["ignored"].append("--pdb")
             config.option.usepdb = config.option.trace = False
-        self.channel.tell("configured", taken)
+        self.channel.tell(("configured", taken))
 
     @pytest.hookimpl(trylast=True)
     def pytest_configure(self, config: pytest.Config) -> None:
@@ -87,7 +99,7 @@ class Session(Plugin):
         if report.skipped and isinstance(report.longrepr, tuple):
             self._collection["skipReason"] = report.longrepr[2].removeprefix("Skipped: ")
         elif report.failed and not self.reported:
-            self.channel.tell("failed", describe_text("CollectError", report.longreprtext))
+            self.channel.tell(("failed", describe_text("CollectError", report.longreprtext)))
 
     def pytest_deselected(self, items: list[pytest.Item]) -> None:
         self._collection["deselected"] += len(items)
@@ -99,7 +111,7 @@ class Session(Plugin):
     def pytest_runtestloop(self, session: pytest.Session) -> bool:
         items = session.items
         if self._on_collected and items and not self.reported:
-            self._on_collected()
+            self._on_collected(self.settings["worldSize"])
         self._collection["cases"] = [describe_case(item) for item in items]
         self._answer(self._collection)
         attempted = set()
@@ -115,27 +127,28 @@ class Session(Plugin):
                 self._fixtures.forget_destroyed()
                 result = self._cases.run(items[parameters[0]], parameters[0] in attempted)
                 attempted.add(parameters[0])
-            else:
+            elif method == "tearDown":
                 result = self._cases.tear_down(parameters[0])
+            else:
+                raise ValueError(f"vitest-pool-nccl has no request {method!r}")
             if self.channel.is_forked:
                 # A test's forked child has returned into pytest.
                 os._exit(0)
             self._save_coverage()
-            cuda = getattr(sys.modules.get("torch"), "cuda", None)
-            uses_cuda = bool(getattr(cuda, "_initialized", False))
-            self._answer({**result, "usesCuda": uses_cuda, "groups": watcher.named_groups})
+            self._answer(result)
 
     def finish(self, status: int) -> None:
         if self.request.method == "collect":
-            self._answer({**self._collection, "cases": [], "exitStatus": status})
+            self._collection.update({"cases": [], "exitStatus": status})
+            self._answer(self._collection)
         else:
             is_explained = status == pytest.ExitCode.TESTS_FAILED and self._has_failed_case
             self.request.answer(0 if is_explained else status)
 
-    def _answer(self, value: object) -> None:
+    def _answer(self, value: PythonAnswer) -> None:
         files = self._imported.take_new()
         if files:
-            self.channel.tell("imported", files)
+            self.channel.tell(("imported", files))
         self.request.answer(value)
 
     def _save_coverage(self) -> None:

@@ -32,8 +32,9 @@ backend is 'auto', and the VITEST_NCCL_ variables work. The exit status is 0 onl
   --gpus n            Run it once, for a program that starts its own ranks. It sees n GPUs, which are
                       virtual if there are fewer. With neither flag, this is 2
   --timeout seconds   Stop it after so long, and say where each rank was. By default it has no limit
-  --retry n           Run it up to n more times if it fails`,
-  options: RANK_OPTIONS,
+  --retry n           Run it up to n more times if it fails
+  --seed s            Give Python's ranks the hash seeds of an earlier run`,
+  options: { ...RANK_OPTIONS, seed: { type: 'string' } },
   takesProgram: true,
 
   async run({ values, positionals: program }) {
@@ -42,7 +43,7 @@ backend is 'auto', and the VITEST_NCCL_ variables work. The exit status is 0 onl
     process.stdout.on('error', () => process.exit(KILLED_BY_SIGPIPE))
     const file = compiledFile('src/rank/programs/command.js')
     return runVitest(
-      { ...readCommandLine(values), program },
+      { ...readCommandLine(values, 'seed'), program },
       {
         watch: false,
         dir: dirname(file),

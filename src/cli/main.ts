@@ -1,4 +1,5 @@
 #!/usr/bin/env node
+import { maskText } from '../shared/known-secrets.ts'
 import { packageVersion } from '../shared/package.ts'
 import { indentedTable, messageOf, printable, suggest } from '../shared/text.ts'
 import { type Command, type Invocation, parseInvocation, UsageError } from './command.ts'
@@ -57,6 +58,6 @@ async function main([name = '--help', ...args]: string[]): Promise<number> {
 try {
   process.exitCode = await main(process.argv.slice(2))
 } catch (error) {
-  console.error(printable(messageOf(error)))
+  console.error(printable(maskText(messageOf(error))))
   process.exitCode = 1
 }

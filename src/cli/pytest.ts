@@ -14,14 +14,15 @@ Runs an existing suite a case at a time, and reports each case once for all its 
                       virtual if there are fewer. With neither flag, this is 2
   --timeout seconds   For each case that has no timeout mark (300). 0 means none
   --retry n           Try a case that fails up to n more times
+  --nccl-seed s       Give the ranks the hash seeds of an earlier run
   --watch             Run a file again when it, or a module that it imports, is saved`,
-  options: { ...RANK_OPTIONS, watch: { type: 'boolean' } },
+  options: { ...RANK_OPTIONS, 'nccl-seed': { type: 'string' }, watch: { type: 'boolean' } },
   passesOn: true,
 
   async run({ values, positionals }) {
     return runPytest({
       args: positionals,
-      command: readCommandLine(values),
+      command: readCommandLine(values, 'nccl-seed'),
       retry: readRetries(values),
       watch: values.watch === true,
     })

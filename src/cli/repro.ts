@@ -13,6 +13,7 @@ const CHOICES = {
   library: 'library',
   sharing: 'sharing',
   'world-size': 'worldSize',
+  seed: 'seed',
 } as const
 
 function describeRecurrences(results: { title: string; recurrence: Recurrence }[]): string {
@@ -30,14 +31,15 @@ export const repro: Command = {
   help: `Usage: vitest-nccl repro report.json [options]
 
 Says how this machine differs from the report's, then runs the failures with the report's project,
-lane, world size, backend, sharing, library, variables and seed. Without --trust, nothing in the report
+lane, world size, backend, sharing, library, variables and seeds. Without --trust, nothing in the report
 is executed. The exit status is 0 only if they all pass now.
 
 ${RERUN_HELP}
   --debug-rank n   As the option debugRank. VITEST_NCCL_WRAP can name a debugger for it
-  --library path   These three beat the report, as do their variables
+  --library path   These four beat the report, as do their variables
   --world-size n
-  --sharing mode`,
+  --sharing mode
+  --seed s`,
   options: {
     ...RERUN_OPTIONS,
     ...Object.fromEntries(

@@ -135,7 +135,11 @@ export class RankServices {
     const { config, launcher } = this.#rank
     if (!config.launch) throw new Error('Only vitest-nccl launch runs this file.')
     const { name, command, timeoutMs, ...options } = config.launch
-    return { name, run: () => launcher.launch(command, options, { timeoutMs }) }
+    return {
+      name,
+      run: () =>
+        launcher.launch(command, options, { timeoutMs, hasNodeVariables: false, isStreamed: true }),
+    }
   }
 
   /** For the module that stands for a Python file. */

@@ -70,3 +70,8 @@ export function printable(text: string): string {
     (code) => `\\x${code.charCodeAt(0).toString(16).padStart(2, '0')}`,
   )
 }
+
+/** Node 20 has no `RegExp.escape`. */
+export function escapeRegExp(text: string): string {
+  return text.replace(/[\\^$.*+?()[\]{}|]/g, '\\$&')
+}

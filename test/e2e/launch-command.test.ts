@@ -75,7 +75,7 @@ describe.concurrent('vitest-nccl launch', () => {
     const project = bareProject()
     const first = await project.cli([...RANKS, 'sh', '-c', 'touch ran-$RANK; exit $RANK'], ENV)
     expect(first.stderr).toContain(
-      "npx vitest-nccl launch --nproc-per-node=2 -- sh -c 'touch ran-$RANK; exit $RANK'",
+      `node ${CLI} launch --nproc-per-node=2 -- sh -c 'touch ran-$RANK; exit $RANK'`,
     )
     expect(await project.cli(['repro', '.vitest-nccl'], ENV)).toMatchObject({
       status: 1,
@@ -114,6 +114,15 @@ describe.concurrent('a native program', () => {
     })
   })
 
+  test('that aborts a call with no match passes, with a note', async () => {
+    expect(await launch([program, 'aborts'])).toMatchObject({
+      status: 0,
+      stderr: expect.stringContaining(
+        'passed, but only because a call raised or a group was aborted',
+      ),
+    })
+  })
+
   test('is matched to the end of a long run', async () => {
     const { stderr } = await launch([program, 'count', '90000'])
     expect(stderr).toContain("ranks disagree on call 90001 of group 'world'")
@@ -122,7 +131,7 @@ describe.concurrent('a native program', () => {
   test('that outruns the pool passes unwatched, and says so', async () => {
     expect(await launch([program, 'none', '2500000'])).toMatchObject({
       status: 0,
-      stderr: expect.stringContaining('its calls were not watched, because they came faster'),
+      stderr: expect.stringContaining('Calls were not watched, because they came faster'),
     })
   })
 

@@ -172,6 +172,28 @@ describe.concurrent('a launched program', () => {
     )
   })
 
+  test.runIf(canRun('Python', 'multiprocessing')).for(['rank', 'node'])(
+    'fails, with per: %s, if a child crashes and nobody reads its status',
+    async (per) => {
+      const project = new Project()
+        .write(
+          'a.py',
+          `import ctypes, multiprocessing
+child = multiprocessing.get_context("fork").Process(target=ctypes.string_at, args=(0,))
+child.start()
+child.join()`,
+        )
+        .write(
+          'a.test.ts',
+          `${HEAD}test('a', ({ launch }) => launch(['${python}', 'a.py'], { per: '${per}' }))`,
+        )
+      const { tests } = await project.run()
+      expect(tests[0].messages).toEqual([
+        expect.stringMatching(/The child process ForkProcess-1 was killed by SIGSEGV/),
+      ])
+    },
+  )
+
   test('gets a LOCAL_RANK that names a GPU, and files run side by side on GPUs of their own', async () => {
     const source = (size) =>
       `// @nccl-world-size ${size}\n${HEAD}test('${size}', async ({ launch, task }) => {
@@ -179,7 +201,7 @@ describe.concurrent('a launched program', () => {
          const meet = ${size} < 3 ? 'touch at-${size}; until [ -e at-${3 - size} ]; do sleep 0.02; done;' : ''
          task.meta[rank] = (await launch(['sh', '-c', meet + 'echo $LOCAL_RANK $CUDA_VISIBLE_DEVICES'])).stdout.trim()
        })`
-    const project = new Project(undefined, { options: "{ backend: 'nccl' }" })
+    const project = new Project(undefined, { options: "{ backend: 'nccl', virtualGpus: false }" })
     for (const size of [1, 2, 4]) project.write(`${size}.test.ts`, source(size))
     const env = { ...listedGpus(3), VITEST_NCCL_LIBRARY: '' }
     const [small, large] = [

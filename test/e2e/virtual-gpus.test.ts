@@ -84,18 +84,18 @@ describe.runIf(backend === 'host')('virtual GPUs', () => {
     expect(run).toMatchObject({ status: 1, seen: [], stderr: expect.stringContaining('never') })
   })
 
-  test('are off for the launch fixture, unless it asks', async () => {
+  test('are on for the launch fixture too, unless it turns them off', async () => {
     const project = new Project().write(
       'a.test.ts',
       `import { test } from 'vitest-pool-nccl/fixtures'
       test('by default', ({ launch }) => launch([process.env.PROGRAM], { per: 'node' }))
-      test('asked', ({ launch }) => launch([process.env.PROGRAM], { per: 'node', virtualGpus: true }))`,
+      test('off', ({ launch }) => launch([process.env.PROGRAM], { per: 'node', virtualGpus: false }))`,
     )
     const env = { ...listedGpus(1), VITEST_NCCL_BACKEND: 'nccl', PROGRAM: listDevices() }
     const run = await project.run([], env)
     expect(run.tests.map(({ output }) => devicesPrinted(output).map(gpusOf))).toEqual([
-      [[FIRST]],
       [[FIRST, FIRST]],
+      [[FIRST]],
     ])
   })
 })

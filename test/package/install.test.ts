@@ -115,6 +115,11 @@ test.runIf(canRun('pytest', 'pytest'))(
     })
     expect(stdout).toMatch(/Tests {2}1 passed \(1\)/)
     expect(readdirSync(folder).sort()).toEqual(['.vitest-nccl', 'test_a.py'])
+
+    // Plain `npx vitest-nccl` would fetch a package that is not ours.
+    await run(folder, 'npx', command.with(-1, '1'), PYTHON_ENV).catch(() => {})
+    const { tests } = JSON.parse(readFileSync(join(folder, '.vitest-nccl/report.json'), 'utf8'))
+    expect(tests[0].reproduce).toContain(` npx --package ${tarball} vitest-nccl pytest `)
   },
 )
 

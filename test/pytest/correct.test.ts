@@ -40,7 +40,7 @@ def test_sum(total, rank):
       "PyTorch's private parts have moved",
       '',
       'import torch\ndel torch._C._dispatch_keyset_full_after\n',
-      "Calls in test_a.py were not watched, because PyTorch's private parts have moved (AttributeError",
+      "PyTorch's calls were not watched, because this release has no torch._C._dispatch_keyset_full_after",
     ],
   ])('cases still run when %s, and the summary says so', async ([, options, before, said]) => {
     const run = await pytestProject('pytest', { options })

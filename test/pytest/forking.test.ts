@@ -92,6 +92,16 @@ describe.runIf(canRun('PyTorch', 'torch', 'pytest', 'numpy'))('forking', () => {
       ['seed-numpy', /seeds NumPy's generator$/],
       ['generator', /makes a NumPy generator with no seed$/],
     ].map(([name, reason]) => ({ name, env: { INSTALLED_DOES: name }, reason })),
+    {
+      name: 'a function that the suite replaces first',
+      files: { 'conftest.py': 'import os\nos.cpu_count = lambda: 1' },
+      reason: /^the suite replaces os.cpu_count before it imports PyTorch$/,
+    },
+    {
+      name: 'a library that the suite loads first',
+      files: { 'conftest.py': 'import ctypes\nctypes.CDLL("libm.so.6", ctypes.RTLD_GLOBAL)' },
+      reason: /^the suite loads libm.so.6 before it imports PyTorch$/,
+    },
     { name: 'wrap', env: { VITEST_NCCL_WRAP: 'env' }, reason: /^wrap/ },
     {
       name: "a module of the project's",
@@ -169,35 +179,65 @@ def test_edits():
     const run = await start(['test_edit', '--no-file-parallelism'], {
       files: { 'test_edit_a.py': edit, 'test_edit_b.py': edit },
     }).done
-    // The first to ask starts afresh. The other is forked if the server's new imports end in time.
     expect(beginnings(run).sort()).toEqual([
       'forked version 1',
       'forked version 1',
-      expect.stringMatching(/ version 10$/),
+      'fresh version 10',
       'fresh version 10',
     ])
   })
 
-  describe('has torch._dynamo imported for later forks', () => {
-    const runWith = (first, retries) => {
-      const later = `import os, sys, time, torch
-def test_has_dynamo():
-    if "torch._dynamo" not in sys.modules:
-        ${first}
-        time.sleep(2)
-        os._exit(1)`
-      return start(['test_later', `--retry=${retries}`], { files: { 'test_later.py': later } }).done
+  describe('never lets one case stand in for the imports of another', () => {
+    const files = {
+      'test_imports.py': `import sys, pytest, torch, torch.multiprocessing as mp
+def optimize(rank):
+    torch.optim.SGD([torch.ones(1, requires_grad=True)], lr=1)
+    assert "torch._dynamo" in sys.modules
+def use_unimported(rank):
+    assert "torch._dynamo" in sys.modules, "it was never imported"
+@pytest.mark.parametrize("work", [optimize, optimize, use_unimported])
+def test_children(work):
+    mp.spawn(work, nprocs=2)`,
     }
 
-    test('once a fork has needed it', async () => {
-      const run = await runWith('import torch._dynamo', 15)
-      expect([run.states, reasonsIn(run)]).toEqual([{ test_has_dynamo: 'passed' }, []])
+    test('and says what preloading would save', async () => {
+      const run = await start(['test_imports'], { files, options: '', pytest: "per: 'node'" }).done
+      expect(Object.values(run.states)).toEqual(['passed', 'passed', 'failed'])
+      expect(run.tests[2].messages[0]).toContain('it was never imported')
+      expect(reasonsIn(run)).toEqual([])
+      expect(run.stderr).toMatch(
+        /torch._dynamo 2 times over. .*VITEST_NCCL_PRELOAD=torch._dynamo, would save about \d/,
+      )
     })
 
-    test('and not before, since its submodules could hide a missing import', async () => {
-      const run = await runWith('pass', 2)
-      expect([run.states, reasonsIn(run)]).toEqual([{ test_has_dynamo: 'failed' }, []])
+    test('unless the user preloads the module', async () => {
+      const options = "preload: ['torch._dynamo']"
+      const run = await start(['test_imports'], { files, options, pytest: "per: 'node'" }).done
+      expect(Object.values(run.states)).toEqual(['passed', 'passed', 'passed'])
+      expect(reasonsIn(run)).toEqual([])
+      expect(run.stderr).not.toContain('would save')
     })
+  })
+
+  test('gives a spawned child the installed modules that a fresh one has, and no others', async () => {
+    const project = pytestProject(undefined, { pytest: "per: 'node'" }).write(
+      'test_a.py',
+      `import sys, torch.multiprocessing as mp
+def describe(rank):
+    is_installed = lambda module: "-packages/" in (vars(module).get("__file__") or "")
+    names = sorted(name for name, module in list(sys.modules.items()) if is_installed(module))
+    print("modules", *names)
+def test_a():
+    mp.spawn(describe, nprocs=1)`,
+    )
+    const modulesWith = async (VITEST_NCCL_FORK) => {
+      const run = await project.run([], { VITEST_NCCL_FORK })
+      expect(reasonsIn(run)).toEqual([])
+      return /modules (.*)/.exec(run.tests[0].output)[1].split(' ')
+    }
+    const forked = await modulesWith('true')
+    expect(forked).toContain('torch.nn')
+    expect(forked).toEqual(await modulesWith('false'))
   })
 
   test("serves multiprocessing's spawn, also if an import sets a variable natively", async () => {

@@ -10,12 +10,12 @@ describe.runIf(canRun('PyTorch', 'torch', 'pytest'))(
         'test_a.py',
         `import os, pathlib, time
 import torch.distributed as dist
-from _vitest_nccl import rendezvous
+from _vitest_nccl import store
 
 def test_a():
     is_waiting = pathlib.Path("is-waiting")
-    rendezvous._now = lambda: 0
-    rendezvous._sleep = lambda seconds: (is_waiting.touch(), time.sleep(seconds))
+    store._now = lambda: 0
+    store._sleep = lambda seconds: (is_waiting.touch(), time.sleep(seconds))
     while os.environ["RANK"] == "0" and not is_waiting.exists():
         time.sleep(0.01)
     dist.init_process_group("gloo")

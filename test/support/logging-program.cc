@@ -46,10 +46,17 @@ int main(int count, char** words) {
   std::fflush(file);
 
   if (does("segfault") || does("crash-alone")) *static_cast<volatile int*>(nullptr) = 1;
-  if (does("missing")) return 0;
+  if (does("missing") || does("aborts")) return 0;
   if (does("splits")) ncclCommSplit(reinterpret_cast<void*>(0xa), 0, 0, nullptr, nullptr);
   if (does("destroys")) ncclCommDestroy(reinterpret_cast<void*>(0xa));
   logAllReduce(fault == "split" ? "0xb" : "0xa", does("count") ? 2 : 4, does("split") ? 2 : 0);
   std::fflush(file);
+  // From NCCL 2.30.3 on, this line belongs to the subsystem DESTROY.
+  if (fault == "aborts") {
+    if (std::string(std::getenv("NCCL_DEBUG_SUBSYS")).find("DESTROY") != std::string::npos) {
+      std::fputs("vm:1:1 [0] NCCL INFO comm 0xa rank 0 nRanks 2 cudaDev 0 - Abort START\n", file);
+    }
+    return 0;
+  }
   if (fault != "none" && fault != "split" && fault != "crash-alone") waitForStream();
 }

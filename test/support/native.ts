@@ -1,6 +1,6 @@
 import { execFileSync, spawnSync } from 'node:child_process'
 import { createHash } from 'node:crypto'
-import { existsSync, mkdirSync, readFileSync, renameSync } from 'node:fs'
+import { existsSync, mkdirSync, readFileSync, realpathSync, renameSync } from 'node:fs'
 import { join } from 'node:path'
 
 export const repository = join(import.meta.dirname, '..', '..')
@@ -32,6 +32,14 @@ export function buildProgram(source, name, flags = []) {
 
 export function buildLibrary(source, name, flags = []) {
   return buildProgram(source, name, ['-shared', '-fPIC', ...flags])
+}
+
+/** Links with the machine's own NCCL and CUDA, where nvcc has its toolkit. */
+export function buildOnNccl(source) {
+  const nvcc = execFileSync('which', ['nvcc'], { encoding: 'utf8' }).trim()
+  const toolkit = join(realpathSync(nvcc), '../..')
+  const libraries = [`-L${toolkit}/lib64`, `-Wl,-rpath,${toolkit}/lib64`, '-lnccl', '-lcudart']
+  return buildProgram(source, source.replace('.cc', ''), [`-I${toolkit}/include`, ...libraries])
 }
 
 /** It says so if it is missing, as on many GPU machines. */

@@ -5,7 +5,7 @@ import { backend, Project } from './project.ts'
 /** PYTORCH_PYTHON names an interpreter that has PyTorch and pytest, if python3 has not. */
 export const python = process.env.PYTORCH_PYTHON ?? 'python3'
 
-const has = (...modules) =>
+export const has = (...modules) =>
   spawnSync(python, [
     '-c',
     `import importlib.util as u; assert all(map(u.find_spec, ${JSON.stringify(modules)}))`,

@@ -8,20 +8,41 @@ from __future__ import annotations
 import copy
 import os
 import sys
+import time
 from collections.abc import Sequence
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any, Callable
 
-from .. import events, groups
-from ..imports import find_with_others
+from .. import events, groups, hooks
+from ..imports import before_import, find_with_others, when_imported
+from ..paths import file_of
 from . import system
-from .preload import Preload, file_of, top_of
+from .patches import Patches
+from .preload import Preload, top_of
+
+# It takes about as long as PyTorch itself. DDP and optimizers import it.
+SLOW_MODULE = "torch._dynamo"
+
+
+def _time_import(name: str) -> None:
+    """The summary says what preloading it would save."""
+    started_at: list[float] = []
+
+    def report(_module: ModuleType) -> None:
+        duration_ms = (time.perf_counter() - started_at[0]) * 1000
+        events.report({"type": "slowImport", "module": name, "durationMs": duration_ms})
+
+    if name not in sys.modules:
+        before_import(name, lambda: started_at.append(time.perf_counter()))
+        when_imported(name, report)
 
 
 def adopt(preload: Preload) -> None:
     """Does for this process what importing the modules would have."""
     events.quietly(groups.record_torch)
+    hooks.report_losses_again()
+    _time_import(SLOW_MODULE)
     preload.repeat_effects()
 
 
@@ -51,6 +72,7 @@ class HiddenModules:
             if top_of(name) in self._packages:
                 self._packages[top_of(name)][name] = sys.modules.pop(name)
         self.are_imported = False
+        self._patches = Patches(self._packages)
         sys.meta_path.insert(0, self)
 
     def find_spec(
@@ -68,6 +90,7 @@ class HiddenModules:
         names = list(self._packages) if is_main else [wanted]
         differences = map(self._preload.find_difference, (os.environ, system.read_variables()))
         reason = next(filter(None, differences), None) or self._find_shadow(names)
+        reason = reason or (self._patches.find() if is_main else None)
         if reason:
             self._start_afresh(reason)
         for name in names:
@@ -75,6 +98,7 @@ class HiddenModules:
         if is_main:
             self.are_imported = True
             sys.meta_path.remove(self)
+            self._patches.stop_noting()
             adopt(self._preload)
 
     def _find_shadow(self, names: list[str]) -> str | None:

@@ -9,25 +9,20 @@ import re
 import sys
 import warnings
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from ..paths import is_project_file
+from .. import events
+from ..paths import file_of, is_project_file
 from . import system
 from .reads import VariableReads
 from .seeds import Seeds
 
+if TYPE_CHECKING:
+    from ..protocol import ServerSettings
+
 
 def top_of(name: str) -> str:
     return name.partition(".")[0]
-
-
-def file_of(module: object) -> str | None:
-    """A lazy module would import itself if it were asked in the usual way."""
-    try:
-        path = object.__getattribute__(module, "__dict__").get("__file__")
-    except AttributeError:
-        return None
-    return path if isinstance(path, str) and os.path.isabs(path) else None
 
 
 def _stamp(path: str) -> int | None:
@@ -52,14 +47,16 @@ def _count_threads() -> int:
 
 
 class Preload:
-    def __init__(self, modules: list[str], read_by_libraries: str) -> None:
-        self.modules = modules
+    def __init__(self, settings: ServerSettings) -> None:
+        if settings["watchesCalls"]:
+            events.switches.add("watch-calls")
+        self.modules = settings["modules"]
         # Why no fork would be like a fresh process.
         self.obstacle: str | None = None
         self.variables_read = VariableReads()
         self.seeds = Seeds()
-        self._read_by_libraries = re.compile(read_by_libraries)
-        self.first_variables = dict(os.environ)
+        self._read_by_libraries = re.compile(settings["readByLibraries"])
+        self._first_variables = dict(os.environ)
         self._last_variables = dict(os.environ)
         self._last_native_variables = system.read_variables()
         self._earlier_packages = set(map(top_of, sys.modules))
@@ -67,9 +64,11 @@ class Preload:
         self._stamps = {path: _stamp(path) for path in sys.path if not is_project_file(f"{path}/")}
         self._warnings: list[warnings.WarningMessage] = []
         self._filters: list[Any] = []
+        for name in self.modules:
+            if not self.obstacle:
+                self._load(name)
 
-    def load(self, name: str, is_imported_by_all: bool = True) -> None:
-        """A fork hears the warnings of a module only if a fresh process is sure to import it."""
+    def _load(self, name: str) -> None:
         files = _open_files()
         try:
             with self.variables_read.noting(), warnings.catch_warnings(record=True) as caught:
@@ -87,8 +86,7 @@ class Preload:
         except BaseException as error:
             self.obstacle = f"importing {name} raised {type(error).__name__}: {error}"
             return
-        if is_imported_by_all:
-            self._warnings += caught
+        self._warnings += caught
         self._last_variables = dict(os.environ)
         self._last_native_variables = system.read_variables()
         for path in filter(None, map(file_of, list(sys.modules.values()))):
@@ -110,7 +108,7 @@ class Preload:
 
     def find_difference(self, variables: Mapping[str, str]) -> str | None:
         """Why the imports might have gone otherwise with these variables."""
-        known = (self.first_variables, self._last_variables, self._last_native_variables)
+        known = (self._first_variables, self._last_variables, self._last_native_variables)
         for name in sorted(set(variables).union(*known)):
             is_read = name in self.variables_read or self._read_by_libraries.match(name)
             if is_read and variables.get(name) not in [each.get(name) for each in known]:
@@ -119,7 +117,7 @@ class Preload:
 
     def repeat_effects(self) -> None:
         for name, value in self._last_variables.items():
-            if value != self.first_variables.get(name):
+            if value != self._first_variables.get(name):
                 os.environ[name] = value
         for action, message, category, module, line in reversed(self._filters):
             text, source = (getattr(each, "pattern", each) or "" for each in (message, module))

@@ -7,7 +7,7 @@ import os
 import signal
 import socket
 import sys
-from typing import Any
+from typing import TYPE_CHECKING
 
 from .. import events
 from ..channel import Channel
@@ -15,38 +15,37 @@ from . import server, spawn, system
 from .hidden import HiddenModules
 from .requests import Request
 
+if TYPE_CHECKING:
+    from ..protocol import ServerSettings
+
 LIFELINE_FD = 5
 
 
 class ForkedRank:
     """Only the fork returns from making one. It has no thread yet."""
 
-    def __init__(self, settings: dict[str, Any]) -> None:
+    def __init__(self, settings: ServerSettings) -> None:
         self.channel: Channel | None = None
-        spawn.watch()
+        self._settings = settings
         preload, self._request, connection = server.run(settings)
         _part_from_reaper(self._request, connection, settings["reaper"])
         self._pid = os.getpid()
         sys.argv[1:] = []
         preload.seeds.renew()
-        self._spawns = spawn.SpawnServer(preload, settings) if settings["servesSpawn"] else None
-        helper = self._spawns.pid if self._spawns else None
-        system.restart_probes({"type": "forked", "reaper": os.getppid(), "helper": helper})
+        system.restart_probes({"type": "forked", "reaper": os.getppid()})
         self._hidden = HiddenModules(preload, self._start_afresh)
 
-    def end_collection(self) -> None:
+    def end_collection(self, world_size: int) -> None:
         """From here on the cases run in lockstep, and this process cannot start again."""
         if not self._hidden.are_imported:
             self._start_afresh("the suite had not imported PyTorch when its cases were collected")
-        if self._spawns and self.channel:
-            self._spawns.open(self.channel)
+        if self._settings["servesSpawn"] and self.channel:
+            spawn.serve(self._settings, world_size, self.channel)
 
     def _start_afresh(self, reason: str) -> None:
         # A child that the suite has forked has no way to.
         if os.getpid() != self._pid or not self.channel:
             return
-        if self._spawns:
-            self._spawns.stop()
         self.channel.hand_back()
         with contextlib.suppress(FileNotFoundError):
             os.unlink(f"{events.folder}/ask.{self._pid}")

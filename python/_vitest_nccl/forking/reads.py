@@ -6,7 +6,10 @@ import contextlib
 import os
 import sys
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from ..protocol import VariablesRead
 
 
 class _ListedName(str):
@@ -38,7 +41,7 @@ class VariableReads:
     def __contains__(self, name: str) -> bool:
         return name in self._names or name.startswith(tuple(self._prefixes))
 
-    def describe(self) -> dict[str, list[str]]:
+    def describe(self) -> VariablesRead:
         return {"names": sorted(self._names), "prefixes": sorted(self._prefixes)}
 
     @contextlib.contextmanager

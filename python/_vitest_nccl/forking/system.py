@@ -6,9 +6,12 @@ import ctypes
 import itertools
 import os
 import signal
-from typing import Any
+from typing import TYPE_CHECKING
 
 from .. import events, probe
+
+if TYPE_CHECKING:
+    from ..protocol import ProbeLine
 
 SET_DEATH_SIGNAL = 1
 SET_SUBREAPER = 36
@@ -45,9 +48,9 @@ def describe_inheritance() -> list[object]:
         return [lines, limits.read(), os.getpgrp(), os.nice(0), blocked]
 
 
-def restart_probes(first_event: dict[str, Any] | None = None) -> None:
+def restart_probes(first_event: ProbeLine | None = None) -> None:
     """The server has no folder, so until now they have written nothing."""
-    events.folder = os.environ["VITEST_NCCL_PROBE_DIR"]
+    events.find_files()
     if first_event:
         events.record(first_event)
     _process.vitestNcclRestartProbe()

@@ -1,14 +1,16 @@
-import { resolve } from 'node:path'
+import { existsSync } from 'node:fs'
+import { dirname, resolve } from 'node:path'
 import { Cluster } from '../../parent/cluster/cluster.ts'
 import { type Host, localHost } from '../../parent/placement/host.ts'
 import { bareRequest, planWorld } from '../../parent/world/world-plan.ts'
 import { ensureBinaries } from '../../shared/addon/ensure.ts'
 import { defaultStartTimeout } from '../../shared/options/resolve.ts'
 import { DEFAULT_OUTPUT_DIR, type Settings } from '../../shared/options/types.ts'
+import { isDiskFull } from '../../shared/programs/probe-losses.ts'
 import type { LibraryFacts } from '../../shared/protocol/facts.ts'
 import { messageOf } from '../../shared/text.ts'
 import { checkAllReduces } from './all-reduce.ts'
-import type { Finding } from './finding.ts'
+import { type Finding, LOST_CHECK } from './finding.ts'
 import { examineNode } from './node.ts'
 import { examinePython } from './python.ts'
 
@@ -71,7 +73,15 @@ export async function* examine(
   builtWith: string | undefined,
 ): AsyncGenerator<Finding> {
   yield* examineMachines(settings, builtWith)
-  yield await examinePython(settings)
+  yield* await examinePython(settings)
+  const outputDir = settings.outputDir ?? resolve(DEFAULT_OUTPUT_DIR)
+  if (isDiskFull(existsSync(outputDir) ? outputDir : dirname(outputDir)))
+    yield {
+      check: LOST_CHECK,
+      state: 'warning',
+      text: `The disk of ${outputDir} is full, so NCCL's log and the report could not be written.`,
+      remedy: 'Make room, or set outputDir or VITEST_NCCL_OUTPUT_DIR to a folder on another disk.',
+    }
 }
 
 async function* examineMachines(

@@ -7,3 +7,6 @@ export interface Finding {
   /** What `text` says, as data. */
   facts?: unknown
 }
+
+/** The `check` of a finding that says what a run could not check. That fails a strict lane. */
+export const LOST_CHECK = 'Lost check'

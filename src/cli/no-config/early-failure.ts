@@ -1,6 +1,7 @@
 import { StoredRun } from '../../parent/report/stored-run.ts'
 import { reportThrown } from '../../parent/vitest/printed-errors.ts'
 import { runFailure } from '../../parent/vitest/run-state.ts'
+import { maskText } from '../../shared/known-secrets.ts'
 import type { Settings } from '../../shared/options/types.ts'
 import { messageOf, printable } from '../../shared/text.ts'
 import { ownVitestVersion } from '../checkout.ts'
@@ -17,6 +18,6 @@ export function failEarly(
   run.record.errors.push(
     runFailure({ cause: { kind: 'setup', ranks: [] }, errors: [reportThrown(messageOf(error))] }),
   )
-  console.error(printable(`${messageOf(error)}\n[nccl] ${run.finish('failed').outcome}`))
+  console.error(printable(`${maskText(messageOf(error))}\n[nccl] ${run.finish('failed').outcome}`))
   return 1
 }

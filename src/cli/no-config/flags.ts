@@ -43,8 +43,15 @@ function readTimeout(text: string | undefined): number | undefined {
   )
 }
 
-export function readCommandLine(values: Invocation['values']): CommandLine {
-  return { ...readRanks(values), timeoutSeconds: readTimeout(textOf(values.timeout)) }
+/** Suites define `--seed` for themselves, so beside pytest's arguments ours is `--nccl-seed`. */
+export function readCommandLine(values: Invocation['values'], seedFlag: string): CommandLine {
+  const { flags, per } = readRanks(values)
+  const seed = textOf(values[seedFlag])
+  return {
+    per,
+    flags: seed === undefined ? flags : { ...flags, seed: readFlag(seedFlag, 'seed', seed) },
+    timeoutSeconds: readTimeout(textOf(values.timeout)),
+  }
 }
 
 export function readRetries(values: Invocation['values']): number {

@@ -7,6 +7,7 @@ import type { TestSpecification } from 'vitest/node'
 import { holdForkServers } from '../../parent/pytest/fork-servers.ts'
 import { lookAheadToFile, settingAlone } from '../../parent/pytest/plan.ts'
 import { isPytestFile } from '../../parent/pytest/python-files.ts'
+import { maskText } from '../../shared/known-secrets.ts'
 import type { CommandLine } from '../../shared/options/command.ts'
 import { isRerun } from '../../shared/options/overrides.ts'
 import type { Settings } from '../../shared/options/types.ts'
@@ -104,7 +105,7 @@ async function findAndRun(run: PytestRun): Promise<number> {
     return failEarly(settings, error, junitFile)
   }
   if (found.nodeIds) {
-    console.log(printable(found.nodeIds.join('\n')))
+    console.log(printable(maskText(found.nodeIds.join('\n'))))
     return 0
   }
   const { targets, files } = found

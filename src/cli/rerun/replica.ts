@@ -3,6 +3,7 @@ import { isIncidental, quoteWord } from '../../parent/report/reproduce.ts'
 import type { Report, ReportedWorld } from '../../parent/report/types.ts'
 import type { Overrides } from '../../shared/options/overrides.ts'
 import { readVariables } from '../../shared/options/resolve.ts'
+import { isMasked } from '../../shared/parsers/secrets.ts'
 import { indentedTable, printable } from '../../shared/text.ts'
 import { admitLibrary, admitVariable, describeLibrary, type Permissions } from './admission.ts'
 import type { ThisMachine } from './this-machine.ts'
@@ -43,6 +44,13 @@ function replicateVariables(
   }
 }
 
+function refuseMasked(words: string[]): void {
+  if (words.some(isMasked))
+    throw new Error(
+      `The report masks a secret in ${words.map(quoteWord).join(' ')}, so that cannot be run again. Put the secret back into the failure's Reproduce: line, and run that. A secret that the program takes from a variable needs no such step.`,
+    )
+}
+
 /** An interpreter is code, and pytest's arguments can load any. A config supplies its own arguments. */
 function replicatePytest(
   { setup }: ReportedWorld,
@@ -61,6 +69,7 @@ function replicatePytest(
     if (isTrusted && !isChosen) replica.overrides.options.python = python
   }
   if (!setup.command || args.length === 0) return
+  if (isTrusted) refuseMasked(args)
   replica.differences.push(["pytest's arguments", args.map(quoteWord).join(' '), 'none', action])
   if (isTrusted) replica.overrides.options.pytest = { args }
 }
@@ -74,6 +83,7 @@ export async function replicate(
   chosen: Overrides['options'],
 ): Promise<Replica> {
   const { size: worldSize, backend, setup } = world
+  refuseMasked(setup.command?.program ?? [])
   const there = new Map([...ofMachine(world), ...ofRuns(report.runs)])
   // Programs load the library option's NCCL on any backend.
   const usesNccl = (chosen.backend ?? backend) !== 'host' || setup.library !== null
@@ -91,6 +101,7 @@ export async function replicate(
         checkCalls: setup.checkCalls,
         ...(setup.virtualGpus !== undefined && { virtualGpus: setup.virtualGpus }),
         ...(setup.fork !== undefined && { fork: setup.fork }),
+        ...(setup.ranksSeed !== undefined && { seed: setup.ranksSeed }),
         library,
         ...chosen,
       },

@@ -5,10 +5,12 @@ import { messageOf } from '../../shared/text.ts'
 const BEATS_PER_TIMEOUT = 5
 const BEAT = encodeFrame(null)
 
+export type LossCode = 'silent' | 'closed' | 'unreadable'
+
 export interface ChannelEvents {
   onMessage(message: unknown): void
   /** Called once. `reason` is a clause, such as "its link was silent for 15000ms". */
-  onLost(reason: string): void
+  onLost(reason: string, code: LossCode): void
 }
 
 /** Messages over a link that has proved the secret. Both ends send beats, so silence means loss. */
@@ -31,14 +33,14 @@ export class Channel {
         for (const message of frames.read(chunk))
           if (message !== null && this.#isOpen) events.onMessage(message)
       } catch (error) {
-        this.#markLost(`what it sent could not be read (${messageOf(error)})`)
+        this.#markLost('unreadable', `what it sent could not be read (${messageOf(error)})`)
       }
     })
-    socket.on('error', () => {}).on('close', () => this.#markLost('its link closed'))
+    socket.on('error', () => {}).on('close', () => this.#markLost('closed', 'its link closed'))
     // Beats are counted and not timed, so a stall of this process is not blamed on the other.
     this.#timer = setInterval(() => {
       if (++this.#silentBeats > BEATS_PER_TIMEOUT)
-        this.#markLost(`its link was silent for ${timeoutMs}ms`)
+        this.#markLost('silent', `its link was silent for ${timeoutMs}ms`)
       else socket.write(BEAT)
     }, timeoutMs / BEATS_PER_TIMEOUT)
   }
@@ -68,10 +70,10 @@ export class Channel {
     this.#socket.end().unref()
   }
 
-  #markLost(reason: string): void {
+  #markLost(code: LossCode, reason: string): void {
     if (!this.#isOpen) return
     this.close()
     this.#socket.destroy()
-    this.#events.onLost(reason)
+    this.#events.onLost(reason, code)
   }
 }

@@ -15,7 +15,7 @@ import { totalSuspendedMs } from '../awake-time.ts'
 import type { Host } from '../placement/host.ts'
 import { chooseAddress } from './addresses.ts'
 import { compareAgents, describeAbsence, nameAgents } from './agent-names.ts'
-import { Channel } from './channel.ts'
+import { Channel, type LossCode } from './channel.ts'
 import { Gate } from './gate.ts'
 import {
   type AgentMethods,
@@ -181,7 +181,7 @@ export class Cluster {
     let host: RemoteHost | undefined
     const channel = new Channel(socket, linkTimeoutMs, {
       onMessage: (message) => link.receive(message),
-      onLost: (reason) => this.#onLost(host, reason),
+      onLost: (...loss) => this.#onLost(host, ...loss),
     })
     const dismiss = (): void => {
       link.tell('leave')
@@ -207,16 +207,17 @@ export class Cluster {
     })
   }
 
-  #onLost(host: RemoteHost | undefined, reason: string): void {
+  #onLost(host: RemoteHost | undefined, reason: string, code: LossCode): void {
     if (!host) return
     const suspendedMs = Math.round(totalSuspendedMs() - this.#suspendedAtStartMs)
     if (suspendedMs >= (this.#settings?.linkTimeoutMs ?? Infinity))
       return this.#fail(
         `Vitest itself was suspended for ${suspendedMs}ms, which is longer than linkTimeout, so the nodes took it for lost and killed their ranks.`,
       )
-    const guess = reason.includes('silent')
-      ? 'The node or the network to it is down, or it is frozen.'
-      : 'Its agent was killed, or the scheduler ended the job.'
+    const guess =
+      code === 'silent'
+        ? 'The node or the network to it is down, or it is frozen.'
+        : 'Its agent was killed, or the scheduler ended the job.'
     this.#fail(
       `${host.name.replace(/^n/, 'N')} was lost: ${reason}. ${guess}${this.#launcherOutput()}`,
       host,

@@ -1,6 +1,7 @@
 import type { Mismatch, NextCall, Wait } from '../../shared/protocol/calls.ts'
 import { ranksOf } from '../../shared/ranks.ts'
 import { compareCollective, transferMismatch } from './compare.ts'
+import { compareLayouts, type TensorLayout } from './layouts.ts'
 
 // Matches calls that went to the backend with nobody holding them. A false alarm is worse than a miss.
 
@@ -13,7 +14,12 @@ export interface WatchedCall extends NextCall {
   isAfterFailure: boolean
   /** Where the backend keeps transfers with different tags apart. */
   tag?: number | undefined
+  /** For a call that only moves data. */
   bytes?: number | undefined
+  /** Its dtype is the caller's own. In NCCL's log it may be one that a framework has put in its place. */
+  isTyped?: boolean
+  /** Of the tensors whose memory the backend takes as it lies. */
+  layouts?: TensorLayout[] | undefined
   /** The backend lets a receive be longer than its send. */
   mayBeLonger?: boolean
   /** For a receive from any source, the pairs; otherwise all the calls on its communicator. */
@@ -39,12 +45,18 @@ const OPTIONAL_FIELDS = ['dtype', 'count', 'counts', 'op'] as const
 /** A rank that is further ahead of a peer than this ends the matching on that communicator. */
 export const MOST_PENDING = 100_000
 
+/** Any data may be sent as plain bytes. */
+function isRaw({ dtype }: { dtype?: string }): boolean {
+  return dtype === 'uint8' || dtype === 'int8'
+}
+
 function compareMembers(calls: WatchedCall[]): Mismatch | undefined {
   const [first] = calls
-  // Without a reduction, NCCL only moves bytes.
-  const movesSameBytes = calls.every(
-    ({ bytes, call }) => bytes && !call.op && bytes === first?.bytes,
-  )
+  const types = calls.flatMap(({ isTyped, call }) => (isTyped && !isRaw(call) ? [call.dtype] : []))
+  // Without a reduction, a backend only moves bytes.
+  const movesSameBytes =
+    new Set(types).size <= 1 &&
+    calls.every(({ bytes, call }) => bytes && !call.op && bytes === first?.bytes)
   const open = OPTIONAL_FIELDS.filter(
     (field) => movesSameBytes || calls.some(({ call }) => call[field] === undefined),
   )
@@ -56,10 +68,13 @@ function comparePair([send, receive]: WatchedCall[]): Mismatch | undefined {
   const [sent, expected] = [send?.call.transfers?.[0], receive?.call.transfers?.[0]]
   if (!send?.bytes || !receive?.bytes || !sent || !expected) return undefined
   const fits = send.bytes === receive.bytes || (receive.mayBeLonger && send.bytes < receive.bytes)
-  const isRaw = [sent, expected].some(({ dtype }) => dtype.endsWith('int8'))
   const isSameType = sent.dtype === expected.dtype
-  if (fits && (isRaw || isSameType)) return undefined
+  if (fits && (isSameType || [sent, expected].some(isRaw))) return undefined
   return transferMismatch(isSameType ? 'count' : 'dtype', send, sent, receive, expected)
+}
+
+function sends({ call }: WatchedCall): boolean {
+  return call.transfers?.[0]?.direction === 'send'
 }
 
 function append<Value>(map: Map<string, Value>, key: string, make: () => Value): Value {
@@ -73,8 +88,8 @@ export class WatchedCalls<Watched extends WatchedCall = WatchedCall> {
   hasOverflowed = false
   readonly #queues = new Map<string, Queue<Watched>>()
   readonly #unordered = new Set<string>()
-  /** For each receiver and tag, its sends less its receives. It needs no pairs. */
-  readonly #balances = new Map<string, { scope: string; surplus: number }>()
+  /** For each receiver and tag, the sends or the receives that it has too many of. It needs no pairs. */
+  readonly #surpluses = new Map<string, { scope: string; calls: Watched[] }>()
 
   /** Asked for after every call, so the usual answer must cost nothing. */
   #hasMismatch = false
@@ -88,10 +103,12 @@ export class WatchedCalls<Watched extends WatchedCall = WatchedCall> {
       const { ranks } = call.group
       return this.#add(scope, [scope], ranks, ranks.indexOf(rank), watched)
     }
-    const isSend = transfer?.direction === 'send'
+    const isSend = sends(watched)
     const peer = call.group.ranks[transfer?.peer ?? -1]
     const inbox = `${scope} to ${isSend ? peer : rank} ${tag}`
-    append(this.#balances, inbox, () => ({ scope, surplus: 0 })).surplus += isSend ? 1 : -1
+    const { calls } = append(this.#surpluses, inbox, () => ({ scope, calls: [] as Watched[] }))
+    if (calls[0] && sends(calls[0]) !== isSend) calls.shift()
+    else if (!this.#unordered.has(scope)) calls.push(watched)
     if (isUnordered === 'receive') this.#unordered.add(inbox)
     if (peer === undefined) return
     const pair = isSend ? [rank, peer] : [peer, rank]
@@ -119,12 +136,15 @@ export class WatchedCalls<Watched extends WatchedCall = WatchedCall> {
     )
   }
 
-  /** A later call could pair with one of these. */
-  get isOutOfStep(): boolean {
-    const hasSurplus = [...this.#balances.values()].some(
-      ({ scope, surplus }) => surplus !== 0 && !this.#unordered.has(scope),
+  /** Every call that has no partner so far. A later call could pair with one of these. */
+  get unpaired(): Watched[] {
+    const fromAnySource = [...this.#surpluses].flatMap(([inbox, { scope, calls }]) =>
+      this.#unordered.has(inbox) && !this.#unordered.has(scope) ? calls : [],
     )
-    return hasSurplus || this.mismatches.length > 0 || this.waits.length > 0
+    const queued = this.#judged(() => true).flatMap(({ sides }) =>
+      sides.flatMap(({ pending }) => pending),
+    )
+    return [...queued, ...fromAnySource]
   }
 
   /** Some calls could not be matched at all. */
@@ -174,7 +194,7 @@ export class WatchedCalls<Watched extends WatchedCall = WatchedCall> {
     queue.matched++
     if (queue.mismatch) return
     const isTransfer = watched.call.transfers !== undefined
-    const found = isTransfer ? comparePair(heads) : compareMembers(heads)
+    const found = (isTransfer ? comparePair(heads) : compareMembers(heads)) ?? compareLayouts(heads)
     this.#hasMismatch ||= found !== undefined
     queue.mismatch = found && {
       ...found,

@@ -1,3 +1,4 @@
+import { learnSecrets, maskData } from '../../shared/known-secrets.ts'
 import type { Settings } from '../../shared/options/types.ts'
 import { maskSecrets } from '../../shared/parsers/secrets.ts'
 import { variablesInEffect } from '../../shared/probes/variables.ts'
@@ -24,12 +25,16 @@ export function userEnvironment(
   // The search for NCCL asks this Python.
   const python = settings.python && { VITEST_NCCL_PYTHON: settings.python }
   const entries = Object.entries({ ...inherited, ...python, ...settings.env(rank) })
-  return Object.fromEntries(entries.filter(([, value]) => value !== undefined))
+  const env = Object.fromEntries(entries.filter(([, value]) => value !== undefined))
+  learnSecrets(env, settings.pytest.args)
+  return env
 }
 
 /** What a report says of the variables that the user gave the ranks. */
 export function givenVariables(users: NodeJS.ProcessEnv[], named: string[][]): GivenVariables {
-  const byRank = users.map((env, rank) => maskSecrets(variablesInEffect(env, named[rank])))
+  const byRank = users.map((env, rank) =>
+    maskData(maskSecrets(variablesInEffect(env, named[rank]))),
+  )
   const names = [...new Set(byRank.flatMap(Object.keys))].sort()
   return Object.fromEntries(
     names.map((name) => {

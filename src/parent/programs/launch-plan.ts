@@ -13,6 +13,7 @@ import type { ProgramGpus } from '../placement/gpu-numbers.ts'
 import { LOOPBACK } from '../placement/host.ts'
 import { gpuOfRank, type RankSlot } from '../placement/slots.ts'
 import type { WorldPlan } from '../world/world-plan.ts'
+import { firstHashSeed } from './hash-seeds.ts'
 
 /** The file that the `library` option stands for. Rejects if there is none. */
 export async function findForcedLibrary(
@@ -39,14 +40,13 @@ export function findStrayLibraries(
   }))
 }
 
-/** `isCommand` also holds for pytest files: they run what the user would have typed. */
-type LaunchShape = Pick<LaunchRequest, 'per' | 'isCommand' | 'checkCalls' | 'virtualGpus'>
+type LaunchShape = Pick<LaunchRequest, 'per' | 'hasNodeVariables' | 'checkCalls' | 'virtualGpus'>
 type Variables = LaunchGrant['variables']
 
 export function pytestShape({ pytest }: WorldPlan): LaunchShape {
   return {
     per: pytest?.per ?? 'rank',
-    isCommand: true,
+    hasNodeVariables: false,
     checkCalls: undefined,
     virtualGpus: undefined,
   }
@@ -122,17 +122,17 @@ export async function planLaunch(
   plan: WorldPlan,
   facts: Pick<WorldFacts, 'virtualGpus'>,
   { folder, gpus, library }: { folder: string; gpus: ProgramGpus[]; library: string | undefined },
-  { per, isCommand, ...shape }: LaunchShape,
+  { per, hasNodeVariables, ...shape }: LaunchShape,
 ): Promise<LaunchGrant[]> {
-  const isPlain = per === 'node' && isCommand
-  const wantsVirtualGpus = shape.virtualGpus ?? plan.virtualGpus ?? isCommand
+  const isPlain = per === 'node' && !hasNodeVariables
+  const wantsVirtualGpus = shape.virtualGpus ?? plan.virtualGpus ?? true
   const ports = await findPorts(plan.slots)
   const elastic = {
     MASTER_PORT: `${ports.master}`,
     TORCHELASTIC_RUN_ID: randomUUID(),
     TORCHELASTIC_RESTART_COUNT: '0',
     TORCHELASTIC_MAX_RESTARTS: '0',
-    // No agent holds a store, so rank 0 must.
+    // The store opens only when the Python probe on rank 0 asks for it.
     TORCHELASTIC_USE_AGENT_STORE: 'False',
   }
   return plan.slots.map(({ host, localRank, localSize }, rank) => {
@@ -158,12 +158,14 @@ export async function planLaunch(
         ...(hasVirtualGpus
           ? virtualVariables(plan, rank, gpus[rank]?.uuids ?? [])
           : per === 'node' && hostIdOfNode(plan, rank)),
+        VITEST_NCCL_HASH_SEEDS: `${firstHashSeed(plan.seed, rank)}`,
         ...(!user.GLOO_SOCKET_IFNAME && { GLOO_SOCKET_IFNAME: host.interfaceName }),
         ...(rasPort && { NCCL_RAS_ADDR: `${LOOPBACK}:${rasPort}` }),
       },
       folder: join(folder, `rank-${rank}`),
       library,
       rasPort,
+      sharesStore: per === 'rank' && plan.size > 1,
     }
   })
 }

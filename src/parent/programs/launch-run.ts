@@ -1,19 +1,21 @@
-import type { ProcessEvent } from '../../shared/protocol/process-events.ts'
-import type { LaunchOutcome, ProgramReport } from '../../shared/protocol/programs.ts'
+import type { FollowedEvent } from '../../shared/protocol/process-events.ts'
+import type { ProgramReport } from '../../shared/protocol/programs.ts'
 import { AwakeTimer } from '../awake-time.ts'
 import { examineCrash } from '../verdicts/deaths.ts'
-import { Evidence } from '../watching/evidence.ts'
-import { Jobs } from '../watching/jobs.ts'
-import { ProcessTable } from '../watching/process-table.ts'
+import { WatchedState } from '../watching/state.ts'
 import type { Watch, WatchServices } from '../watching/watch.ts'
 import { WatchedChildren } from '../watching/watched-children.ts'
-import { WatchedGroups } from '../watching/watched-groups.ts'
 import { WatchedRanks } from '../watching/watched-ranks.ts'
-import { CallLog } from '../world/call-log.ts'
 import { PeerWait } from '../world/peer-wait.ts'
 import type { RankProcesses, RankRequest } from '../world/rank-processes.ts'
 import type { WorldPlan } from '../world/world-plan.ts'
-import { hasFailed, judgeLaunch, type LaunchSetting } from './verdict.ts'
+import {
+  describeLaunch,
+  describeRound,
+  hasFailed,
+  type JudgedLaunch,
+  type LaunchSetting,
+} from './outcome.ts'
 
 /** For a rank to examine its program or to stop it, which takes a few seconds at worst. */
 const REQUEST_TIMEOUT_MS = 30_000
@@ -21,7 +23,7 @@ const REQUEST_TIMEOUT_MS = 30_000
 /** One launch in progress. Its deadlines are here, since a rank that is stuck runs no timers. */
 export class LaunchRun {
   /** Rejects if the ranks are lost. */
-  readonly outcome: Promise<LaunchOutcome>
+  readonly outcome: Promise<JudgedLaunch>
   readonly #processes: RankProcesses
   readonly #plan: WorldPlan
   readonly #setting: LaunchSetting
@@ -68,20 +70,16 @@ export class LaunchRun {
     if (setting.timeoutMs > 0) this.#after(setting.timeoutMs, () => this.cancel())
   }
 
-  onEvents(rank: number, events: ProcessEvent[]): void {
+  onEvents(rank: number, events: FollowedEvent[]): void {
     if (this.#watch.add(rank, events)) this.#update()
   }
 
   ended(rank: number, report: ProgramReport | undefined): void {
     this.#reports.set(rank, report)
     if (report && !report.wasStopped) {
-      const message = report.traceback.at(-1) ?? ''
-      const failure = hasFailed(report)
-        ? (this.#ranks?.exceptionOf(rank) ?? { message })
-        : undefined
-      this.#ranks?.evidence.noteEnding(rank, report.ending)
-      this.#ranks?.evidence.leave(rank, failure, { isGone: true })
-      if (failure) this.#beginGrace()
+      const lastLine = report.traceback.at(-1) ?? ''
+      this.#watch.note(rank, { type: 'programEnded', ending: report.ending, lastLine })
+      if (hasFailed(report)) this.#beginGrace()
     }
     if (this.#reports.size === this.#processes.ranks.length) this.#onAllEnded()
     else this.#update()
@@ -94,26 +92,20 @@ export class LaunchRun {
   }
 
   #makeWatch(print: WatchServices['print']): Watch {
-    const { per, graceMs, isCommand } = this.#setting
+    const { per, graceMs } = this.#setting
     const { size, slots, isDebugging } = this.#plan
+    const state = new WatchedState({ per, size, isPytest: false, root: process.cwd(), graceMs })
     const services: WatchServices = {
-      table: new ProcessTable((rank) => slots[rank]?.host),
       ranks: this.#processes.ranks,
-      graceMs,
       isDebugging,
-      root: process.cwd(),
-      overrulesPass: isCommand,
+      hostOf: (rank) => slots[rank]?.host,
       print,
       examine: async (rank, isToBeStopped) =>
         (await this.#ask([rank], (link) => link.ask('examineProgram', { isToBeStopped })))[0],
       isOver: () => this.#isOver,
       stop: () => this.#stop(),
     }
-    if (per === 'node') return new WatchedChildren(services, new Jobs())
-    return new WatchedRanks(services, new Evidence(new WatchedGroups(size), new CallLog(size)), {
-      onAbandoned: () => this.#stop(),
-      onOutOfStep: () => {},
-    })
+    return per === 'node' ? new WatchedChildren(services, state) : new WatchedRanks(services, state)
   }
 
   #update(): void {
@@ -123,7 +115,7 @@ export class LaunchRun {
   }
 
   #beginGrace(): void {
-    if (!this.#hasGraceBegun) this.#after(this.#setting.graceMs, () => this.#stop())
+    if (!this.#hasGraceBegun) this.#after(this.#setting.graceMs, () => this.#watch.giveUp())
     this.#hasGraceBegun = true
   }
 
@@ -157,7 +149,7 @@ export class LaunchRun {
     })
   }
 
-  async #judge(): Promise<LaunchOutcome> {
+  async #judge(): Promise<JudgedLaunch> {
     await this.#stopped
     await this.#watch.settled()
     const ended = this.#processes.ranks.flatMap((rank) => this.#reports.get(rank) ?? [])
@@ -168,12 +160,13 @@ export class LaunchRun {
       })),
     )
     const wasStopped = reports.some((report) => report.wasStopped)
-    return judgeLaunch({
+    const facts = {
       ...this.#setting,
-      watch: this.#watch,
+      state: this.#watch.state,
       worldSize: this.#plan.size,
       reports,
       hasTimedOut: this.#hasTimedOut && wasStopped,
-    })
+    }
+    return describeLaunch(facts, this.#watch.judge(describeRound(facts)))
   }
 }

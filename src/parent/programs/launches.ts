@@ -1,7 +1,7 @@
 import { join } from 'node:path'
 import type { WorldFacts } from '../../shared/protocol/facts.ts'
 import type { Clearance, OrRefusal } from '../../shared/protocol/messages/backend.ts'
-import type { ProcessEvent } from '../../shared/protocol/process-events.ts'
+import type { FollowedEvent } from '../../shared/protocol/process-events.ts'
 import type {
   GivenVariables,
   LaunchOutcome,
@@ -9,9 +9,11 @@ import type {
   ProgramRecord,
   ProgramReport,
 } from '../../shared/protocol/programs.ts'
+import { learnSecrets } from '../../shared/known-secrets.ts'
 import { messageOf } from '../../shared/text.ts'
 import { givenVariables } from '../placement/environment.ts'
 import type { ProgramGpus } from '../placement/gpu-numbers.ts'
+import { keepFindings } from '../watching/findings.ts'
 import type { WatchServices } from '../watching/watch.ts'
 import type { RankProcesses } from '../world/rank-processes.ts'
 import { RanksLostError, setupFault } from '../world/ranks-lost.ts'
@@ -62,6 +64,7 @@ export class Launches {
       timeoutMs: longest('timeoutMs'),
       graceMs: longest('graceMs'),
     }
+    for (const { env, command } of requests) learnSecrets(env, command)
     try {
       const forced = await findForcedLibrary(this.#plan, request)
       const gpus = await this.#services.takeGpus()
@@ -86,8 +89,9 @@ export class Launches {
         },
         print,
       )
-      this.#outcome = this.#run.outcome.then((outcome) => {
+      this.#outcome = this.#run.outcome.then(({ judgement, ...outcome }) => {
         this.#run = undefined
+        keepFindings(facts, judgement, this.#plan.seed)
         this.#services.onEnded(outcome.record)
         return outcome
       })
@@ -106,7 +110,7 @@ export class Launches {
     return this.#outcome ?? Promise.reject(new Error('No program was launched.'))
   }
 
-  onEvents(rank: number, events: ProcessEvent[]): void {
+  onEvents(rank: number, events: FollowedEvent[]): void {
     this.#run?.onEvents(rank, events)
   }
 

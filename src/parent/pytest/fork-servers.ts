@@ -1,4 +1,5 @@
 // Processes that have imported PyTorch, from which pytest's are forked. They outlast files and reruns.
+// Each rank has its own, since the forks of one server share its hash seed and its addresses.
 
 import { randomUUID } from 'node:crypto'
 import type { RankProcess } from '../../shared/process/process-tree.ts'
@@ -7,48 +8,40 @@ import {
   probeVariables,
   programEnvironment,
 } from '../../shared/programs/environment.ts'
+import type { ServerMessage, ServerReady, ServerSettings } from '../../shared/protocol/forking.ts'
 import type { LaunchGrant } from '../../shared/protocol/programs.ts'
-import { RUN_PYTEST, withFixedHashes } from '../../shared/pytest/python-process.ts'
+import { RUN_PYTEST } from '../../shared/pytest/python-process.ts'
+import { show } from '../../shared/text.ts'
 import { withinAwake } from '../awake-time.ts'
 import type { Host } from '../placement/host.ts'
+import type { RankSlot } from '../placement/slots.ts'
+import { serverSeedVariables } from '../programs/hash-seeds.ts'
 import { findForcedLibrary, planLaunch, pytestShape } from '../programs/launch-plan.ts'
 import type { PytestPlan, WorldPlan } from '../world/world-plan.ts'
 
-/** On each node. Each holds a few hundred MiB. */
+/** On each node, since each server holds a few hundred MiB. Further ranks share these ranks' servers. */
+const MOST_RANKS_SERVED = 8
+/** For each of those ranks. */
 const MOST_SERVERS = 4
-/** Imported once a fork has. It takes as long as PyTorch itself, and only DDP, optimizers and the like need it. */
-const ON_DEMAND = ['torch._dynamo']
 /** What Python, the loader and native libraries may read as they start, where no read can be seen. */
 const READ_BY_LIBRARIES =
   /^(TORCH_(?!NCCL_)|PYTORCH_|C10_|ATEN_|CAFFE2_|GLOG_|G?OMP_|KMP_|MKL_|OPENBLAS_|NPY_|DNNL_|ONEDNN_|LD_|MALLOC_|GLIBC_|PYTHON|LC_|LANG$|TZ$|COV_|COVERAGE_PROCESS_)/
 /** These differ from one process to the next. The server lacks them, so a fork never sees another's. */
 const OF_ONE_PROCESS =
-  /^((LOCAL_|GROUP_|NODE_|ROLE_)?(RANK|WORLD_SIZE)|MASTER_(ADDR|PORT)|TORCHELASTIC_RUN_ID|NCCL_(HOSTID|RAS_ADDR))$/
-
-/** What python/_vitest_nccl/forking/server.py is started with. */
-interface ServerSettings {
-  address: string
-  reaper: string
-  modules: string[]
-  onDemand: string[]
-  readByLibraries: string
-  watchesCalls: boolean
-  servesSpawn: boolean
-}
-
-interface Ready {
-  obstacle: string | null
-  variablesRead: { names: string[]; prefixes: string[] }
-}
+  /^((LOCAL_|GROUP_|NODE_|ROLE_)?(RANK|WORLD_SIZE)|MASTER_(ADDR|PORT)|TORCHELASTIC_RUN_ID|NCCL_(HOSTID|RAS_ADDR)|VITEST_NCCL_HASH_SEEDS)$/
 
 interface Server {
   host: Host
+  /** Which of its node's ranks it serves. */
+  place: number
   /** All that must be equal, apart from the variables that its imports turn out to read. */
   key: string
   env: NodeJS.ProcessEnv
   address: string
   process: RankProcess
-  ready: Promise<Ready>
+  ready: Promise<ServerReady>
+  /** It makes no more forks, and ends with its last. */
+  isStale: boolean
 }
 
 /** Where to fork from, or why not. It follows "because". */
@@ -73,15 +66,20 @@ export function holdForkServers(): () => Promise<void> {
 }
 
 function describeServer(
-  { slots, environments }: WorldPlan,
+  { slots, environments, seed }: WorldPlan,
   pytest: PytestPlan,
   grant: LaunchGrant,
   rank: number,
 ) {
-  const host = slots[rank]?.host as Host
-  const given = withFixedHashes(programEnvironment(environments[rank]?.env ?? {}, grant))
-  // Its probes have nowhere to write.
-  const { LD_PRELOAD, ...all } = { ...given, ...probeVariables(given, '/dev/null') }
+  const { host, localRank } = slots[rank] as RankSlot
+  const place = localRank % MOST_RANKS_SERVED
+  const given = programEnvironment(environments[rank]?.env ?? {}, grant)
+  const { LD_PRELOAD, ...all }: NodeJS.ProcessEnv = {
+    ...given,
+    ...serverSeedVariables(given, seed, rank - localRank + place),
+    // Its probes have nowhere to write.
+    ...probeVariables(given, '/dev/null', undefined),
+  }
   const env = Object.fromEntries(Object.entries(all).filter(([name]) => !OF_ONE_PROCESS.test(name)))
   const preload = [
     ...(LD_PRELOAD ? [LD_PRELOAD] : []),
@@ -90,10 +88,10 @@ function describeServer(
   const settings: Omit<ServerSettings, 'address'> = {
     reaper: host.binaries.reaper,
     modules: pytest.preload,
-    onDemand: ON_DEMAND,
     readByLibraries: READ_BY_LIBRARIES.source,
     watchesCalls: grant.watchesCalls,
     servesSpawn: pytest.per === 'node',
+    mostServers: MOST_RANKS_SERVED,
   }
   const natives = Object.entries(env).filter(([name]) => READ_BY_LIBRARIES.test(name))
   const key = JSON.stringify([
@@ -103,19 +101,24 @@ function describeServer(
     settings,
     natives.map((entry) => entry.join('=')).sort(),
   ])
-  return { host, key, env, preload, settings }
+  return { host, place, key, env, preload, settings }
 }
 
 function start(
-  { host, key, env, preload, settings }: ReturnType<typeof describeServer>,
+  { host, place, key, env, preload, settings }: ReturnType<typeof describeServer>,
   { python, root }: PytestPlan,
   timeoutMs: number,
 ): Server {
   const address = `vitest-nccl-${randomUUID()}`
-  let onReady: (ready: Ready) => void = () => {}
-  const said = new Promise<Ready>((resolve) => {
+  let onReady: (ready: ServerReady) => void = () => {}
+  const said = new Promise<ServerReady>((resolve) => {
     onReady = resolve
   })
+  const onMessage = (message: ServerMessage): void => {
+    if (message.type === 'ready') onReady(message)
+    else if (message.type === 'stale') server.isStale = true
+    else throw new TypeError(`there is no such message as ${show(message)}`)
+  }
   const process = host.spawn(
     {
       reaper: host.binaries.reaper,
@@ -124,9 +127,10 @@ function start(
       hasTerminal: false,
       program: { cwd: root, preload, speaksJson: true },
     },
-    { onMessage: (ready) => onReady(ready as Ready), onLines: () => {} },
+    { onMessage: (message) => onMessage(message as ServerMessage), onLines: () => {} },
   )
-  const failed = (obstacle: string): Ready => ({
+  const failed = (obstacle: string): ServerReady => ({
+    type: 'ready',
     obstacle,
     variablesRead: { names: [], prefixes: [] },
   })
@@ -136,7 +140,7 @@ function start(
     if (outcome.obstacle) process.kill()
     return outcome
   })
-  const server = { host, key, env, address, process, ready }
+  const server: Server = { host, place, key, env, address, process, ready, isStale: false }
   void process.ended.then(async () => {
     onReady(
       failed(
@@ -178,11 +182,13 @@ export async function findForkServer(
   if (!pytest?.preload.length || holders === 0) return undefined
   if (isWrapped) return { reason: 'wrap or debugRank is set' }
   const wanted = describeServer(plan, pytest, grant, rank)
-  const isOnHost = ({ host }: Server): boolean =>
-    host.isRemote ? host === wanted.host : !wanted.host.isRemote
+  const isOfRank = ({ host, place, isStale }: Server): boolean =>
+    !isStale &&
+    place === wanted.place &&
+    (host.isRemote ? host === wanted.host : !wanted.host.isRemote)
   // A set's loop also reaches what is added to it meanwhile.
   for (const server of servers) {
-    if (!isOnHost(server) || server.key !== wanted.key) continue
+    if (!isOfRank(server) || server.key !== wanted.key) continue
     const { obstacle, variablesRead } = await server.ready
     const isRead = (name: string): boolean =>
       variablesRead.names.includes(name) ||
@@ -191,8 +197,8 @@ export async function findForkServer(
     if (names.every((name) => server.env[name] === wanted.env[name]))
       return obstacle ? { reason: obstacle } : server
   }
-  if ([...servers].filter(isOnHost).length >= MOST_SERVERS)
-    return { reason: `${MOST_SERVERS} fork servers are running already, each with other settings` }
+  if ([...servers].filter(isOfRank).length >= MOST_SERVERS)
+    return { reason: `the rank has ${MOST_SERVERS} fork servers already, each with other settings` }
   // If an import hangs, a fresh process must have the time to show where.
   const server = start(wanted, pytest, startTimeoutMs / 2)
   const { obstacle } = await server.ready

@@ -10,6 +10,7 @@ import type { Fault, Verdict } from '../../shared/protocol/verdicts.ts'
 import { groupBy } from '../../shared/ranks.ts'
 import { messageOf } from '../../shared/text.ts'
 import { withinAwake } from '../awake-time.ts'
+import { withLimitExplained } from '../judge/limits.ts'
 import type { ProgramGpus } from '../placement/gpu-numbers.ts'
 import {
   findForcedLibrary,
@@ -18,23 +19,17 @@ import {
   pytestShape,
 } from '../programs/launch-plan.ts'
 import type { RoundOutcomes } from '../verdicts/verdict.ts'
-import { Evidence } from '../watching/evidence.ts'
-import { Jobs } from '../watching/jobs.ts'
-import { withLimitExplained } from '../watching/limits.ts'
-import { ProcessTable } from '../watching/process-table.ts'
+import { keepFindings, warn } from '../watching/findings.ts'
+import { type WatchedSetting, WatchedState } from '../watching/state.ts'
 import type { Watch, WatchServices } from '../watching/watch.ts'
 import { WatchedChildren } from '../watching/watched-children.ts'
-import { WatchedGroups } from '../watching/watched-groups.ts'
 import { WatchedRanks } from '../watching/watched-ranks.ts'
 import type { CallLog } from '../world/call-log.ts'
 import { RankProcesses } from '../world/rank-processes.ts'
 import { RanksLostError, setupFault } from '../world/ranks-lost.ts'
-import type { Deadline } from '../world/timeouts/diagnosis.ts'
 import type { WorldPlan } from '../world/world-plan.ts'
 import { findForkServer, prepareForkServers } from './fork-servers.ts'
 
-/** What messages call the process, where it runs once and is no rank. */
-export const PYTEST = 'pytest'
 /** For a rank to get its Python's stacks, and what NCCL's RAS says. */
 const EXAMINE_TIMEOUT_MS = 10_000
 
@@ -51,28 +46,28 @@ export interface PytestWorldServices {
 
 /** What the parent keeps for the ranks of a pytest file, from their start to their end. */
 export class PytestWorld {
-  readonly #groups: WatchedGroups
-  readonly #jobs = new Jobs()
+  readonly #setting: WatchedSetting
   readonly #watchServices: WatchServices
 
   readonly #services: PytestWorldServices
   readonly #loaded = new Map<number, NonNullable<PytestFindings['loaded']>>()
+  readonly #counted = new WeakSet<Watch>()
   #started: Promise<LaunchGrant[]> | undefined
   #grants: LaunchGrant[] = []
   #forced: ProgramLibrary | undefined
+  /** That of the latest round. */
+  #state: WatchedState | undefined
 
   constructor(services: PytestWorldServices) {
     this.#services = services
     const { plan, processes, print } = services
     prepareForkServers(plan).catch(() => {})
-    this.#groups = new WatchedGroups(plan.size)
+    const { per = 'node', root = '', graceMs = 0 } = plan.pytest ?? {}
+    this.#setting = { per, size: plan.size, isPytest: true, root, graceMs }
     this.#watchServices = {
-      table: new ProcessTable((rank) => plan.slots[rank]?.host),
       ranks: processes.ranks,
-      graceMs: plan.pytest?.graceMs ?? 0,
       isDebugging: plan.isDebugging,
-      root: plan.pytest?.root ?? '',
-      overrulesPass: true,
+      hostOf: (rank) => plan.slots[rank]?.host,
       print,
       examine: (rank, isToBeStopped) =>
         withinAwake(
@@ -84,27 +79,29 @@ export class PytestWorld {
     }
   }
 
-  /** `onLate` hears of a rank whose call raised as it waited, and whose peers have still not made it. */
-  watchRound(log: CallLog, onLate: (rank: number, deadline: Deadline) => void): Watch {
-    const { plan, processes } = this.#services
-    const services = this.#watchServices
-    if (plan.pytest?.per === 'node') return new WatchedChildren(services, this.#jobs, PYTEST)
-    return new WatchedRanks(services, new Evidence(this.#groups, log), {
-      onAbandoned: (rank, error) =>
-        onLate(rank, { of: 'call', timeoutMs: services.graceMs, rank, error }),
-      onOutOfStep: () => {
-        for (const rank of processes.ranks) processes.link(rank).tell('skipDeviceCheck')
-      },
-    })
+  watchRound(log: CallLog): Watch {
+    const { processes } = this.#services
+    const state = new WatchedState(this.#setting, this.#state, log)
+    this.#state = state
+    if (!state.ownRanks) return new WatchedChildren(this.#watchServices, state)
+    const watch = new WatchedRanks(this.#watchServices, state)
+    watch.onOutOfStep = () => {
+      for (const rank of processes.ranks) processes.link(rank).tell('skipDeviceCheck')
+    }
+    return watch
   }
 
   judge(watch: Watch, round: RoundOutcomes): Verdict {
     const { plan, facts } = this.#services
-    const { unwatchedReason, evidence } = watch
-    if (unwatchedReason)
-      this.#warn(`Calls in ${plan.purpose} were not watched, because ${unwatchedReason}.`)
+    const { evidence, slowImports } = watch.state
     const strays = evidence?.used.size ? this.#findStrayLibraries() : []
-    const verdict = watch.judge({ ...round, faults: [...round.faults, ...strays] })
+    const judgement = watch.judge({ ...round, faults: [...round.faults, ...strays] })
+    const { verdict } = judgement
+    keepFindings(facts, judgement, plan.seed)
+    // A round may be judged twice.
+    if (!this.#counted.has(watch))
+      for (const [module, durationMs] of slowImports) facts.slowImports.push({ module, durationMs })
+    this.#counted.add(watch)
     return withLimitExplained(verdict, {
       gpus: facts.gpus,
       hasVirtualGpus: Boolean(facts.virtualGpus),
@@ -139,7 +136,7 @@ export class PytestWorld {
         isForked: versions.isForked && pytest.isForked !== false,
       })
     if (unforked) this.#noteUnforked(unforked)
-    for (const flag of options?.ignored ?? []) this.#warn(describeIgnored(flag))
+    for (const flag of options?.ignored ?? []) warn(facts, describeIgnored(flag))
     if (loaded) {
       const all = [...this.#loaded.set(rank, loaded).values()]
       pytest.torch = all.find(({ torch }) => torch)?.torch ?? null
@@ -166,14 +163,10 @@ export class PytestWorld {
   }
 
   #noteUnforked(reason: string): void {
-    this.#warn(
+    warn(
+      this.#services.facts,
       `Python was started afresh and not forked, which takes longer, because ${reason}. With fork: false it is not tried.`,
     )
-  }
-
-  #warn(warning: string): void {
-    const { warnings } = this.#services.facts
-    if (!warnings.includes(warning)) warnings.push(warning)
   }
 
   async #start(): Promise<LaunchGrant[]> {

@@ -1,11 +1,11 @@
 // What both the terminal and the page say of a report.
 
+import { describeGivenUp, type NotRunCode } from '../../shared/protocol/states.ts'
 import { groupBy } from '../../shared/ranks.ts'
 import { plural } from '../../shared/text.ts'
-import type { NotRun, Place, Report, ReportedGroup, ReportedWorld } from './types.ts'
+import type { NotRun, Place, Report, ReportedGroup, ReportedTest, ReportedWorld } from './types.ts'
 
 const NODES_NAMED = 8
-const NOT_RUN = 'not run: '
 
 export function titleOf({ project, file, name, lane }: Place): string {
   return `${project ? `|${project}| ` : ''}${[file, name].filter(Boolean).join(' > ')}${lane ? ` (lane ${lane})` : ''}`
@@ -87,13 +87,21 @@ export const STATUS_NOTES: Partial<Record<Report['status'], string>> = {
   interrupted: 'The run was interrupted.',
 }
 
-/** A test that the pool gave up is stored as skipped, and only its note tells the two apart. */
-export function whyGivenUp(note: string | null): string | undefined {
-  return note?.startsWith(NOT_RUN) ? note.slice(NOT_RUN.length) : undefined
+/** A test that the pool gave up is stored as a skip, and listed under `notRun` as well. */
+export function findGivenUp({ tests, notRun }: Report): Set<ReportedTest> {
+  const listed = new Set(notRun.map((entry) => `${titleOf(entry)} ${describeGivenUp(entry)}`))
+  return new Set(tests.filter((test) => test.note && listed.has(`${titleOf(test)} ${test.note}`)))
 }
 
-export function describeWhyNotRun({ reason }: NotRun): string {
-  return reason.startsWith('left out') ? reason : `${NOT_RUN}${reason}`
+/** The earliest reports have no codes. In those, only what was left out began with these words. */
+function codeOf({ code, reason }: NotRun): NotRunCode | undefined {
+  const leftOut = reason.startsWith('left out of lane') ? 'otherLane' : 'otherSize'
+  return code ?? (reason.startsWith('left out') ? leftOut : undefined)
+}
+
+export function describeWhyNotRun(entry: NotRun): string {
+  const code = codeOf(entry)
+  return code === 'otherLane' || code === 'otherSize' ? entry.reason : describeGivenUp(entry)
 }
 
 export function describeWhySkipped(reason: string): string {
@@ -107,6 +115,6 @@ export function describeNotRun({ lane, notRun }: Report): string[] {
   const lines = groupBy(notRun, ({ reason }) => reason).map(
     (group) => `${plural(group.length, 'test')} ${describeWhyNotRun(group[0])}`,
   )
-  const isWhole = !notRun.some(({ reason }) => reason.startsWith('left out of lane'))
+  const isWhole = !notRun.some((entry) => codeOf(entry) === 'otherLane')
   return lane !== null && isWhole ? [`Lane ${lane} left out no test`, ...lines] : lines
 }

@@ -1,6 +1,6 @@
 // Whether a run did what its green would suggest: executed tests, and on more than one rank.
 
-import { plural } from '../../shared/text.ts'
+import { indent, plural } from '../../shared/text.ts'
 import { worldOf } from './circumstances.ts'
 import type { Report, ReportedTest } from './types.ts'
 
@@ -65,5 +65,13 @@ export function explainEmptyRun(report: Report, isStrict: boolean): string | und
     return `Lane ${report.lane} is strict, and no test executed in it: all were skipped, filtered or left out. Check the tests' tags and the run's filters.`
   return executed.every((test) => test.state === 'pass' && ranAlone(report, test))
     ? `Lane ${report.lane} is strict, and nothing in it ran on more than one rank. ${executed.some((test) => startsOwnRanks(report, test)) ? CURES.node : CURES.programs}`
+    : undefined
+}
+
+/** Why a strict lane must fail though its tests passed, if it must. */
+export function explainLostChecks({ lane, lostChecks = [] }: Report): string | undefined {
+  const messages = lostChecks.map(({ message }) => message).join('\n')
+  return messages
+    ? `Lane ${lane} is strict, and not all of its checks could be made.\n${indent(messages)}`
     : undefined
 }

@@ -5,7 +5,6 @@ import { backendInUse } from '../../shared/protocol/facts.ts'
 import type { PytestOptions } from '../../shared/protocol/pytest.ts'
 import type { TaskResult, TaskShape } from '../../shared/protocol/verdicts.ts'
 import { causeKeyOf } from './causes.ts'
-import { whyGivenUp } from './digest.ts'
 import {
   reportError,
   reportGroups,
@@ -65,6 +64,7 @@ export class FileRecord {
   #nextLogFolder: string | undefined
   #isShuffled = false
   readonly #leftOut: NotRun[] = []
+  readonly #givenUp: NotRun[] = []
 
   constructor(setting: FileSetting) {
     this.setting = setting
@@ -134,6 +134,8 @@ export class FileRecord {
           outputs: this.#outputsOf(task.id),
         })
     } else if (state !== 'run' && (state === 'fail' || !task.leftOut)) {
+      if (result.givenUp)
+        this.#givenUp.push({ ...this.#place(task.id), ...result.givenUp, lanes: [] })
       this.tests.push({
         ...this.#describe(task, result),
         state,
@@ -141,6 +143,7 @@ export class FileRecord {
         durationMs: roundMs(durationMs),
         attempts: attempts.length,
         afterRestart: (verdict?.trace?.world.restarts ?? 0) > 0,
+        ...(verdict?.hashSeeds && { hashSeeds: verdict.hashSeeds }),
         ...reportPrograms(verdict),
         groups: verdict ? reportGroups(verdict) : [],
         ranks: verdict ? reportRanks(verdict, this.#outputsOf(task.id)) : [],
@@ -157,12 +160,10 @@ export class FileRecord {
   get notRun(): NotRun[] {
     return [
       ...this.#leftOut,
-      ...this.tests.flatMap(({ project, file, name, note }) => {
-        const reason = whyGivenUp(note)
-        return reason ? { project, file, name, reason, lanes: [] } : []
-      }),
+      ...this.#givenUp,
       ...Array.from(this.#undecided, ({ id }) => ({
         ...this.#place(id),
+        code: 'unfinished' as const,
         reason: 'the run ended before it had a verdict',
         lanes: [],
       })),
@@ -200,6 +201,7 @@ export class FileRecord {
         ...setup,
         variables,
         seed: this.#isShuffled || setup.shufflesTests ? setup.seed : null,
+        ...(world?.seed !== undefined && { ranksSeed: world.seed }),
       },
       nodes,
       gpus,

@@ -1,4 +1,5 @@
 import { identify } from './digest.ts'
+import { listLostChecks } from './findings.ts'
 import { type Failure, type Place, type Report, SCHEMA_VERSION } from './types.ts'
 import { WorldList } from './world-list.ts'
 
@@ -51,5 +52,6 @@ export function mergeReports(given: Report[]): Report {
     ),
     ...(unfinished.length > 0 && { unfinished }),
     warnings: [...new Set(parts.flatMap(({ warnings }) => warnings))],
+    ...listLostChecks(parts.flatMap(({ lostChecks = [] }) => lostChecks)),
   }
 }

@@ -1,6 +1,8 @@
 import { join } from 'node:path'
+import { ownCommand } from '../../shared/own-command.ts'
 import { mayLoadCode } from '../../shared/parsers/code-variables.ts'
 import { isMasked } from '../../shared/parsers/secrets.ts'
+import { escapeRegExp } from '../../shared/text.ts'
 import type { ReportedWorld } from './types.ts'
 
 /** A test, a suite, or with no name a whole file. */
@@ -37,8 +39,7 @@ export function quoteWord(word: string): string {
 
 /** Matches this test or suite alone. Vitest 4 joins names with a space, and Vitest 5 with ` > `. */
 export function namePattern({ name, isTest }: Target): string {
-  const literal = name
-    .replace(/[\\^$.*+?()[\]{}|]/g, '\\$&')
+  const literal = escapeRegExp(name)
     .replace(/\p{Cc}/gu, (code) => `\\x${hex(code)}`)
     .replaceAll(' > ', ' (> )?')
   return `^${literal}${isTest ? '$' : ' '}`
@@ -120,12 +121,17 @@ export function reproduceCommand(
     VITEST_NCCL_CHECK_CALLS: !setup.checkCalls && 'false',
     VITEST_NCCL_VIRTUAL_GPUS: setup.virtualGpus?.toString(),
     VITEST_NCCL_FORK: setup.fork?.toString(),
+    VITEST_NCCL_SEED: setup.ranksSeed?.toString(),
   }
   const assignments = [...Object.entries(variables).filter(([, value]) => value), ...given].map(
     ([name, value]) => `${name}=${quoteWord(String(value))}`,
   )
   const words = setup.command
-    ? ['vitest-nccl', ...commandArguments(world, [target.nodeId ?? target.file])]
-    : ['vitest', ...vitestArguments(world, [target.file], target.name && namePattern(target))]
-  return [...assignments, 'npx', ...words.map(quoteWord)].join(' ')
+    ? [...ownCommand(), ...commandArguments(world, [target.nodeId ?? target.file])]
+    : [
+        'npx',
+        'vitest',
+        ...vitestArguments(world, [target.file], target.name && namePattern(target)),
+      ]
+  return [...assignments, ...words.map(quoteWord)].join(' ')
 }

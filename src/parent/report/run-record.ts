@@ -1,7 +1,9 @@
+import { maskData } from '../../shared/known-secrets.ts'
 import { packageVersion } from '../../shared/package.ts'
 import type { WorldFacts } from '../../shared/protocol/facts.ts'
 import { keyOfFailure } from './causes.ts'
 import type { FileRecord, Unplaced } from './file-record.ts'
+import { adviseOnPreload, listLostChecks } from './findings.ts'
 import { mergeReports } from './merge.ts'
 import { type Failure, type Report, type ReportedRun, SCHEMA_VERSION } from './types.ts'
 import { WorldList } from './world-list.ts'
@@ -37,7 +39,7 @@ export class RunRecord {
   }
 
   toReport(status: Report['status']): Report {
-    const own = this.#toOwnReport(status)
+    const own = maskData(this.#toOwnReport(status))
     if (this.shards.length === 0) return own
     return { ...mergeReports([own, ...this.shards]), lane: mergeReports(this.shards).lane }
   }
@@ -53,6 +55,8 @@ export class RunRecord {
       ...failure,
       causeKey: keyOfFailure(failure),
     })
+    const worlds = this.files.flatMap((file) => file.worlds)
+    const lostChecks = worlds.flatMap((world) => world.lostChecks)
     const durationMs = Date.now() - this.#startedAt.getTime()
     return {
       schemaVersion: SCHEMA_VERSION,
@@ -80,9 +84,12 @@ export class RunRecord {
         ...new Set([
           ...this.warnings,
           ...this.files.flatMap(({ warnings }) => warnings),
-          ...this.files.flatMap(({ worlds }) => worlds.flatMap(({ warnings }) => warnings)),
+          ...worlds.flatMap(({ warnings }) => warnings),
+          ...lostChecks.map(({ message }) => message),
+          ...adviseOnPreload(worlds),
         ]),
       ],
+      ...listLostChecks(lostChecks),
     }
   }
 }

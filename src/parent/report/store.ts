@@ -1,14 +1,17 @@
 import { randomBytes } from 'node:crypto'
 import {
   existsSync,
+  lstatSync,
   mkdirSync,
   readdirSync,
+  readFileSync,
   renameSync,
   rmSync,
   statSync,
   writeFileSync,
 } from 'node:fs'
 import { join } from 'node:path'
+import { knowsSecrets, maskText } from '../../shared/known-secrets.ts'
 import { renderPage } from './html/page.ts'
 import { renderCasesAsJunit } from './junit.ts'
 import type { Report } from './types.ts'
@@ -16,6 +19,8 @@ import type { Report } from './types.ts'
 const RUNS_KEPT = 10
 /** A run that has shown no sign of life for this long was killed. */
 const ABANDONED_AFTER_MS = 24 * 60 * 60 * 1000
+/** Only the log of a long run of NCCL calls is larger, and most of that is a hole. */
+const LARGEST_MASKED_FILE = 64 << 20
 const RUN_NAME = /^\d{8}T\d{9}Z-[0-9a-f]{6}$/
 
 /** A reader sees the old file or the new one, and never a part of either. */
@@ -73,6 +78,20 @@ export class RunFolder {
     )
     mkdirSync(folder, { recursive: true })
     return folder
+  }
+
+  /** For the files that NCCL, pytest and the programs have written there themselves. */
+  maskSecrets(): void {
+    for (const name of knowsSecrets()
+      ? readdirSync(this.path, { recursive: true, encoding: 'utf8' })
+      : []) {
+      const path = join(this.path, name)
+      const stat = lstatSync(path, { throwIfNoEntry: false })
+      if (!stat?.isFile() || stat.size > LARGEST_MASKED_FILE) continue
+      const text = readFileSync(path, 'utf8')
+      const masked = maskText(text)
+      if (masked !== text) writeFileSync(path, masked)
+    }
   }
 
   /** Only folders of our own naming, and none whose run may still be going. */

@@ -70,6 +70,7 @@ export class StoredRun {
     const report = this.record.toReport(status)
     try {
       if (!this.#isOpen) this.folder.create()
+      this.folder.maskSecrets()
       this.pytestOutputs.writeJunit(report)
       writeReport(report, this.#folders)
       // Another run in the same folder may replace the copy in outputDir.

@@ -5,9 +5,9 @@ import {
   describeNotRun,
   describeWhySkipped,
   describeWorlds,
+  findGivenUp,
   STATUS_NOTES,
   titleOf,
-  whyGivenUp,
 } from './digest.ts'
 import { drawGrids, type Grid, markCell } from './grid.ts'
 import { describeCases, describePrograms } from './programs.ts'
@@ -37,9 +37,12 @@ function describeGrid({ title, columns, rows }: Grid): string {
 }
 
 /** The commonest reasons. A test with none was skipped as written, or by a filter. */
-function describeSkips({ tests }: Report): string[] {
-  const reasons = tests.flatMap(({ state, note }) =>
-    state === 'skip' && note && !whyGivenUp(note) ? firstLine(note).slice(0, LONGEST_HEADLINE) : [],
+function describeSkips(report: Report): string[] {
+  const givenUp = findGivenUp(report)
+  const reasons = report.tests.flatMap((test) =>
+    test.state === 'skip' && test.note && !givenUp.has(test)
+      ? firstLine(test.note).slice(0, LONGEST_HEADLINE)
+      : [],
   )
   const groups = groupBy(reasons, String).sort((left, right) => right.length - left.length)
   const rest = groups.slice(CAUSES_SHOWN)

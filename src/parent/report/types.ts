@@ -12,8 +12,9 @@ import type {
   SharingInEffect,
   WorldStart,
 } from '../../shared/protocol/facts.ts'
+import type { LostCheck } from '../../shared/protocol/lost-checks.ts'
 import type { GivenVariables, ProgramCase, ProgramRecord } from '../../shared/protocol/programs.ts'
-import type { RankState } from '../../shared/protocol/states.ts'
+import type { NotRunCode, RankState } from '../../shared/protocol/states.ts'
 import type { CallRecord, Cause } from '../../shared/protocol/verdicts.ts'
 
 export const SCHEMA_VERSION = 1
@@ -46,6 +47,8 @@ export interface WorldSetup {
   /** These two options, if they were given. */
   virtualGpus?: boolean
   fork?: boolean
+  /** The `seed` option in effect, from which its Python ranks had their hash seeds. */
+  ranksSeed?: number
   variables: GivenVariables
   matrix: { name: string; axes: AxisFacts[] } | null
   /** For a pytest file: the options `python` and `pytest.args`. */
@@ -147,6 +150,8 @@ export interface ReportedTest extends Failure {
   durationMs: number
   attempts: number
   afterRestart: boolean
+  /** The PYTHONHASHSEED of each rank of a pytest case. */
+  hashSeeds?: (number | null)[]
   /** The cases of programs that the test launched. */
   cases: ProgramCase[]
   programs: Omit<ProgramRecord, 'groups' | 'cases'>[]
@@ -161,6 +166,8 @@ export interface Unfinished extends Place {
 }
 
 export interface NotRun extends Place {
+  /** The earliest reports have none. */
+  code?: NotRunCode
   reason: string
   /** The lanes that do run it, if a lane left it out. */
   lanes: string[]
@@ -190,5 +197,7 @@ export interface Report {
   errors: Failure[]
   notRun: NotRun[]
   unfinished?: Unfinished[]
+  /** They include the messages of `lostChecks`. */
   warnings: string[]
+  lostChecks?: LostCheck[]
 }

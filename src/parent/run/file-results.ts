@@ -1,12 +1,21 @@
 import type { Attempt } from '../../shared/protocol/messages/lifecycle.ts'
 import type { ProgramRecord } from '../../shared/protocol/programs.ts'
+import { describeGivenUp, type WhyNotRun } from '../../shared/protocol/states.ts'
 import type { TaskResult, TaskShape, Verdict } from '../../shared/protocol/verdicts.ts'
 import { groupBy } from '../../shared/ranks.ts'
 import { Attempts } from '../verdicts/attempts.ts'
 import { amend } from '../verdicts/verdict.ts'
 import type { FileObserver } from './observer.ts'
 
-const SUITE_FAILED = 'not run: its suite failed'
+/** A test's own reason to skip, or the pool's for giving it up. */
+type Skip = Pick<Verdict, 'note' | 'givenUp'>
+
+const SUITE_FAILED: Skip = { givenUp: { code: 'suiteFailed', reason: 'its suite failed' } }
+const HOOK_FAILED: Skip = { givenUp: { code: 'suiteFailed', reason: 'a beforeAll hook failed' } }
+
+function explain({ note, givenUp }: Skip): Pick<TaskResult, 'note' | 'givenUp'> {
+  return givenUp ? { note: describeGivenUp(givenUp), givenUp } : { note }
+}
 
 interface Entry {
   task: TaskShape
@@ -85,7 +94,7 @@ export class FileResults {
     if (entry.state === 'fail') suite.failures.push(entry)
     const isSpent = suite.startTime !== undefined && !this.#hasWork(suite)
     if (entry.state !== 'pass' || isSpent || suite.task.leftOut) {
-      this.#skip(suite, entry.state === 'fail' ? SUITE_FAILED : entry.note)
+      this.#skip(suite, entry.state === 'fail' ? SUITE_FAILED : entry)
       return false
     }
     this.#begin(suite)
@@ -99,8 +108,8 @@ export class FileResults {
     const suite = this.#innermost
     this.#isInBeforeAll = false
     if (verdict.state === 'fail') suite.failures.push(verdict)
-    const note = verdict.state === 'fail' ? 'not run: a beforeAll hook failed' : verdict.note
-    if (verdict.state !== 'pass') for (const child of suite.children) this.#skip(child, note)
+    const why = verdict.state === 'fail' ? HOOK_FAILED : verdict
+    if (verdict.state !== 'pass') for (const child of suite.children) this.#skip(child, why)
   }
 
   exitSuite(verdict: Verdict): void {
@@ -108,16 +117,16 @@ export class FileResults {
     this.#programs = []
     if (verdict.state === 'fail') suite.failures.push(verdict)
     for (const child of suite.children)
-      this.#skip(child, verdict.state === 'fail' ? SUITE_FAILED : undefined)
+      this.#skip(child, verdict.state === 'fail' ? SUITE_FAILED : {})
     // The file stays open until its ranks have exited cleanly.
-    if (suite !== this.#file) this.#finishSuite(suite, undefined)
+    if (suite !== this.#file) this.#finishSuite(suite, {})
   }
 
   enterTest(id: string, entry: Verdict): Attempt | undefined {
     const test = this.#entry(id)
     if (test.result) return undefined
     if (entry.state === 'skip' || (test.task.leftOut && entry.state === 'pass')) {
-      this.#skip(test, entry.note)
+      this.#skip(test, entry)
       return undefined
     }
     this.#begin(test)
@@ -148,7 +157,7 @@ export class FileResults {
   /** The running test gets no further attempt. */
   abandonTest(): void {
     const test = this.#path.pop()
-    if (test) this.#skip(test, undefined)
+    if (test) this.#skip(test, {})
   }
 
   stateOf(id: string): TaskResult['state'] | undefined {
@@ -175,10 +184,10 @@ export class FileResults {
     if (latest) this.#file.failures.push(amend(latest, line))
   }
 
-  /** Finishes the file. Tests that have not run are skipped, with `note` to say why. */
-  close(note: string | undefined): void {
-    this.#skip(this.#file, note)
-    this.#finishSuite(this.#file, note)
+  /** Finishes the file. Tests that have not run are skipped, with `givenUp` to say why. */
+  close(givenUp: WhyNotRun | undefined): void {
+    this.#skip(this.#file, { givenUp })
+    this.#finishSuite(this.#file, { givenUp })
   }
 
   get #innermost(): Entry {
@@ -232,14 +241,14 @@ export class FileResults {
   }
 
   /** Settles a task, and all inside it, that will not run or not run further. */
-  #skip(entry: Entry, note: string | undefined, isAnnounced = true): void {
+  #skip(entry: Entry, why: Skip, isAnnounced = true): void {
     if (entry.result) return
     const { task, attempts, failures } = entry
     const isUntouched = entry.startTime === undefined && failures.length === 0
     if (isAnnounced && (task.type === 'test' || !isUntouched)) this.#begin(entry)
     if (task.type === 'suite') {
-      for (const child of entry.children) this.#skip(child, note, isAnnounced && !isUntouched)
-      if (entry !== this.#file) this.#finishSuite(entry, note, !isAnnounced)
+      for (const child of entry.children) this.#skip(child, why, isAnnounced && !isUntouched)
+      if (entry !== this.#file) this.#finishSuite(entry, why, !isAnnounced)
     } else if (attempts?.deciding?.verdict.state === 'fail') {
       this.#finish(entry, this.#resultOfAttempts(attempts))
     } else {
@@ -248,7 +257,13 @@ export class FileResults {
         entry,
         {
           state,
-          note: task.leftOut?.reason ?? (task.mode === 'run' || entry.startTime ? note : undefined),
+          ...explain(
+            task.leftOut
+              ? { note: task.leftOut.reason }
+              : task.mode === 'run' || entry.startTime
+                ? why
+                : {},
+          ),
           errors: [],
           attempts: [],
           verdicts: [],
@@ -258,7 +273,7 @@ export class FileResults {
     }
   }
 
-  #finishSuite(suite: Entry, note: string | undefined, isInSkippedSuite = false): void {
+  #finishSuite(suite: Entry, why: Skip, isInSkippedSuite = false): void {
     const { task, failures, children, startTime } = suite
     const hasFailed = failures.length > 0 || children.some(({ result }) => result?.state === 'fail')
     const unrun = task.mode === 'todo' ? 'todo' : 'skip'
@@ -271,7 +286,7 @@ export class FileResults {
       {
         state,
         errors,
-        note: state === 'skip' ? note : undefined,
+        ...explain(state === 'skip' ? why : {}),
         attempts: [],
         verdicts: failures,
         durationMs,

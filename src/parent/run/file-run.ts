@@ -1,9 +1,11 @@
 import { tmpdir } from 'node:os'
+import { maskText } from '../../shared/known-secrets.ts'
 import type { Stream } from '../../shared/process/process-tree.ts'
 import { TemporaryFolder } from '../../shared/process/temporary-folder.ts'
 import type { HookName } from '../../shared/protocol/messages/lifecycle.ts'
 import type { PytestFindings } from '../../shared/protocol/messages/pytest.ts'
 import type { ProgramRecord } from '../../shared/protocol/programs.ts'
+import type { WhyNotRun } from '../../shared/protocol/states.ts'
 import type { Fault, TaskShape, Verdict } from '../../shared/protocol/verdicts.ts'
 import { firstLine, messageOf } from '../../shared/text.ts'
 import { amend, mergeOutcomes } from '../verdicts/verdict.ts'
@@ -31,9 +33,9 @@ export interface FileJob {
   finish(world: World, onFailure: (verdict: Verdict) => void): Promise<void>
 }
 
-/** The file goes no further. `note` says why, on the tests that did not run. */
+/** The file goes no further. `why` is for the tests that did not run. */
 interface Stop {
-  note?: string
+  why?: WhyNotRun
 }
 
 /** One file's run, on as many sets of ranks as it takes. */
@@ -47,6 +49,11 @@ export class FileRun implements WorldListener {
   readonly #policy = new RestartPolicy()
   /** It outlasts a restart of the ranks. */
   readonly #sharedDir = new TemporaryFolder('vitest-nccl-shared-')
+  #setCaseOrder: (ids: string[]) => void = () => {}
+  /** Fresh ranks pick up by position, so they take the order of the first. */
+  readonly #caseOrder = new Promise<string[]>((resolve) => {
+    this.#setCaseOrder = resolve
+  })
   #world: World | undefined
   /** Fresh ranks, which start while the lost ones die: a GPU is slow to let a process go. */
   #nextWorld: Promise<World> | undefined
@@ -63,16 +70,16 @@ export class FileRun implements WorldListener {
 
   /** Never rejects: whatever happens, the file is finished with a verdict for every task. */
   async run(): Promise<void> {
-    let note: string | undefined
+    let why: WhyNotRun | undefined
     try {
-      note = await this.#runUntilDone()
+      why = await this.#runUntilDone()
     } catch (error) {
       await this.#world?.killAll()
       this.#failFile(setupFault(messageOf(error)))
     }
     await (await this.#nextWorld?.catch(() => undefined))?.killAll()
     this.#sharedDir.remove()
-    this.#results.close(note ?? (this.#lockstep.isCancelled ? CANCELLED : undefined))
+    this.#results.close(why ?? (this.#lockstep.isCancelled ? CANCELLED : undefined))
     await this.#job.observer.flushed()
   }
 
@@ -87,7 +94,8 @@ export class FileRun implements WorldListener {
   }
 
   /** `origin` is the stack that `printConsoleTrace` asks for. */
-  onLines(source: number | string, stream: Stream, text: string, origin?: string): void {
+  onLines(source: number | string, stream: Stream, lines: string, origin?: string): void {
+    const text = maskText(lines)
     const task = this.#results.current
     this.#job.observer.stream(source, stream, text)
     const admitted = this.#budget.admit(task.id, source, text)
@@ -109,12 +117,17 @@ export class FileRun implements WorldListener {
     this.#job.observer.pytestFindings(findings, folder)
   }
 
+  orderCases(rank: number, ids: string[]): Promise<string[]> {
+    if (rank === 0) this.#setCaseOrder(ids)
+    return this.#caseOrder
+  }
+
   sharedDir(): string {
     return this.#sharedDir.under(this.#world?.plan.sharedFolder ?? tmpdir())
   }
 
   /** Resolves to the reason why some tests were not run, if there is one. */
-  async #runUntilDone(): Promise<string | undefined> {
+  async #runUntilDone(): Promise<WhyNotRun | undefined> {
     for (; !this.#lockstep.isCancelled; this.#restarts++) {
       const needsBackend = (this.#world?.facts.ranks.length ?? 0) > 0
       const world = await (this.#nextWorld ?? this.#job.startRanks(this, this.#restarts))
@@ -137,7 +150,7 @@ export class FileRun implements WorldListener {
           world,
           this.#lockstep.completedAttempts > completedAttempts,
         )
-        if (stop) return stop.note
+        if (stop) return stop.why
       }
     }
     return undefined
@@ -172,23 +185,23 @@ export class FileRun implements WorldListener {
     await this.#job.observer.flushed()
     if (this.#lockstep.isCancelled) return {}
     const stopReason = world.processes.lostError?.stopReason ?? world.round.stopReason
-    if (stopReason) return { note: `not run: ${stopReason}` }
+    if (stopReason) return { why: { code: 'sessionEnded', reason: stopReason } }
     const isDone = tasks !== undefined && !this.#results.hasWork
     switch (reason) {
       case 'node lost':
-        return { note: 'not run: a node was lost' }
+        return { why: { code: 'nodeLost', reason: 'a node was lost' } }
       case 'died twice': {
         const again = `fresh ranks died while starting too. ${firstLine(verdict.errors[0]?.message ?? '')}`
         if (!tasks) this.#results.amendFileFailure(`Then ${again}`)
-        return { note: `not run: ${again}` }
+        return { why: { code: 'cannotStart', reason: again } }
       }
       case 'cannot start':
-        return { note: 'not run: the world could not start' }
+        return { why: { code: 'cannotStart', reason: 'the world could not start' } }
       case 'too many restarts': {
         if (isDone) return {}
         const message = `The ranks were lost ${MOST_RESTARTS} times in a row, so the rest of the file was not run.`
         this.#failFile({ kind: 'setup', ranks: [], error: { name: 'RestartLimitError', message } })
-        return { note: 'not run: too many restarts' }
+        return { why: { code: 'tooManyRestarts', reason: 'too many restarts' } }
       }
       case undefined:
         return isDone ? {} : undefined

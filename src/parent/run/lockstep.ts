@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises'
 import type { Arrival, SyncReply } from '../../shared/protocol/messages/lifecycle.ts'
+import type { WhyNotRun } from '../../shared/protocol/states.ts'
 import type { Fault, TaskShape, Verdict } from '../../shared/protocol/verdicts.ts'
 import { type NonEmpty } from '../../shared/ranks.ts'
 import { compareCollections, compareWithFirstCollection } from '../verdicts/collections.ts'
@@ -13,7 +14,8 @@ import type { FileResults } from './file-results.ts'
 import type { FileObserver } from './observer.ts'
 
 const BETWEEN_TASKS = 'the runner, between tests and hooks'
-export const CANCELLED = 'not run: the run was cancelled'
+export const CANCELLED: WhyNotRun = { code: 'cancelled', reason: 'the run was cancelled' }
+const NOT_COLLECTED: WhyNotRun = { code: 'notCollected', reason: 'its file could not be collected' }
 const NOT_RUN: Verdict = {
   state: 'skip',
   failures: [],
@@ -138,10 +140,8 @@ export class Lockstep {
   }
 
   #judgeEntry(round: Round): Verdict {
-    if (this.isCancelled) return { ...NOT_RUN, note: CANCELLED }
-    return this.#isCollectionValid
-      ? round.judge()
-      : { ...NOT_RUN, note: 'not run: its file could not be collected' }
+    if (this.isCancelled) return { ...NOT_RUN, givenUp: CANCELLED }
+    return this.#isCollectionValid ? round.judge() : { ...NOT_RUN, givenUp: NOT_COLLECTED }
   }
 
   #judge(round: Round, faults: Fault[] = []): Verdict {

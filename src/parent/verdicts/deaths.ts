@@ -64,6 +64,8 @@ export async function examineCrash(
 
 export function describeEnding(ending: Ending): string {
   if (ending.how === 'unrunnable') return `could not be run: ${ending.reason}`
+  if (ending.how === 'unreadable')
+    return `sent a message that the pool cannot read (${ending.reason}), and was stopped`
   if (ending.how === 'exit') return `exited with status ${ending.status}`
   return ending.how === 'signal' ? `was killed by ${ending.signal}` : 'was stopped'
 }

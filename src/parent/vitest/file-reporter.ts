@@ -1,6 +1,7 @@
 import { relative } from 'node:path'
 import type { RunnerTask, RunnerTaskResultPack, RunnerTestFile } from 'vitest'
 import type { TestProject } from 'vitest/node'
+import { maskData, maskText } from '../../shared/known-secrets.ts'
 import { isRerun } from '../../shared/options/overrides.ts'
 import type { Stream } from '../../shared/process/process-tree.ts'
 import type { WorldFacts } from '../../shared/protocol/facts.ts'
@@ -117,6 +118,9 @@ export class FileReporter implements FileObserver {
     this.#isCollected = true
     const index = (task: RunnerTask): void => {
       this.#tasks.set(task.id, task)
+      // A case's name has its parameters.
+      for (const key of task === this.#file ? [] : (['name', 'fullName', 'fullTestName'] as const))
+        task[key] &&= maskText(task[key])
       if (leftOut?.has(task.id)) task.mode = 'skip'
       if (task.type === 'suite') task.tasks.forEach(index)
     }
@@ -189,7 +193,7 @@ export class FileReporter implements FileObserver {
       )
     const meta = toVitestMeta(task, result, this.#tasks.get(task.id)?.meta)
     const pack: RunnerTaskResultPack = [task.id, toVitestResult(task, result), meta]
-    this.#send('onTaskUpdate', [pack], event ? [[task.id, event, undefined]] : [])
+    this.#send('onTaskUpdate', [maskData(pack)], event ? [[task.id, event, undefined]] : [])
   }
 
   #applyBail(): void {

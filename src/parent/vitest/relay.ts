@@ -1,4 +1,5 @@
 import type { RunnerTestFile } from 'vitest'
+import { maskData, maskText } from '../../shared/known-secrets.ts'
 import { labelError, normalizeError } from '../verdicts/error-merge.ts'
 
 /** A birpc message: a request with method and arguments, or a reply with result or error. */
@@ -35,7 +36,7 @@ function labelUnhandled(thrown: unknown, rank: number): unknown {
     typeof thrown === 'object' && thrown !== null
       ? (thrown as Record<string, unknown>)
       : { message: String(thrown) }
-  return { ...labelError(normalizeError(raw), [rank]), [THROWN_ON]: rank }
+  return { ...maskData(labelError(normalizeError(raw), [rank])), [THROWN_ON]: rank }
 }
 
 function labelArguments(
@@ -56,7 +57,7 @@ function labelArguments(
     first,
     {
       ...(second as object),
-      annotation: { ...annotation, message: `[rank ${rank}] ${annotation.message}` },
+      annotation: { ...annotation, message: maskText(`[rank ${rank}] ${annotation.message}`) },
     },
     ...rest,
   ]

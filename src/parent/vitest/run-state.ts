@@ -1,5 +1,7 @@
 import { join, relative, resolve } from 'node:path'
 import type { TestProject, Vitest } from 'vitest/node'
+import { maskArguments, maskText } from '../../shared/known-secrets.ts'
+import { ownCommand } from '../../shared/own-command.ts'
 import { type CommandLine, LAUNCH_FILE } from '../../shared/options/command.ts'
 import { isRerun } from '../../shared/options/overrides.ts'
 import type { ProjectSetup } from '../../shared/options/project.ts'
@@ -11,7 +13,7 @@ import { messageOf } from '../../shared/text.ts'
 import { describePytest } from '../pytest/plan.ts'
 import { isPytestFile } from '../pytest/python-files.ts'
 import { reportError } from '../report/entries.ts'
-import { explainEmptyRun } from '../report/execution.ts'
+import { explainEmptyRun, explainLostChecks } from '../report/execution.ts'
 import { FileRecord, type FileSetting, type Unplaced } from '../report/file-record.ts'
 import { quoteWord } from '../report/reproduce.ts'
 import { StoredRun } from '../report/stored-run.ts'
@@ -46,13 +48,13 @@ function describeSetup(
     ...(settings.fork !== undefined && { fork: settings.fork }),
     matrix: matrix === undefined ? null : { name: matrix, axes },
     ...(isPytestFile(file) && {
-      pytest: { python: settings.python ?? null, args: settings.pytest.args ?? [] },
+      pytest: { python: settings.python ?? null, args: maskArguments(settings.pytest.args ?? []) },
     }),
     ...(command && {
       command: {
         per: command.per,
         timeoutSeconds: command.timeoutSeconds ?? null,
-        ...(command.program && { program: command.program }),
+        ...(command.program && { program: maskArguments(command.program) }),
       },
     }),
   }
@@ -63,8 +65,12 @@ export function runFailure(
   failure: Pick<Failure, 'cause' | 'errors'>,
   file = '',
 ): Unplaced<Failure> {
-  const program = ['pytest', 'launch'].includes(process.argv[2] ?? '') ? 'vitest-nccl' : 'vitest'
-  const command = ['npx', program, ...process.argv.slice(2)].map(quoteWord).join(' ')
+  const isOwn = ['pytest', 'launch'].includes(process.argv[2] ?? '')
+  const words = [
+    ...(isOwn ? ownCommand() : ['npx', 'vitest']),
+    ...maskArguments(process.argv.slice(2)),
+  ]
+  const command = words.map(quoteWord).join(' ')
   const lane = process.env.VITEST_NCCL_LANE
   const reproduce = lane ? `VITEST_NCCL_LANE=${quoteWord(lane)} ${command}` : command
   return { project: '', file, name: '', world: undefined, ...failure, reproduce }
@@ -179,7 +185,7 @@ export class RunState {
   async reportCoverage(): Promise<void> {
     const run = this.#run
     await run?.pytestOutputs
-      .reportCoverage((text) => this.#vitest.logger.log(text))
+      .reportCoverage((text) => this.#vitest.logger.log(maskText(text)))
       .catch((error: unknown) =>
         run.record.errors.push(
           runFailure({
@@ -190,11 +196,14 @@ export class RunState {
       )
   }
 
-  /** A strict lane must not pass by running nothing, and nor must the command. */
+  /** A strict lane must not pass by running nothing or with a check lost. The command must run something too. */
   requireExecution(): void {
     if (!this.#isStrict && !this.#command) return
     const { record } = this.begin()
-    const message = explainEmptyRun(record.toReport('running'), this.#isStrict)
+    const report = record.toReport('running')
+    const message =
+      explainEmptyRun(report, this.#isStrict) ??
+      (this.#isStrict ? explainLostChecks(report) : undefined)
     if (!message || (!this.#isStrict && record.hasFailure)) return
     record.errors.push(
       runFailure({
@@ -238,7 +247,7 @@ export class RunState {
     for (const error of errors) {
       process.exitCode = 1
       this.#vitest.logger.error(
-        `The ranks failed as they stopped:\n${error.stack ?? error.message}`,
+        maskText(`The ranks failed as they stopped:\n${error.stack ?? error.message}`),
       )
     }
   }

@@ -1,5 +1,6 @@
 import { EventEmitter } from 'node:events'
 import type { PoolOptions, PoolWorker, WorkerRequest } from 'vitest/node'
+import { maskArguments } from '../../shared/known-secrets.ts'
 import { syntaxOf } from '../../shared/options/comments.ts'
 import {
   findIgnoredComments,
@@ -36,7 +37,14 @@ import {
 function describeLaunch({ command }: ProjectSetup): CommandToLaunch | undefined {
   const { program, per = 'node', timeoutSeconds = 0 } = command ?? {}
   const timeoutMs = Math.ceil(timeoutSeconds * 1000)
-  return program && { name: program.map(quoteWord).join(' '), command: program, per, timeoutMs }
+  return (
+    program && {
+      name: maskArguments(program).map(quoteWord).join(' '),
+      command: program,
+      per,
+      timeoutMs,
+    }
+  )
 }
 
 /** N ranks, as the one worker that Vitest expects. */

@@ -2,6 +2,7 @@
 
 import type { Absence, Deadlock, GroupLabel, Mismatch, Wait } from '../../shared/protocol/calls.ts'
 import type { PythonError } from '../../shared/protocol/python.ts'
+import type { StageEvent } from '../../shared/protocol/watched-calls.ts'
 import { ascending, groupBy } from '../../shared/ranks.ts'
 import type { WatchedCall } from '../matching/watched-calls.ts'
 
@@ -10,6 +11,12 @@ export interface SeenCall extends WatchedCall {
   /** On the parent's clock, for a call that has a timeout. */
   seenAt?: number
   inFlight?: PythonError | undefined
+  /** Its place among all that its rank has reported. */
+  turn: number
+  isFromLog: boolean
+  isOnGpu: boolean
+  /** As far as its process has said. */
+  stage?: StageEvent['stage']
 }
 
 export type SeenWait = SeenCall & Wait

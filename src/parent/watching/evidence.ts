@@ -1,6 +1,5 @@
 import type { Absence, Call, GroupLabel, Signature } from '../../shared/protocol/calls.ts'
 import { BODY, NO_COMMUNICATOR, TEARDOWN } from '../../shared/protocol/calls.ts'
-import type { CaseEnd } from '../../shared/protocol/messages/pytest.ts'
 import type { Ending } from '../../shared/protocol/programs.ts'
 import type { PythonError } from '../../shared/protocol/python.ts'
 import type {
@@ -12,13 +11,14 @@ import type {
   WatchEvent,
 } from '../../shared/protocol/watched-calls.ts'
 import { range } from '../../shared/ranks.ts'
-import { awakeNow } from '../awake-time.ts'
-import { MOST_PENDING, WatchedCalls } from '../matching/watched-calls.ts'
 import { CallLog } from '../world/call-log.ts'
+import { CallPairs, type Pairing } from './call-pairs.ts'
 import { type Conflict, findDeadlocks, type SeenCall, type SeenWait } from './conflicts.ts'
 import { LoggedCalls } from './logged-calls.ts'
 import { readOperator } from './operators.ts'
 import { isPeerLoss } from './peer-loss.ts'
+import type { RankFailure, RankProgress } from './rank-progress.ts'
+import { hasCompleted } from './unpaired.ts'
 import type { WatchedGroup } from './watched-groups.ts'
 import { WatchedGroups } from './watched-groups.ts'
 
@@ -34,46 +34,36 @@ const LONGEST_OWN_TIMEOUT_MS = 60_000
 
 export type Failure = Pick<PythonError, 'message' | 'waitedMs'> & { name?: string }
 
-export interface RankProgress {
-  rank: number
-  part: number
-  /** Its first. `isFromCall`: a call raised it. `isFromPeer`: and waited for a peer, or lost one. */
-  failure?: { message: string; isFromCall: boolean; isFromPeer: boolean } | undefined
-  end?: CaseEnd | undefined
-  /** One of its calls or waits raised, or it aborted a group. */
-  hasRaised: boolean
-  /** That came after its last call, so it is not inside one. */
-  hasLeftCall?: boolean
-  waitTimeoutMs?: number
-  /** The group that it is making at this moment. */
-  making?: (SeenCall & { number: number }) | undefined
-  /** How many groups it has begun to make, for each list of members. */
-  made: Map<string, number>
-}
-
-/** What one set of ranks has done, and what follows from it. It has no timers. */
+/** What one set of ranks has done, and what follows from it. It has no timers, and reads no clock. */
 export class Evidence {
   readonly ranks: RankProgress[] = []
   readonly used = new Set<WatchedGroup>()
   readonly groups: WatchedGroups
+  readonly pairs = new CallPairs(this.ranks)
   log: CallLog
   /** Otherwise calls are still watched, to know when a failure has left a peer waiting. */
   checksCalls = true
-  readonly #hooked = new WatchedCalls<SeenCall>()
-  readonly #logged = new WatchedCalls<SeenCall>()
+  /** Some call on Gloo reduced, and did not say how. */
+  hasUnseenReduction = false
   readonly #communicators = new LoggedCalls()
+  #failureCount = 0
 
   constructor(groups: WatchedGroups, log: CallLog) {
     this.groups = groups
     this.log = log
-    this.of(groups.size - 1)
+    this.grow(groups.size)
   }
 
-  /** Children become known one by one, so this adds a rank that is new. */
+  /** Children become known one by one. */
+  grow(size: number): void {
+    for (let rank = this.ranks.length; rank < size; rank++)
+      this.ranks.push({ rank, part: 0, turn: 0, hasRaised: false, made: new Map() })
+  }
+
   of(rank: number): RankProgress {
-    while (this.ranks.length <= rank)
-      this.ranks.push({ rank: this.ranks.length, part: 0, hasRaised: false, made: new Map() })
-    return this.ranks[rank] as RankProgress
+    const own = this.ranks[rank]
+    if (!own) throw new RangeError(`There is no rank ${rank} among ${this.ranks.length}.`)
+    return own
   }
 
   /** For ranks that outlive a case. Their calls still pair up across it. */
@@ -85,15 +75,22 @@ export class Evidence {
       Object.assign(this.of(rank), { failure: undefined, end: undefined, hasRaised: false })
   }
 
-  add(rank: number, event: WatchEvent & { pid: number }): void {
+  /** `atMs` is on the parent's clock. */
+  add(rank: number, event: WatchEvent & { pid: number }, atMs: number): void {
     const own = this.of(rank)
     const { groups } = this
+    own.turn++
     // PyTorch aborts communicators as a matter of course, and its hook reports the other kind.
     const hasAborted = event.type === 'aborted' && !groups.hookedRanks.has(rank)
     if (event.type === 'group') groups.add(rank, event.pid, event)
     const group = 'group' in event ? groups.find(rank, event.pid, event.group) : undefined
     if (group) this.used.add(group)
-    if (event.type === 'call' && group) this.#addCall(own, group.label, event)
+    if (event.type === 'call' && group) this.#addCall(own, group.label, event, atMs)
+    else if (event.type === 'stage')
+      for (const call of event.calls)
+        this.pairs.setStage(`${rank} ${event.pid} ${call}`, event.stage)
+    else if (event.type === 'deviceIdle') own.idleAt = own.turn
+    else if (event.type === 'reconfigured' && group) groups.reconfigured.add(group.label)
     else if (event.type === 'communicator') this.#addCommunicator(own, event)
     else if (event.type === 'logged') this.#addLogged(own, event)
     else if (event.type === 'leaving') this.#addLeaving(rank, event)
@@ -102,75 +99,90 @@ export class Evidence {
     else if (event.type === 'made') own.making = undefined
     else if (event.type === 'raised' || hasAborted) own.hasRaised = own.hasLeftCall = true
     else if (event.type === 'timedWait') own.waitTimeoutMs = event.timeoutMs
-    else if (event.type === 'unwatched') groups.unwatchedReason ??= event.reason
   }
 
-  fail(rank: number, { name, message, waitedMs }: Failure): void {
+  fail(
+    rank: number,
+    { name, message, waitedMs }: Failure,
+    silently?: RankFailure['silently'],
+  ): void {
     const isFromPeer =
       (waitedMs ?? 0) >= SHORTEST_WAIT_MS || isPeerLoss(name ? `${name}: ${message}` : message)
+    const isFromCall = isFromPeer || typeof waitedMs === 'number'
     this.of(rank).failure ??= {
       message,
-      isFromCall: isFromPeer || typeof waitedMs === 'number',
+      isFromCall,
       isFromPeer,
+      silently,
+      order: ++this.#failureCount,
     }
   }
 
-  /** Its process is gone, or on its way out. With no `failure`, that is how it should be. */
-  leave(rank: number, failure: Failure | undefined, { isGone }: { isGone: boolean }): void {
-    const own = this.of(rank)
-    if (failure) this.fail(rank, failure)
-    if (failure) own.part = TEARDOWN_PART
-    if (isGone) own.end ??= { isSkipped: false }
+  /** An exception is ending its process. */
+  failForGood(rank: number, failure: Failure, silently?: RankFailure['silently']): void {
+    this.fail(rank, failure, silently)
+    this.of(rank).part = TEARDOWN_PART
   }
 
-  /** PyTorch's watchdog answers an NCCL call's timeout by aborting. Says whether that is what happened. */
-  noteEnding(rank: number, ending: Ending | undefined): boolean {
+  /** Its process is gone. */
+  leave(rank: number): void {
+    const own = this.of(rank)
+    own.end = { isSkipped: false, ...own.end, isGone: true }
+  }
+
+  /** PyTorch's watchdog answers an NCCL call's timeout by aborting. */
+  noteEnding(rank: number, ending: Ending | undefined, atMs: number): void {
+    if (ending?.how !== 'signal' || ending.signal !== 'SIGABRT') return
     const overdue = this.waits.find(
       ({ timeoutMs = Infinity, seenAt = Infinity, ...wait }) =>
         wait.rank === rank &&
         wait.backend.startsWith('nccl') &&
-        awakeNow() - seenAt > timeoutMs - EVENT_DELAY_MS,
+        atMs - seenAt > timeoutMs - EVENT_DELAY_MS,
     )
-    if (!overdue || ending?.how !== 'signal' || ending.signal !== 'SIGABRT') return false
+    if (!overdue) return
     const message = `SIGABRT, once its timeout of ${overdue.timeoutMs}ms had run out`
-    this.of(rank).failure ??= { message, isFromCall: true, isFromPeer: true }
-    return true
-  }
-
-  /** An exit that has no exception to say why is a peer's doing if that peer had left it waiting. */
-  excuseExit(rank: number): void {
-    const { failure } = this.of(rank)
-    const isGone = (other: number): boolean => Boolean(this.of(other).end ?? this.of(other).failure)
-    const hasWaited = this.waits.some((wait) => wait.rank === rank && wait.awaited.some(isGone))
-    const hasMismatch = this.conflict && 'mismatch' in this.conflict
-    if (failure && hasWaited && !hasMismatch) failure.isFromCall = failure.isFromPeer = true
-  }
-
-  /** Why not every call was matched, if that is so. */
-  get unwatchedReason(): string | undefined {
-    const hasOverflowed = this.#hooked.hasOverflowed || this.#logged.hasOverflowed
-    return (
-      this.groups.unwatchedReason ??
-      (hasOverflowed ? `one rank got ${MOST_PENDING} calls ahead of another` : undefined)
-    )
+    this.fail(rank, { message, waitedMs: Infinity })
   }
 
   get hasFailure(): boolean {
     return this.ranks.some(({ failure }) => failure)
   }
 
-  get waits(): SeenWait[] {
-    if (this.groups.unwatchedReason) return []
+  /** The calls that have no partner, and should have. Some may have returned all the same. */
+  get unmatched(): SeenWait[] {
+    const isGone = (rank: number): boolean => this.ranks[rank]?.end?.isGone === true
     const making = this.ranks.flatMap(({ making: call }) => {
       const members = call?.call.group.ranks ?? []
       const awaited = members.filter(
         (rank) => (this.ranks[rank]?.made.get(members.join()) ?? 0) < (call?.number ?? 0),
       )
-      return call && awaited.length > 0 ? { ...call, awaited } : []
+      return call && awaited.length > 0 && !this.groups.isBlind ? { ...call, awaited } : []
     })
-    return [...this.#ask(({ waits }) => waits), ...making].sort(
-      (left, right) => left.rank - right.rank,
+    // A transfer that nothing waits for may get its match for as long as both processes live.
+    const heads = this.#ask(({ heads }) =>
+      heads.filter(
+        ({ stage, rank, awaited }) => stage !== 'posted' || [rank, ...awaited].some(isGone),
+      ),
     )
+    const mayHaveReturned = (wait: SeenWait): boolean =>
+      wait.stage === 'posted' || hasCompleted(wait, this.ranks)
+    return [
+      ...heads.map((wait) => ({ ...wait, mayHaveReturned: mayHaveReturned(wait) })),
+      ...making,
+    ].sort((left, right) => left.rank - right.rank)
+  }
+
+  /** The calls in which ranks wait for a partner. */
+  get waits(): SeenWait[] {
+    return this.unmatched.filter(({ mayHaveReturned }) => !mayHaveReturned)
+  }
+
+  /** Calls that could not be paired, through no fault of the program's. */
+  get unchecked(): SeenCall[] {
+    // The log of a rank that has the hook mostly repeats calls which that has checked.
+    const isNews = ({ rank, isFromLog }: SeenCall): boolean =>
+      !isFromLog || !this.groups.hookedRanks.has(rank)
+    return this.#ask(({ unchecked }) => unchecked.filter(isNews))
   }
 
   /** Calls that a rank which has failed will never make. */
@@ -181,20 +193,31 @@ export class Evidence {
     )
   }
 
-  /** Calls that raised as they waited for ranks which are still busy. */
+  /** Calls that gave up waiting for ranks which are still busy, or were until something stopped them. */
   get abandoned(): SeenWait[] {
-    return this.waits.filter(
-      ({ rank, awaited }) =>
-        this.of(rank).failure?.isFromPeer &&
-        awaited.some((other) => !this.of(other).failure && !this.of(other).end),
-    )
+    if (!this.hasFailure) return []
+    return this.waits.filter(({ rank, awaited }) => {
+      const { failure } = this.of(rank)
+      return failure?.isFromPeer && awaited.some((other) => this.isBusy(other, failure.order))
+    })
+  }
+
+  /** It has neither finished nor failed, unless it was stopped after the failure of this `order`. */
+  isBusy(rank: number, order = Infinity): boolean {
+    const { failure, end } = this.of(rank)
+    return failure ? failure.silently === 'stopped' && failure.order > order : !end
   }
 
   /** Whether or not it counts against the case. */
   get conflict(): Conflict | undefined {
-    if (this.groups.unwatchedReason) return undefined
     const all = this.#conflicts
     return all.find((each) => !this.isExcused(each)) ?? all[0]
+  }
+
+  /** The conflict, unless it is excused. */
+  get faultyConflict(): Conflict | undefined {
+    const { conflict } = this
+    return conflict && !this.isExcused(conflict) ? conflict : undefined
   }
 
   /** Suites test their error paths on purpose. */
@@ -218,20 +241,21 @@ export class Evidence {
 
   /** Not every call is known, so a failure may have left one unmatched. */
   get isUncertain(): boolean {
-    return this.#hooked.hasUnordered || this.groups.unwatchedReason !== undefined
+    return this.pairs.hasUnordered || this.groups.isBlind
   }
 
   /** Why these processes must not run another test. Ask once all have ended. */
   get restartReason(): string | undefined {
-    if (
-      !this.groups.unwatchedReason &&
-      this.#ask((calls) => (calls.isOutOfStep ? [calls] : [])).length > 0
-    )
+    const { groups, pairs } = this
+    const isCutShort = this.hasFailure || this.ranks.some(({ end }) => end?.isSkipped)
+    // A case that failed may have skipped the match of a transfer that is still posted.
+    const hasLeftovers =
+      pairs.hasLeftovers(groups.usesLog) || (this.hasFailure && pairs.posted.length > 0)
+    if (!groups.isBlind && hasLeftovers)
       return "some calls had no match, and could pair with the next test's"
     if (this.ranks.some(({ failure }) => failure?.isFromCall))
       return 'a call raised, which may have broken its group'
     if (this.hasFailure && this.isUncertain) return 'not every call could be matched'
-    const isCutShort = this.hasFailure || this.ranks.some(({ end }) => end?.isSkipped)
     const counts = new Set(this.ranks.flatMap(({ end }) => end?.groups ?? []))
     return isCutShort && counts.size > 1 ? 'they had made different numbers of groups' : undefined
   }
@@ -245,14 +269,14 @@ export class Evidence {
     return Math.max(0, ...given.filter((each) => each <= LONGEST_OWN_TIMEOUT_MS))
   }
 
-  /** The hook knows more of a call than the log does, and also which calls have no order. */
-  #ask<Found>(find: (calls: WatchedCalls<SeenCall>) => Found[]): Found[] {
-    const found = find(this.#hooked)
-    return found.length > 0 || this.#hooked.hasUnordered ? found : find(this.#logged)
+  /** The hook knows more of a call than the log does. */
+  #ask<Found>(find: (pairing: Pairing) => Found[]): Found[] {
+    const found = this.groups.isBlind ? [] : find(this.pairs.byHook)
+    return found.length > 0 || !this.groups.usesLog ? found : find(this.pairs.byLog)
   }
 
   get #conflicts(): Conflict[] {
-    const mismatches = this.#ask((calls) => calls.mismatches).map((mismatch) => ({
+    const mismatches = this.#ask((pairing) => pairing.mismatches).map((mismatch) => ({
       mismatch,
       calls: mismatch.calls,
     }))
@@ -261,10 +285,10 @@ export class Evidence {
       return end && !failure ? (end.isSkipped ? 'skipped' : 'finished') : undefined
     }
     const hasAbsent = this.ranks.some(({ rank }) => reasonOf(rank))
-    const ended = hasAbsent ? findDeadlocks(this.waits, reasonOf) : []
+    const ended = hasAbsent ? findDeadlocks(this.unmatched, reasonOf) : []
     const left =
-      this.#communicators.hasAnyLeft && !this.#hooked.hasUnordered
-        ? findDeadlocks(this.#logged.waits, (rank, group) =>
+      this.#communicators.hasAnyLeft && this.groups.usesLog
+        ? findDeadlocks(this.pairs.byLog.heads, (rank, group) =>
             this.of(rank).failure ? undefined : this.#communicators.reasonOf(rank, group),
           )
         : []
@@ -281,32 +305,45 @@ export class Evidence {
     signature: Signature,
     group: GroupLabel,
     site: string,
-  ): Omit<SeenCall, 'backend' | 'timeoutMs'> {
-    const { rank, part, failure } = own
+  ): Pick<SeenCall, 'rank' | 'call' | 'part' | 'turn' | 'isAfterFailure'> {
+    const { rank, part, turn, failure } = own
     const call: Call = {
       group,
       site,
       phase: part === TEARDOWN_PART ? TEARDOWN : BODY,
       ...signature,
     }
-    return { rank, call, part, isAfterFailure: failure !== undefined }
+    return { rank, call, part, turn, isAfterFailure: failure !== undefined }
   }
 
-  #addCall(own: RankProgress, group: GroupLabel, event: CallEvent): void {
+  #addCall(
+    own: RankProgress,
+    group: GroupLabel,
+    event: CallEvent & { pid: number },
+    atMs: number,
+  ): void {
     const { signature, ...reading } = readOperator(event)
     const { timeout } = event.arguments
     const placed = this.#placeIn(own, signature, group, event.site)
     own.hasLeftCall = false
     this.log.add(own.rank, placed.call, 'unchecked')
-    this.#hooked.record({
-      ...placed,
-      ...reading,
-      backend: event.backend,
-      timeoutMs:
-        typeof timeout === 'number' && timeout > 0 ? timeout : (event.timeoutMs ?? undefined),
-      seenAt: awakeNow(),
-      inFlight: event.inFlight,
-    })
+    this.hasUnseenReduction ||=
+      event.reduction === null && !/nccl/i.test(event.backend) && group.ranks.length > 1
+    this.pairs.record(
+      {
+        ...placed,
+        ...reading,
+        isTyped: true,
+        isFromLog: false,
+        isOnGpu: event.isOnGpu,
+        backend: event.backend,
+        timeoutMs:
+          typeof timeout === 'number' && timeout > 0 ? timeout : (event.timeoutMs ?? undefined),
+        seenAt: atMs,
+        inFlight: event.inFlight,
+      },
+      `${own.rank} ${event.pid} ${event.call}`,
+    )
   }
 
   #addCommunicator(own: RankProgress, event: CommunicatorEvent & { pid: number }): void {
@@ -323,14 +360,23 @@ export class Evidence {
     { pid, signature, bytes, ...event }: LoggedEvent & { pid: number },
   ): void {
     const communicator = this.groups.findCommunicator(own.rank, pid, event.communicator)
-    if (!communicator || communicator.isAbandoned) return
+    const isHooked = this.groups.hookedRanks.has(own.rank)
+    if (communicator?.isUnknown && !isHooked) this.groups.hasUnknownCommunicator = true
+    if (!communicator || communicator.isUnknown || communicator.isAbandoned) return
     const then = { ...own }
     const record = (group: GroupLabel): void => {
       const placed = this.#placeIn(then, signature, group, '')
       if (!this.groups.hookedRanks.has(own.rank)) this.log.add(own.rank, placed.call, 'unchecked')
-      this.#logged.record({ ...placed, bytes, backend: 'nccl', timeoutMs: undefined })
+      this.pairs.record({
+        ...placed,
+        bytes,
+        backend: 'nccl',
+        timeoutMs: undefined,
+        isFromLog: true,
+        isOnGpu: true,
+      })
     }
-    if (!this.groups.hookedRanks.has(own.rank)) own.hasLeftCall = false
+    if (!isHooked) own.hasLeftCall = false
     this.#communicators.add(communicator, record)
   }
 
@@ -351,6 +397,13 @@ export class Evidence {
     const group = { communicator: NO_COMMUNICATOR, name: 'world', ranks }
     const call = this.#placeIn(own, { kind, ...(!isWorld && { ranks }) }, group, site)
     own.hasLeftCall = false
-    own.making = { ...call, backend: '', timeoutMs: timeoutMs ?? undefined, number }
+    own.making = {
+      ...call,
+      backend: '',
+      timeoutMs: timeoutMs ?? undefined,
+      isFromLog: false,
+      isOnGpu: false,
+      number,
+    }
   }
 }

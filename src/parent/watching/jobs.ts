@@ -1,7 +1,14 @@
 import { isWatchEvent, type ProcessEvent } from '../../shared/protocol/process-events.ts'
 import { CallLog } from '../world/call-log.ts'
+import type { Conflict } from './conflicts.ts'
 import { Evidence, TEARDOWN_PART } from './evidence.ts'
-import { hasEndedBadly, type WatchedProcess } from './process-table.ts'
+import type { Losses } from './losses.ts'
+import {
+  hasEndedBadly,
+  mayFollowFromPeer,
+  type WatchedProcess,
+  wasStopped,
+} from './process-table.ts'
 import { isFake, WatchedGroups } from './watched-groups.ts'
 
 /** Processes that a program has started as the ranks of one world. */
@@ -27,6 +34,11 @@ export interface Place {
 export class Jobs {
   #jobs: Job[] = []
   readonly #places = new WeakMap<WatchedProcess, Place>()
+  readonly #losses: Losses
+
+  constructor(losses: Losses) {
+    this.#losses = losses
+  }
 
   placeOf(process: WatchedProcess): Place | undefined {
     return this.#places.get(process)
@@ -51,7 +63,7 @@ export class Jobs {
     }
   }
 
-  add(process: WatchedProcess, event: ProcessEvent): void {
+  add(process: WatchedProcess, event: ProcessEvent, atMs: number): void {
     this.#place(process, event)
     const place = this.placeOf(process)
     if (!place) return
@@ -61,11 +73,14 @@ export class Jobs {
     } = place
     const own = evidence.of(rank)
     if (event.type === 'failed') {
-      if (event.isFinal) evidence.leave(rank, event.error, { isGone: false })
+      if (event.isFinal) evidence.failForGood(rank, event.error)
       else evidence.fail(rank, event.error)
     } else if (event.type === 'ended') {
-      evidence.noteEnding(rank, process.ending)
-      evidence.leave(rank, hasEndedBadly(process) ? { message: '' } : undefined, { isGone: true })
+      evidence.noteEnding(rank, process.ending, atMs)
+      const exited = mayFollowFromPeer(process.ending) ? 'exited' : undefined
+      if (hasEndedBadly(process))
+        evidence.failForGood(rank, { message: '' }, wasStopped(process) ? 'stopped' : exited)
+      evidence.leave(rank)
     } else if (event.type === 'done') own.end = { isSkipped: event.isSkipped }
     else if (isWatchEvent(event)) {
       // A pool's worker has taken up its next task.
@@ -73,7 +88,7 @@ export class Jobs {
         own.failure = process.exception = undefined
         own.hasRaised = true
       }
-      evidence.add(rank, event)
+      evidence.add(rank, event, atMs)
     }
   }
 
@@ -83,12 +98,12 @@ export class Jobs {
     else if (event.type === 'making' && event.world && event.world.rank >= 0)
       this.#join(process, event.world.rank, event.ranks.length, event.world.id).isJoining = true
     else if (event.type === 'made' && place) place.isJoining = false
-    else if (event.type === 'group' && event.description === 'world' && !place?.isJoining) {
+    else if (event.type === 'group' && event.isWorld && !place?.isJoining) {
       // A launcher's ranks may each make a world of their own, and stay the launcher's.
       if (!isFake(event) && (event.worldSize > 1 || !place))
         this.#join(process, event.worldRank, event.worldSize, '')
     } else if (event.type === 'communicator' && !place?.hasJoined && event.size > 1)
-      this.#join(process, event.rank, event.size, event.id)
+      this.#join(process, event.rank, event.size, event.id ?? '')
   }
 
   #number(process: WatchedProcess): void {
@@ -124,12 +139,12 @@ export class Jobs {
     if (displaced) this.#places.delete(displaced)
     job.worldId = worldId
     job.evidence.groups.size = size
-    job.evidence.of(size - 1)
+    job.evidence.grow(size)
     return this.#put(process, job, rank, true)
   }
 
   #open(batch: string | undefined): Job {
-    const evidence = new Evidence(new WatchedGroups(0), new CallLog(0))
+    const evidence = new Evidence(new WatchedGroups(0, this.#losses), new CallLog(0))
     const job = { members: new Map<number, WatchedProcess>(), evidence, batch, worldId: undefined }
     this.#jobs.push(job)
     return job
@@ -138,8 +153,33 @@ export class Jobs {
   #put(process: WatchedProcess, job: Job, rank: number, hasJoined: boolean): Place {
     const place = { job, rank, hasJoined, isJoining: false }
     job.members.set(rank, process)
-    job.evidence.of(rank)
+    job.evidence.grow(rank + 1)
     this.#places.set(process, place)
     return place
   }
+}
+
+/** The calls in which a job's live ranks can wait for ever, if there are any. */
+export function findStuck({ evidence, members }: Job): Pick<Conflict, 'calls'> | undefined {
+  const isInCall = ({ rank }: { rank: number }): boolean =>
+    members.get(rank)?.endedAt === undefined && !evidence.of(rank).hasLeftCall
+  const { conflict, faultyConflict } = evidence
+  if (faultyConflict?.calls.some(isInCall)) return faultyConflict
+  const hasLeft = (rank: number): boolean => {
+    const { failure, end } = evidence.of(rank)
+    return failure !== undefined || (end !== undefined && evidence.checksCalls)
+  }
+  const calls =
+    evidence.hasFailure || conflict
+      ? evidence.waits.filter((wait) => isInCall(wait) && wait.awaited.some(hasLeft))
+      : []
+  if (calls.length > 0) return { calls }
+  // PyTorch's classes fail the case for this, but may wait long for the other ranks first.
+  const willFail = [...members].some(
+    ([rank, { harness }]) =>
+      harness?.statuses?.every((status) => status === 0) && evidence.of(rank).failure,
+  )
+  return willFail && [...members.values()].some(({ endedAt }) => endedAt === undefined)
+    ? { calls: [] }
+    : undefined
 }

@@ -1,21 +1,13 @@
 import type { Signature } from '../../shared/protocol/calls.ts'
-import type {
-  CallEvent,
-  OperatorArgument,
-  TensorFacts,
-} from '../../shared/protocol/watched-calls.ts'
+import type { CallEvent, OperatorArgument } from '../../shared/protocol/watched-calls.ts'
 import type { WatchedCall } from '../matching/watched-calls.ts'
+import { readLayouts, tensorsIn } from './tensors.ts'
 
 // What the members of a group must agree on, for each of PyTorch's operators.
 
 type Arguments = CallEvent['arguments']
-type Reading = Pick<WatchedCall, 'tag' | 'bytes' | 'mayBeLonger' | 'isUnordered'> & {
+type Reading = Pick<WatchedCall, 'tag' | 'bytes' | 'mayBeLonger' | 'isUnordered' | 'layouts'> & {
   signature: Signature
-}
-
-function tensorsIn(value: OperatorArgument | undefined): TensorFacts[] {
-  if (Array.isArray(value)) return value.flatMap(tensorsIn)
-  return typeof value === 'object' && value ? [value] : []
 }
 
 /** A sparse tensor has no count, and each rank may have other elements. */
@@ -85,6 +77,9 @@ const COLLECTIVES: Record<string, (given: Arguments) => Signature> = {
   monitored_barrier_: () => ({ kind: 'monitored_barrier' }),
 }
 
+/** These do not reduce, so a member may pass the same bytes as another dtype. */
+const MOVING = ['broadcast', 'all_gather', 'gather', 'scatter', 'all_to_all']
+
 function readTransfer({ operator, backend, arguments: given }: CallEvent): Reading {
   const [{ dtype, count, width } = { dtype: '', count: 0, width: 0 }] = tensorsIn(given.tensors)
   const direction = operator === 'send' ? 'send' : 'recv'
@@ -110,6 +105,13 @@ function readTransfer({ operator, backend, arguments: given }: CallEvent): Readi
 }
 
 export function readOperator(event: CallEvent): Reading {
+  const reading = readCall(event)
+  const layouts = readLayouts(event)
+  const layout = layouts.find(({ name }) => name)?.name
+  return { ...reading, layouts, signature: { ...reading.signature, ...(layout && { layout }) } }
+}
+
+function readCall(event: CallEvent): Reading {
   const { operator, reduction, isUnordered } = event
   const read = Object.hasOwn(COLLECTIVES, operator) ? COLLECTIVES[operator] : undefined
   const unordered = isUnordered && ({ isUnordered: 'communicator' } as const)
@@ -118,5 +120,9 @@ export function readOperator(event: CallEvent): Reading {
   if (!read) return { signature: { kind: operator }, isUnordered: 'communicator' }
   // To its peers, a sum that one rank scales first is a sum.
   const op = reduction === 'premul_sum' ? 'sum' : (reduction ?? undefined)
-  return { signature: { ...read(event.arguments), op }, ...unordered }
+  const signature = { ...read(event.arguments), op }
+  const { kind, count = 0, dtype } = signature
+  const tensor = tensorsIn(Object.values(event.arguments)).find((each) => each.dtype === dtype)
+  const bytes = MOVING.includes(kind) ? count * (tensor?.width ?? 0) : undefined
+  return { signature, bytes, ...unordered }
 }

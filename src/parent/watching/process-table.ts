@@ -3,23 +3,22 @@ import { Tail } from '../../shared/process/lines.ts'
 import { signalName } from '../../shared/process/process-tree.ts'
 import type {
   HarnessEvent,
+  MpiEvent,
   ProcessEvent,
   ProcessIdentity,
 } from '../../shared/protocol/process-events.ts'
 import type { Ending } from '../../shared/protocol/programs.ts'
 import type { PythonError } from '../../shared/protocol/python.ts'
-import type { Host } from '../placement/host.ts'
-import { type CrashFacts, examineCrash } from '../verdicts/deaths.ts'
+import type { CrashFacts } from '../verdicts/deaths.ts'
 
 /** What is known of one process in a user's program. */
 export interface WatchedProcess extends ProcessIdentity {
   /** The pool's rank that runs the program. */
   owner: number
   pid: number
-  /** Events are numbered as they come. These are the numbers of its first, its end and its exception. */
+  /** Events are numbered as they come. These are the numbers of its first and of its end. */
   appearedAt: number
   endedAt?: number
-  failedAt?: number
   /** Nothing, if it is gone and nobody has said how. */
   ending?: Ending | undefined
   crash?: CrashFacts | undefined
@@ -29,18 +28,18 @@ export interface WatchedProcess extends ProcessIdentity {
   /** It was part of an earlier case's failure, or ended in that case, and says nothing of this one. */
   isPast?: boolean
   harness?: HarnessEvent | undefined
+  mpi?: MpiEvent | undefined
   tail: Tail
 }
 
 /** The processes of a pytest file's ranks, or of one launch. */
 export class ProcessTable {
-  readonly #hostOf: (rank: number) => Host | undefined
   readonly #processes = new Map<string, WatchedProcess>()
-  #pending: Promise<unknown> = Promise.resolve()
   #eventCount = 0
 
-  constructor(hostOf: (rank: number) => Host | undefined) {
-    this.#hostOf = hostOf
+  /** In the order in which they appeared. */
+  get all(): WatchedProcess[] {
+    return [...this.#processes.values()]
   }
 
   find(owner: number, pid: number): WatchedProcess | undefined {
@@ -55,19 +54,14 @@ export class ProcessTable {
     }
   }
 
-  /** Resolves once the crashes so far have their symbols. */
-  async settled(): Promise<void> {
-    await this.#pending
-  }
-
   /** Returns the process that the event is about. */
   add(owner: number, event: ProcessEvent): WatchedProcess | undefined {
     this.#eventCount++
     if (event.type === 'identity') return this.#identify(owner, event)
     const process = this.find(owner, event.pid)
     if (!process) return undefined
-    if (event.type === 'failed')
-      Object.assign(process, { exception: event.error, failedAt: this.#eventCount })
+    if (event.type === 'failed') process.exception = event.error
+    else if (event.type === 'mpi') process.mpi = event
     else if (event.type === 'statusRead') process.wasStatusRead = true
     else if (event.type === 'output') process.tail.add(event.text)
     else if (event.type === 'ended') this.#end(process, event)
@@ -103,14 +97,25 @@ export class ProcessTable {
       (signal ? ({ how: 'signal', signal: signalName(signal) } as const) : undefined)
     process.endedAt ??= this.#eventCount
     process.ending = ending
-    if (!crash) return
-    const examined = examineCrash(this.#hostOf(process.owner), ending, crash).then((facts) => {
-      process.crash = facts
-    })
-    this.#pending = Promise.all([this.#pending, examined])
   }
 }
 
 export function hasEndedBadly({ ending }: Pick<WatchedProcess, 'ending'>): boolean {
   return ending !== undefined && !(ending.how === 'exit' && ending.status === 0)
+}
+
+const FAULT_SIGNALS = ['SIGSEGV', 'SIGBUS', 'SIGILL', 'SIGFPE', 'SIGABRT', 'SIGTRAP']
+
+export function isCrash(ending: Ending | undefined): boolean {
+  return ending?.how === 'signal' && FAULT_SIGNALS.includes(ending.signal)
+}
+
+/** That is how programs, and PyTorch's watchdog, answer an error of NCCL's. */
+export function mayFollowFromPeer(ending: Ending | undefined): boolean {
+  return ending?.how === 'exit' || (ending?.how === 'signal' && ending.signal === 'SIGABRT')
+}
+
+/** Most likely its parent stopped it, as launchers do once another rank has failed. */
+export function wasStopped({ ending }: Pick<WatchedProcess, 'ending'>): boolean {
+  return ending?.how === 'signal' && !isCrash(ending)
 }

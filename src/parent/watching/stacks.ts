@@ -64,7 +64,7 @@ export function lineOf(running: RunningProgram | undefined): string | undefined 
 /** Inside PyTorch's distributed code, and so most likely waiting for a peer. */
 export function isWaiting(running: RunningProgram): boolean {
   const isCollective = ({ file }: PythonFrame): boolean =>
-    /\/torch\/(distributed|nn\/parallel)\/|\/_vitest_nccl\/calls\.py$/.test(file)
+    /\/torch\/(distributed|nn\/parallel)\/|\/_vitest_nccl\/calls\//.test(file)
   return pythonStacksOf(running).some(({ main }) => {
     const innermost = main.find((frame) => isCollective(frame) || isUserFrame(frame))
     return innermost !== undefined && isCollective(innermost)

@@ -1,26 +1,20 @@
 import type { Stream } from '../../shared/process/process-tree.ts'
-import type { Examination, ProcessEvent } from '../../shared/protocol/process-events.ts'
-import type { Verdict } from '../../shared/protocol/verdicts.ts'
-import { AwakeTimer } from '../awake-time.ts'
-import type { RoundOutcomes } from '../verdicts/verdict.ts'
-import type { Evidence } from './evidence.ts'
-import type { ProcessTable, WatchedProcess } from './process-table.ts'
-import type { RunningProgram } from './stacks.ts'
-import type { Stuck } from './stuck.ts'
+import type { Examination, FollowedEvent } from '../../shared/protocol/process-events.ts'
+import type { Crash } from '../../shared/protocol/programs.ts'
+import { AwakeTimer, awakeNow } from '../awake-time.ts'
+import { type Judgement, judge, type WatchedRound } from '../judge/judge.ts'
+import type { Host } from '../placement/host.ts'
+import { examineCrash } from '../verdicts/deaths.ts'
+import type { Examined, StateEvent, WatchedState } from './state.ts'
 
 /** Examining stacks takes a moment, so it is never repeated sooner than this. */
 const SHORTEST_GAP_MS = 100
 
 export interface WatchServices {
-  table: ProcessTable
   /** The pool's ranks. */
   ranks: number[]
-  graceMs: number
   isDebugging: boolean
-  /** Where call sites count from. */
-  root: string
-  /** Whether a child's crash that nobody looked at fails what would have passed. */
-  overrulesPass: boolean
+  hostOf(rank: number): Host | undefined
   /** Nothing, for a rank that runs no program or does not answer. Rejects if the ranks are lost. */
   examine(rank: number, isToBeStopped: boolean): Promise<Examination | undefined>
   print: (source: number | string, stream: Stream, text: string) => void
@@ -29,78 +23,69 @@ export interface WatchServices {
   stop(): void
 }
 
-/** Follows the programs of one round or launch, gives up on them if they are stuck, and judges them. */
+/** Feeds the state of one round or launch, and stops its programs if they are stuck. It judges nothing. */
 export abstract class Watch {
-  /** They were stopped for what this found. */
-  hasGivenUp = false
-  /** As they stood just before that. */
-  running: RunningProgram[] = []
+  readonly state: WatchedState
   protected readonly services: WatchServices
-  /** The processes that have done anything meanwhile. */
-  protected readonly active = new Set<WatchedProcess>()
   #timer: AwakeTimer | undefined
-  #examined: Promise<RunningProgram[]> | undefined
-  #isFrozen = false
+  #examined: Promise<void> | undefined
+  #crashes: Promise<unknown> = Promise.resolve()
 
-  constructor(services: WatchServices) {
+  constructor(services: WatchServices, state: WatchedState) {
     this.services = services
-    services.table.beginCase()
+    this.state = state
   }
 
-  /** That of the ranks that the verdict shows. */
-  abstract readonly evidence: Evidence | undefined
-  /** Why these processes must not run another test. It follows "because". */
-  abstract get restartReason(): string | undefined
-  /** Why some calls were not matched, if that is so. */
-  abstract get unwatchedReason(): string | undefined
-  /** The most ranks that worked together. */
-  abstract get largestGroup(): number
-  /** The rank that a process is, or else its name. */
-  abstract nameOf(process: WatchedProcess): number | string
-  abstract turnCheckingOff(): void
-  /** Call it after each message that shows progress. */
-  abstract update(): void
-  /** `round` has what the pool's own ranks said, and what was found of them. */
-  abstract judge(round: RoundOutcomes): Verdict
-  /** Where each rank stands, by what `examineAll` has found. */
-  abstract locate(stepOf: (rank: number) => string | undefined): Stuck
+  /** Sets the timer after which the programs count as stuck, if they may be. */
+  protected abstract lookForStall(): void
 
-  protected abstract take(process: WatchedProcess, event: ProcessEvent): void
-  protected abstract sort(owner: number, examination: Examination): RunningProgram[]
+  note(owner: number, event: StateEvent): void {
+    this.state.add(owner, event, awakeNow())
+  }
 
   /** Says whether any of them is progress, as output is not. */
-  add(owner: number, events: ProcessEvent[]): boolean {
-    const { table, print } = this.services
+  add(owner: number, events: FollowedEvent[]): boolean {
     for (const event of events) {
-      if (this.#isFrozen && event.type !== 'output' && event.type !== 'identity') continue
-      const process = table.add(owner, event)
-      if (!process) continue
-      if (event.type === 'output') print(this.nameOf(process), event.stream, event.text)
-      else if (!process.isPast) {
-        this.active.add(process)
-        this.take(process, event)
-      }
+      this.note(owner, event)
+      if (event.type === 'ended' && event.crash) this.#examineCrash(owner, event.pid, event.crash)
+      if (event.type !== 'output') continue
+      const process = this.state.lasting.table.find(owner, event.pid)
+      if (process) this.services.print(this.state.nameOf(process), event.stream, event.text)
     }
     return events.some(({ type }) => type !== 'output')
+  }
+
+  /** Call it after each message that shows progress. */
+  update(): void {
+    this.close()
+    if (this.services.isOver()) return
+    // Nothing that follows a broken message can be trusted.
+    if (this.state.unreadable.length > 0) this.giveUp()
+    else this.lookForStall()
+  }
+
+  judge(round: WatchedRound): Judgement {
+    return judge(this.state, round)
   }
 
   /** For programs that are about to be stopped. Rejects if the ranks are lost. */
   async examineAll(except: number[] = []): Promise<void> {
     const ranks = this.services.ranks.filter((rank) => !except.includes(rank))
-    this.#examined ??= this.examine(ranks, true)
-    this.running = await this.#examined
-    // What follows is the pool's doing.
-    this.#isFrozen = true
+    this.#examined ??= this.examine(ranks, true).then((examinations) => {
+      this.note(0, { type: 'examined', examinations })
+      this.note(0, { type: 'stopping' })
+    })
+    await this.#examined
   }
 
   /** A program may end while it is being examined, since a signal cuts its sleep short. */
   async settled(): Promise<void> {
     await this.#examined?.catch(() => {})
-    await this.services.table.settled()
+    await this.#crashes
   }
 
   giveUp(): void {
-    this.hasGivenUp = true
+    this.note(0, { type: 'gaveUp' })
     this.services.stop()
   }
 
@@ -109,11 +94,9 @@ export abstract class Watch {
     this.#timer = undefined
   }
 
-  protected async examine(ranks: number[], isToBeStopped: boolean): Promise<RunningProgram[]> {
-    const examined = await Promise.all(
-      ranks.map((rank) => this.services.examine(rank, isToBeStopped)),
-    )
-    return ranks.flatMap((rank, index) => (examined[index] ? this.sort(rank, examined[index]) : []))
+  protected async examine(ranks: number[], isToBeStopped: boolean): Promise<Examined[]> {
+    const found = await Promise.all(ranks.map((rank) => this.services.examine(rank, isToBeStopped)))
+    return ranks.flatMap((owner, index) => (found[index] ? { ...found[index], owner } : []))
   }
 
   /** `act` is called if nothing happens for so long. `isCurrent` says whether that still holds. */
@@ -124,5 +107,13 @@ export abstract class Watch {
       act(() => this.#timer === timer).catch(() => {})
     })
     this.#timer = timer
+  }
+
+  #examineCrash(owner: number, pid: number, crash: Crash): void {
+    const { ending } = this.state.lasting.table.find(owner, pid) ?? {}
+    const examined = examineCrash(this.services.hostOf(owner), ending, crash).then((facts) =>
+      this.note(owner, { type: 'crashExamined', pid, crash: facts }),
+    )
+    this.#crashes = Promise.all([this.#crashes, examined])
   }
 }

@@ -6,7 +6,7 @@ import type { ParentMethods } from '../../shared/protocol/messages/methods.ts'
 import type { ParentPytestMethods, PytestFindings } from '../../shared/protocol/messages/pytest.ts'
 import type { ProgramRecord } from '../../shared/protocol/programs.ts'
 import { PytestWorld } from '../pytest/pytest-world.ts'
-import type { WatchedRanks } from '../watching/watched-ranks.ts'
+import type { StateEvent } from '../watching/state.ts'
 import type { Barrier } from './barrier.ts'
 import type { Round, WorldParts } from './round.ts'
 
@@ -20,6 +20,8 @@ export interface WorldListener {
   onProgram(record: ProgramRecord): void
   /** `folder` is that of the rank's logs. */
   onPytestFindings(findings: PytestFindings, folder: string): void
+  /** Resolves to the ids that rank 0 gave first, whichever set of ranks it was in. */
+  orderCases(rank: number, ids: string[]): Promise<string[]>
   sharedDir(): string
 }
 
@@ -33,25 +35,33 @@ export interface Recipients extends WorldParts {
 }
 
 function pytestHandlersFor(rank: number, world: Recipients): ParentPytestMethods {
-  // Where pytest runs once, it is no rank, and only its children's events count.
-  const tell = <Result>(note: (watched: WatchedRanks) => Result): Result | undefined => {
-    const { watchedRanks } = world.round
-    const result = watchedRanks && note(watchedRanks)
+  const note = (event: StateEvent): void => {
+    world.round.watched?.note(rank, event)
     world.round.onProgress()
-    return result
   }
   return {
     needPytest: () => (world.pytest as PytestWorld).grant(rank),
     pytestFindings: (findings) => world.pytest?.learn(rank, findings),
-    uncheckedCase: () => world.round.watched?.turnCheckingOff(),
-    pythonFailed: (error) => tell(({ evidence }) => evidence.fail(rank, error)),
-    partEnded: async (part) => tell((watched) => watched.endPart(rank, part)),
-    caseEnded: (end) => tell(({ evidence }) => void (evidence.of(rank).end = end)),
+    orderCases: (ids) => {
+      // It has collected, so it is not to blame if rank 0 never does.
+      world.watchdog.watch(rank, undefined)
+      note({ type: 'arrived', state: 'pass' })
+      return world.listener.orderCases(rank, ids)
+    },
+    uncheckedCase: () => note({ type: 'checkingOff' }),
+    pythonFailed: (error) => note({ type: 'caseFailed', error }),
+    partEnded: async (part) => {
+      const released = world.round.watchedRanks?.endPart(rank, part)
+      world.round.onProgress()
+      await released
+    },
+    caseEnded: (end) => note({ type: 'caseEnded', end }),
     pythonDied: (death) => {
       const watched = world.round.watchedRanks
       const report = (): void => world.processes.onPythonDied(rank, death)
+      watched?.note(rank, { type: 'pythonDied', ending: death.ending })
       // The peers that kept it waiting must give their stacks before they are killed.
-      if (watched?.evidence.noteEnding(rank, death.ending))
+      if (watched?.evidence.abandoned.some((wait) => wait.rank === rank))
         void watched.examineAll([rank]).then(report, report)
       else report()
     },
@@ -78,6 +88,8 @@ export function handlersFor(rank: number, world: Recipients): ParentMethods {
     sync: (arrival) => {
       world.watchdog.watch(rank, undefined)
       if (rank === 0) world.listener.onHook(undefined)
+      // A rank 0 that could not collect has no order to give, and the others must not wait for one.
+      if (rank === 0 && arrival.point === 'collected') void world.listener.orderCases(rank, [])
       world.round.arrive(rank, arrival.outcome)
       return world.barrier.arrive(rank, arrival)
     },

@@ -84,9 +84,7 @@ export class Round {
       release: (...late) => this.release(...late),
       stopWaitingForPeers: () => this.#peerWait.giveUp(),
     })
-    this.watched = world.pytest?.watchRound(this.log, (rank, deadline) =>
-      this.timeouts.onLate([rank], deadline),
-    )
+    this.watched = world.pytest?.watchRound(this.log)
     this.watchedRanks = this.watched instanceof WatchedRanks ? this.watched : undefined
     this.#peerWait = new PeerWait({
       isNeeded: () => this.#hasUntoldFailure,
@@ -116,7 +114,7 @@ export class Round {
     const { pytest } = this.#world
     const verdict =
       watched && pytest && !isCancelled ? pytest.judge(watched, round) : mergeOutcomes(round)
-    const { calls, groups: used } = (watched?.evidence?.log ?? this.log).contents
+    const { calls, groups: used } = (watched?.state.evidence?.log ?? this.log).contents
     // Ranks that were killed never said how long they took.
     const livedMs = processes.lostAt && Math.max(0, processes.lostAt - this.startTime)
     return {
@@ -130,7 +128,7 @@ export class Round {
         world: facts,
         calls,
         groups: used.map((group) => ({ ...group, infos: groups.infos.of(group.communicator) })),
-        programGroups: watched && describeGroups(watched.evidence?.used ?? []),
+        programGroups: watched && describeGroups(watched.state.evidence?.used ?? []),
       },
     }
   }
@@ -141,7 +139,9 @@ export class Round {
       reason ? { rank, reason } : [],
     )
     const [first] = own.sort((left, right) => left.rank - right.rank)
-    return first ? `on ${nameRanks(ranksOf(own))} ${first.reason}` : this.watched?.restartReason
+    return first
+      ? `on ${nameRanks(ranksOf(own))} ${first.reason}`
+      : this.watched?.state.restartReason
   }
 
   /** Why the rest of the file must not run. */
@@ -186,7 +186,7 @@ export class Round {
     const reason = outcome.state === 'skip' ? 'skipped' : 'finished'
     this.#unchecked?.record(rank, reason)
     this.#referee.depart(rank, reason)
-    this.watchedRanks?.arrive(rank, outcome)
+    this.watched?.note(rank, { type: 'arrived', state: outcome.state })
     this.onProgress()
   }
 

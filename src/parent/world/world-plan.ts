@@ -17,6 +17,7 @@ import {
 import type { Host } from '../placement/host.ts'
 import type { PlainSetting } from '../placement/host-services.ts'
 import { choosePlacement, type GpuSurvey, type Placement } from '../placement/placement.ts'
+import { DRAWN_SEED } from '../programs/hash-seeds.ts'
 
 /** The list of GPUs is cached for the whole run, so a short `startTimeout` must not cut the probe off. */
 const SHORTEST_PROBE_TIMEOUT_MS = 10_000
@@ -70,6 +71,7 @@ export interface WorldPlan extends Placement {
   sharedFolder: string
   checkCalls: boolean
   virtualGpus: boolean | undefined
+  seed: number
   startTimeoutMs: number
   isDebugging: boolean
   environments: RankEnvironment[]
@@ -229,6 +231,7 @@ export async function planWorld(request: WorldRequest, wanted: WorldSize): Promi
     logFolder: isListing ? undefined : request.makeLogFolder(),
     sharedFolder: request.sharedFolder ?? tmpdir(),
     virtualGpus: settings.virtualGpus,
+    seed: settings.seed ?? DRAWN_SEED,
     checkCalls: settings.checkCalls,
     startTimeoutMs: settings.startTimeout ?? defaultStartTimeout(slots[0]?.localSize ?? 1),
     isDebugging: request.isDebugging,
@@ -260,6 +263,8 @@ export function plannedFacts(plan: WorldPlan, restarts: number): WorldFacts {
     gpus: [],
     ranks: [],
     warnings: [],
+    lostChecks: [],
+    slowImports: [],
     ...(plan.pytest && {
       pytest: {
         per: plan.pytest.per,

@@ -50,13 +50,13 @@ export class Launcher {
   launch(
     command: unknown,
     options: unknown,
-    forCommand?: Pick<LaunchSettings, 'timeoutMs'>,
+    forCommand?: Pick<LaunchSettings, 'timeoutMs' | 'hasNodeVariables' | 'isStreamed'>,
   ): Promise<LaunchResult> {
     const { activity, config } = this.#services
     return activity.perform((site) => {
       const request = {
         ...checkRequest(command, options, config.rank),
-        ...(forCommand && { ...forCommand, isCommand: true }),
+        ...forCommand,
       }
       const call = this.#describe(request, site)
       return activity.enqueue(async () => {
@@ -64,6 +64,7 @@ export class Launcher {
         try {
           return await this.#run(request, call)
         } finally {
+          await this.#program?.storeHolder?.stop()
           this.#program = undefined
           restartClock()
         }
@@ -106,7 +107,7 @@ export class Launcher {
     const { parent, config } = this.#services
     // Few tests launch, and it brings a parser of XML along.
     const copies = await import('./program-process.ts')
-    const { cwd: _cwd, wrap: _wrap, rejects, ...shared } = request
+    const { cwd: _cwd, wrap: _wrap, isStreamed: _isStreamed, rejects, ...shared } = request
     const decision = await parent.ask('clear', call, shared)
     if ('refusal' in decision) throw errorFromRefusal(decision.refusal)
     const grant = decision.launch as LaunchGrant

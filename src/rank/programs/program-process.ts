@@ -1,5 +1,6 @@
 import { constants } from 'node:os'
 import pTimeout from 'p-timeout'
+import { learnSecrets, maskText } from '../../shared/known-secrets.ts'
 import { findTraceback } from '../../shared/parsers/python.ts'
 import { handles, signalProcess } from '../../shared/probes/processes.ts'
 import { print } from '../../shared/process/lines.ts'
@@ -9,9 +10,10 @@ import { programEnvironment } from '../../shared/programs/environment.ts'
 import { ProbeFolder } from '../../shared/programs/probe-folder.ts'
 import { ProbedProcess } from '../../shared/programs/probed-process.ts'
 import type { RankConfig } from '../../shared/protocol/messages/lifecycle.ts'
-import type { Examination, ProcessEvent } from '../../shared/protocol/process-events.ts'
+import type { Examination, FollowedEvent } from '../../shared/protocol/process-events.ts'
 import type { Ending, LaunchGrant, ProgramReport } from '../../shared/protocol/programs.ts'
 import { fillJunit, type LaunchSettings } from './request.ts'
+import { StoreHolder } from './store-holder.ts'
 
 /** Of each stream, for the result. The ranks' own output has its own limit. */
 const OUTPUT_KEPT = 16 << 20
@@ -24,6 +26,8 @@ export class ProgramProcess {
   readonly probeFolder: ProbeFolder
   readonly output = { stdout: '', stderr: '' }
   readonly report: Promise<ProgramReport>
+  /** It outlasts the program. */
+  readonly storeHolder: StoreHolder | undefined
   readonly #config: RankConfig
   readonly #request: LaunchSettings
   readonly #grant: LaunchGrant
@@ -36,38 +40,48 @@ export class ProgramProcess {
     request: LaunchSettings,
     grant: LaunchGrant,
     inherited: NodeJS.ProcessEnv,
-    onEvents: (events: ProcessEvent[]) => void,
+    onEvents: (events: FollowedEvent[]) => void,
   ) {
     const probeFolder = new ProbeFolder(grant.folder)
     const fill = (word: string): string => fillJunit(word, request, probeFolder.junitFile)
     const own = Object.entries(request.env).map(
       ([name, value]) => [name, value && fill(value)] as const,
     )
+    learnSecrets(request.env, request.command)
     this.probeFolder = probeFolder
     this.#config = config
     this.#request = request
     this.#grant = grant
-    // The fixture's result has all the output in its order, so only the command may part it.
-    this.#separatesOutput = request.isCommand && request.per === 'node' && !config.debugger
+    this.#separatesOutput = request.isStreamed && request.per === 'node' && !config.debugger
+    const env = programEnvironment(inherited, grant, {
+      ...(config.debugger === 'elsewhere' && { PYTHONBREAKPOINT: '0' }),
+      ...Object.fromEntries(own),
+    })
+    const holder =
+      grant.sharesStore && config.rank === 0
+        ? new StoreHolder(config.binaries.reaper, probeFolder, env)
+        : undefined
+    this.storeHolder = holder
     this.#process = new ProbedProcess(
       {
         ...grant,
         binaries: config.binaries,
         command: [...request.wrap, ...request.command.map(fill)],
-        env: programEnvironment(inherited, grant, {
-          ...(config.debugger === 'elsewhere' && { PYTHONBREAKPOINT: '0' }),
-          ...Object.fromEntries(own),
-        }),
+        env,
         hasTerminal: false,
         sharesTerminal: config.debugger === 'here',
         cwd: request.cwd,
         folder: probeFolder,
         separatesOutput: this.#separatesOutput,
-        bypassesBytecode: request.isCommand,
       },
-      { onMessage: () => {}, onLines: (stream, text) => this.#take(stream, text), onEvents },
+      {
+        onMessage: () => {},
+        onLines: (stream, text) => this.#take(stream, text),
+        onEvents,
+        onMayNeedStore: holder && ((line) => holder.start(line)),
+      },
     )
-    if (request.isCommand) this.#keepShowingProgress()
+    if (request.isStreamed) this.#keepShowingProgress()
     this.report = this.#process.ended.then((ending) => this.#describe(ending))
   }
 
@@ -109,10 +123,8 @@ export class ProgramProcess {
   #take(stream: Stream, text: string): void {
     const all = this.output[stream] + text
     this.output[stream] = all.length > 2 * OUTPUT_KEPT ? all.slice(-OUTPUT_KEPT) : all
-    if (this.#separatesOutput) {
-      this.#process.flush()
-      this.#process.tell({ type: 'output', pid: this.#process.rootPid, stream, text })
-    } else if (this.#config.debugger !== 'here') print(stream, text)
+    if (this.#separatesOutput) this.#process.tellOutput(stream, text)
+    else if (this.#config.debugger !== 'here') print(stream, text)
   }
 
   #describe(ending: Ending): ProgramReport {
@@ -125,7 +137,7 @@ export class ProgramProcess {
       ending,
       wasStopped,
       crash: this.#process.findCrash({ mayBeWrapped: this.#request.per === 'rank' }),
-      traceback: findTraceback(this.output.stderr),
+      traceback: findTraceback(maskText(this.output.stderr)),
       lastOutput: this.#process.tree.lastOutput,
       ...this.probeFolder.readFacts(this.#grant.library),
       cases: this.#request.hasCases ? this.probeFolder.readCases() : [],

@@ -34,6 +34,8 @@ export interface LaunchSettings extends LaunchRequest {
   cwd: string
   wrap: string[]
   rejects: boolean
+  /** Someone reads its output as it comes. Otherwise the result has all of it, in its order. */
+  isStreamed: boolean
 }
 
 export function fillJunit(word: string, { hasCases }: LaunchSettings, junitFile: string): string {
@@ -81,7 +83,8 @@ export function checkRequest(command: unknown, options: unknown, rank: number): 
     hasCases: checkBoolean('junit', given.junit ?? false),
     checkCalls: optional('checkCalls'),
     virtualGpus: optional('virtualGpus'),
-    isCommand: false,
+    hasNodeVariables: true,
+    isStreamed: false,
   }
   const hasPlaceholder = [...request.command, ...Object.values(request.env)].some((word) =>
     word?.includes(JUNIT_PLACEHOLDER),

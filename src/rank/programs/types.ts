@@ -26,7 +26,7 @@ export interface LaunchOptions {
   junit?: boolean
   /** `false` leaves its calls unwatched. By default, the pool's option of this name holds. */
   checkCalls?: boolean
-  /** Where ranks share GPUs, it sees one device for each. By default the pool's option, else `false`. */
+  /** Where ranks share GPUs, it sees one device for each. By default the pool's option, else `true`. */
   virtualGpus?: boolean
 }
 

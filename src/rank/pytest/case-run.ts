@@ -1,4 +1,5 @@
 import type { Step } from '../../shared/protocol/messages/lifecycle.ts'
+import type { CaseEnd } from '../../shared/protocol/messages/pytest.ts'
 import type { CaseResult } from '../../shared/protocol/pytest.ts'
 import type { PythonError } from '../../shared/protocol/python.ts'
 import { toError } from '../../shared/pytest/errors.ts'
@@ -33,11 +34,11 @@ export class CaseRun implements SessionListener {
     return this.#hasFailed
   }
 
-  async run(start: () => Promise<CaseResult>): Promise<CaseResult> {
+  async run(start: () => Promise<CaseResult & Pick<CaseEnd, 'isGone'>>): Promise<CaseResult> {
     this.#resume()
     const result = await start()
-    const { skipReason, groups, isBroken, hasExited, usesCuda } = result
-    this.#rank.parent.tell('caseEnded', { isSkipped: skipReason !== undefined, groups })
+    const { skipReason, groups, isBroken, hasExited, usesCuda, isGone } = result
+    this.#rank.parent.tell('caseEnded', { isSkipped: skipReason !== undefined, groups, isGone })
     if (isBroken) this.#round.restartReason = 'pytest itself raised an error'
     if (result.wouldSkipTheRest)
       this.#round.restartReason = 'its class would skip every case that follows a failure'

@@ -2,6 +2,7 @@ import type { PytestConfig } from '../../shared/protocol/messages/pytest.ts'
 import type { Collection, PytestCase } from '../../shared/protocol/pytest.ts'
 import type { PythonError } from '../../shared/protocol/python.ts'
 import { toError } from '../../shared/pytest/errors.ts'
+import { groupBy } from '../../shared/ranks.ts'
 import { Rank } from '../rank.ts'
 import type { VitestModules } from '../vitest/modules.ts'
 import { CaseRun } from './case-run.ts'
@@ -59,7 +60,7 @@ async function tearDown(
         frames: [],
         related: [],
       })
-    return { ...result, usesCuda: false }
+    return { ...result, usesCuda: false, isGone: true }
   })
 }
 
@@ -101,6 +102,7 @@ async function startSession(rank: Rank): Promise<[PytestSession, Collection, Pyt
     args,
     backend,
     per,
+    worldSize: rank.config.worldSize,
     debugger: rank.config.debugger,
   })
   const [error] = errors
@@ -115,17 +117,34 @@ async function startSession(rank: Rank): Promise<[PytestSession, Collection, Pyt
   return [session, collection, config]
 }
 
+/**
+ * Parameters that come from a set are in another order on each rank, since each has its own hash
+ * seed. Cases that the ranks do not share are left for the comparison of collections to report.
+ */
+async function inAgreedOrder(
+  { parent, progress }: Rank,
+  cases: PytestCase[],
+): Promise<NumberedCase[]> {
+  const idOf = ({ suites, name }: PytestCase): string => JSON.stringify([...suites, name])
+  const order = await parent.ask('orderCases', cases.map(idOf))
+  progress.enter({ label: 'the definition of its cases', limit: 'start' })
+  const unplaced = new Map(
+    groupBy(
+      cases.map((each, index) => ({ ...each, index })),
+      idOf,
+    ).map((alike) => [idOf(alike[0]), alike]),
+  )
+  const placed = order.flatMap((id) => unplaced.get(id)?.shift() ?? [])
+  return [...placed, ...[...unplaced.values()].flat()]
+}
+
 export async function definePytestFile(rank: Rank, vitest: VitestModules): Promise<void> {
   if (!rank.config.pytest)
     throw new Error('A Python file can be a test file, but cannot be imported by one.')
   const [session, collection, config] = await startSession(rank)
   const { cases, deselected, skipReason } = collection
   const file = { rank, vitest, session, timeoutMs: fileTimeout(config, collection) }
-  defineCases(
-    file,
-    cases.map((each, index) => ({ ...each, index })),
-    0,
-  )
+  defineCases(file, await inAgreedOrder(rank, cases), 0)
   // Vitest fails a file that has no test.
   const note = skipReason ?? (deselected > 0 ? 'every case was deselected' : undefined)
   if (cases.length === 0 && note) vitest.test('(the whole file)', ({ skip }) => skip(note))

@@ -6,7 +6,11 @@ import { COVERAGE_DATA, ProbeFolder } from '../../shared/programs/probe-folder.t
 import type { RankConfig } from '../../shared/protocol/messages/lifecycle.ts'
 import type { ParentLink } from '../../shared/protocol/messages/methods.ts'
 import type { PytestConfig, PytestGrant } from '../../shared/protocol/messages/pytest.ts'
-import type { Examination, ProcessEvent } from '../../shared/protocol/process-events.ts'
+import {
+  checkLine,
+  type Examination,
+  type FollowedEvent,
+} from '../../shared/protocol/process-events.ts'
 import type { Ending, LaunchGrant } from '../../shared/protocol/programs.ts'
 import type {
   Collection,
@@ -20,7 +24,10 @@ import { describeUnrunnable, findObstacle } from '../../shared/pytest/interprete
 import { PythonProcess } from '../../shared/pytest/python-process.ts'
 
 /** What a rank does with the events of the case, or the collection, that is running. */
-export type SessionListener = Pick<PythonEvents, 'failed' | 'startingWorld'>
+export interface SessionListener {
+  failed(error: PythonError): void
+  startingWorld(isStarting: boolean): void
+}
 
 /** This rank's Python, with one file's pytest session in it. */
 export class PytestSession {
@@ -32,7 +39,7 @@ export class PytestSession {
   readonly #folder: ProbeFolder
   readonly #python: PythonProcess
   readonly #started: Promise<PythonVersions>
-  #onStarted: PythonEvents['started'] = () => {}
+  #onStarted: (versions: PythonVersions) => void = () => {}
   /** Groups on which a call has been made. NCCL loads and connects no later than that. */
   readonly #calledGroups = new Set<string>()
   #hasNewFacts = true
@@ -165,11 +172,11 @@ export class PytestSession {
         this.#python.flush()
         return parent.ask('partEnded', part)
       },
-      watched: (event) => this.#python.tell(event),
+      watched: ({ pid, line }) => this.#python.tell(checkLine({ pid, ...line })),
     }
   }
 
-  #onEvents(events: ProcessEvent[]): void {
+  #onEvents(events: FollowedEvent[]): void {
     for (const event of events) {
       const group = event.type === 'call' && `${event.pid} ${event.group}`
       const isFirstCall = group && !this.#calledGroups.has(group)

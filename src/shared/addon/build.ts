@@ -5,6 +5,7 @@ import { createRequire } from 'node:module'
 import { availableParallelism, tmpdir } from 'node:os'
 import { delimiter, join, resolve } from 'node:path'
 import { promisify } from 'node:util'
+import { ownCommand } from '../own-command.ts'
 import { packageRoot } from '../package.ts'
 import { indent, messageOf } from '../text.ts'
 import { binariesIn, STAMP_FILE } from './binaries.ts'
@@ -37,7 +38,7 @@ function checkTools(): void {
   )
   throw new Error(
     `Building it needs tools that are missing:\n${indent(lines.join('\n'))}\n` +
-      'Install them (on Debian or Ubuntu: apt-get install g++ cmake make), then run `npx vitest-nccl build`. No CUDA toolkit is needed.',
+      `Install them (on Debian or Ubuntu: apt-get install g++ cmake make), then run \`${ownCommand().join(' ')} build\`. No CUDA toolkit is needed.`,
   )
 }
 

@@ -154,6 +154,8 @@ export interface Addon {
   skipLibraryTeardown(): void
   /** Frees the disk under a part of a file that someone is still writing. */
   punchHole(path: string, offset: number, length: number): void
+  /** The descriptor of a file that has no path, and takes no room on any disk. */
+  openMemoryFile(name: string): number
   signalThread: (pid: number, thread: number, signal: number) => void
 }
 

@@ -15,6 +15,7 @@ import { readBoolean, readWord, splitWords, tidy } from './typed-text.ts'
 import {
   BACKENDS,
   DEFAULT_LINK_TIMEOUT_MS,
+  MAX_SEED,
   MAX_WORLD_SIZE,
   PERS,
   type Settings,
@@ -200,6 +201,11 @@ export const FIELDS: { [Name in keyof Settings]: Field<Settings[Name]> } = {
     fallback: [],
     check: checkModules,
     variable: { name: 'VITEST_NCCL_PRELOAD', read: tidy },
+  },
+  seed: {
+    fallback: undefined,
+    check: (name, value) => checkWhole(name, value, 0, MAX_SEED),
+    variable: { name: 'VITEST_NCCL_SEED', read: readWord },
   },
 }
 

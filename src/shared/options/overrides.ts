@@ -15,6 +15,7 @@ export interface Overrides {
     | 'checkCalls'
     | 'virtualGpus'
     | 'fork'
+    | 'seed'
     | 'python'
     | 'pytest'
   >

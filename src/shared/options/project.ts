@@ -178,6 +178,7 @@ export class ProjectSetup {
         if (isOffAxis) {
           const asked = size === 'gpus' ? 'a rank for each GPU' : plural(size, 'rank')
           return {
+            code: 'otherSize',
             lanes: [],
             reason: `left out of projects of another size, as the file asks for ${asked}`,
           }
@@ -187,7 +188,7 @@ export class ProjectSetup {
           lanes.length > 0
             ? `run in ${lanes.length > 1 ? 'lanes' : 'lane'} ${lanes.join(', ')}`
             : 'run in no lane of this project'
-        return { lanes, reason: `left out of lane ${lane}, and ${others}` }
+        return { code: 'otherLane', lanes, reason: `left out of lane ${lane}, and ${others}` }
       },
     }
   }

@@ -11,10 +11,14 @@ const VARIABLES = [
   ...[
     'CACHE_DIR',
     'CLUSTER_ADDRESS',
+    'EVENTS',
+    'HASH_SEED',
+    'HASH_SEEDS',
     'LANE',
     'LEASE_DIR',
     'OVERRIDES',
     'PROBE_DIR',
+    'PYTHON_PROBE',
     'VIRTUAL_DEVICES',
   ].map((name) => VARIABLE_PREFIX + name),
 ]

@@ -1,6 +1,7 @@
 export const BACKENDS = ['nccl', 'host', 'auto'] as const
 export const SHARINGS = ['network', 'p2p', 'never'] as const
 export const MAX_WORLD_SIZE = 256
+export const MAX_SEED = 999_999_999
 export const DEFAULT_LINK_TIMEOUT_MS = 15_000
 export const DEFAULT_GRACE_MS = 5000
 export const DEFAULT_OUTPUT_DIR = '.vitest-nccl'
@@ -49,10 +50,7 @@ export interface WorldOptions {
   startTimeout?: number
   /** `false` sends calls straight to the backend, and compares them afterwards. @default true */
   checkCalls?: boolean
-  /**
-   * Where ranks share GPUs, a program sees one device for each rank. By default it is on for pytest
-   * files and the commands, and off for the `launch` fixture.
-   */
+  /** Where ranks share GPUs, a program sees one device for each rank. @default true */
   virtualGpus?: boolean
   /** A command put before each rank's own. */
   wrap?: Command | ((rank: number) => Command | undefined)
@@ -69,6 +67,8 @@ export interface WorldOptions {
   fork?: boolean
   /** Further installed modules to import once, before the forks. */
   preload?: string | readonly string[]
+  /** Fixes the hash seeds of Python's ranks, which still differ from each other. By default each run draws one. */
+  seed?: number
 }
 
 export interface Lane extends WorldOptions {
@@ -108,6 +108,7 @@ export interface Settings {
   python: string | undefined
   fork: boolean | undefined
   preload: string[]
+  seed: number | undefined
   /** Only what was given, so that layers add up. */
   pytest: Omit<PytestFileOptions, 'args'> & { args?: string[] }
 }

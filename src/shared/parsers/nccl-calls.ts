@@ -3,8 +3,8 @@ import type { CommunicatorEvent, WatchEvent } from '../protocol/watched-calls.ts
 
 const CALL =
   /NCCL INFO (\w+): opCount \w+ .* count (\d+) datatype (\d+) op (\d+) root (\d+) comm (\S+)/
-const JOINED = /NCCL INFO .*comm (\S+) rank (\d+) nranks (\d+) (.*) - Init (START|COMPLETE)/
-const ABORTED = /NCCL INFO .* - Abort (START|COMPLETE)/
+const JOINED = /NCCL INFO .*?(\w*) ?comm (\S+) rank (\d+) nranks (\d+) (.*) - Init (START|COMPLETE)/
+const ABORTED = /NCCL INFO .* - (Abort|Revoke) (START|COMPLETE)/
 const REDUCING = ['AllReduce', 'Reduce', 'ReduceScatter']
 const ROOTED = ['Reduce', 'Broadcast', 'Gather', 'Scatter']
 const COLLECTIVES = new Set([...REDUCING, ...ROOTED, 'AllGather', 'AlltoAll'])
@@ -36,11 +36,17 @@ function bytesOf(signature: Signature): number {
   return (count * Number(/\d+/.exec(dtype)?.[0])) / 8
 }
 
-/** Follows one process's log at NCCL_DEBUG=INFO, with the subsystems INIT and COLL. */
+/** Follows one process's log at NCCL_DEBUG=INFO, with the subsystems INIT, COLL and DESTROY. */
 export class CallReader {
   readonly #byAddress = new Map<string, CommunicatorEvent>()
   readonly #timesMade = new Map<string, number>()
+  readonly #readShrinks: () => string
   #count = 0
+
+  /** `readShrinks` gives a line for each `ncclCommShrink` so far: its parent, and the ranks that it left out. */
+  constructor(readShrinks: () => string = () => '') {
+    this.#readShrinks = readShrinks
+  }
 
   read(lines: string): WatchEvent[] {
     return lines.split('\n').flatMap((line): WatchEvent | [] => {
@@ -57,35 +63,58 @@ export class CallReader {
     return this.#byAddress.get(address)?.communicator
   }
 
-  #join([, address = '', rank, size, rest = '', edge]: string[]): WatchEvent | undefined {
+  #join([, call, address = '', rank, size, rest = '', edge]: string[]): WatchEvent | undefined {
     const isReady = edge === 'COMPLETE'
     const earlier = this.#byAddress.get(address)
-    const event = (isReady && earlier?.isReady === false && earlier) || this.#name(rest, rank, size)
-    // Its address may have been another's.
-    if (!event) return void this.#byAddress.delete(address)
+    const event =
+      isReady && earlier?.isReady === false
+        ? earlier
+        : this.#begin(call === 'ncclCommShrink', rest, Number(rank), Number(size))
     this.#byAddress.set(address, { ...event, isReady })
     return this.#byAddress.get(address)
   }
 
-  #name(rest: string, rank = '', size = ''): CommunicatorEvent | undefined {
-    // Some releases give a split no id, but its parent, colour and turn name it as well.
-    const [, parent = '', colour] = /parent (\S+) .*color (-?\d+)/.exec(rest) ?? []
-    const parentId = this.#byAddress.get(parent)?.id
+  #begin(isShrink: boolean, rest: string, rank: number, size: number): CommunicatorEvent {
+    const [, parent, colour] = /parent (\S+) .*color (-?\d+)/.exec(rest) ?? []
+    const id = !parent
+      ? this.#nameRoot(rest, rank)
+      : isShrink
+        ? this.#nameShrink(parent, size)
+        : this.#nameSplit(parent, `${colour}`, rest)
+    const event = { communicator: ++this.#count, id, rank, size, isSplit: parent !== undefined }
+    return { type: 'communicator', ...event, isReady: false }
+  }
+
+  #nameRoot(rest: string, rank: number): string | null {
     const own = /commId (\w+)/.exec(rest)?.[1]
-    const name = colour ? parentId && `${parentId} ${colour}` : own
-    if (!name) return undefined
-    const turn = parentId ?? `${name} ${rank}`
-    const times = (this.#timesMade.get(turn) ?? 0) + 1
-    this.#timesMade.set(turn, times)
-    return {
-      type: 'communicator',
-      communicator: ++this.#count,
-      id: `${name} ${/(?:split|child)Count (\d+)/.exec(rest)?.[1] ?? times}`,
-      rank: Number(rank),
-      size: Number(size),
-      isSplit: colour !== undefined,
-      isReady: false,
-    }
+    return own ? `${own} ${this.#takeTurn(`${own} ${rank}`)}` : null
+  }
+
+  /** Some releases give a split no id, but its parent, colour and turn name it as well. */
+  #nameSplit(parent: string, colour: string, rest: string): string | null {
+    const parentId = this.#byAddress.get(parent)?.id
+    if (!parentId) return null
+    const turn = this.#takeTurn(parentId)
+    return `${parentId} ${colour} ${/(?:split|child)Count (\d+)/.exec(rest)?.[1] ?? turn}`
+  }
+
+  /** All shrinks have one colour and one count, and only those who stay take part. */
+  #nameShrink(parent: string, size: number): string | null {
+    const { id, size: parentSize = 0 } = this.#byAddress.get(parent) ?? {}
+    const lists = this.#readShrinks()
+      .split('\n')
+      .map((line) => line.split(' '))
+      .filter(([address]) => address === parent)
+    const [, ...excluded] = lists[this.#takeTurn(`shrink of ${parent}`) - 1] ?? []
+    if (!id || excluded.length !== parentSize - size) return null
+    const name = `${id} without ${excluded.sort().join()}`
+    return `${name} ${this.#takeTurn(name)}`
+  }
+
+  #takeTurn(key: string): number {
+    const turn = (this.#timesMade.get(key) ?? 0) + 1
+    this.#timesMade.set(key, turn)
+    return turn
   }
 
   #readCall(fields: string[]): WatchEvent | undefined {

@@ -60,6 +60,10 @@ export function mappedNcclLibraries(pid: number): string[] {
   return [...new Set(readProc(pid, 'maps').match(/\/.*libnccl\.so[\d.]*$/gm))]
 }
 
+export function hasImportedTorch(pid: number): boolean {
+  return readProc(pid, 'maps').includes('/torch/_C.')
+}
+
 /** Whether it has a handler for the signal. Nothing, where the kernel does not say. */
 export function handles(pid: number, signal: number): boolean | undefined {
   const mask = /^SigCgt:\s*(\w+)/m.exec(readProc(pid, 'status'))?.[1]

@@ -35,7 +35,8 @@ export function variablesInEffect(
   alsoNamed: readonly string[] = [],
 ): Record<string, string> {
   const set = Object.entries(env).filter(
-    ([name]) => /^(NCCL|CUDA|TORCH|PYTORCH|GLOO)_/i.test(name) || alsoNamed.includes(name),
+    ([name]) =>
+      /^((NCCL|CUDA|TORCH|PYTORCH|GLOO)_|PYTHONHASHSEED$)/i.test(name) || alsoNamed.includes(name),
   )
   const all = {
     ...readConfFile('/etc/nccl.conf'),

@@ -10,16 +10,17 @@ export const KEPT_BYTES = 4 << 20
 /** A log that someone else is writing, read in whole lines. It need not exist yet. */
 export class GrowingFile {
   readonly #path: string
-  readonly #assembler = new LineAssembler((text) => {
-    this.#lines += text
-  })
+  readonly #assembler: LineAssembler
   #descriptor: number | undefined
   #lines = ''
   #offset = 0
   #freedUpTo = KEPT_BYTES
 
-  constructor(path: string) {
+  constructor(path: string, longestLine?: number) {
     this.#path = path
+    this.#assembler = new LineAssembler((text) => {
+      this.#lines += text
+    }, longestLine)
   }
 
   /** Frees the disk under the middle of what has been read. */

@@ -1,5 +1,6 @@
 import { writeSync } from 'node:fs'
 import { StringDecoder } from 'node:string_decoder'
+import { maskText } from '../known-secrets.ts'
 
 /** A longer line is broken, so that output with no newline cannot pile up. */
 export const LONGEST_LINE = 1 << 20
@@ -22,10 +23,12 @@ function asShown(line: string): string {
 export class LineAssembler {
   readonly #decoder = new StringDecoder('utf8')
   readonly #onLines: (text: string) => void
+  readonly #longestLine: number
   #partial = ''
 
-  constructor(onLines: (text: string) => void) {
+  constructor(onLines: (text: string) => void, longestLine = LONGEST_LINE) {
     this.#onLines = onLines
+    this.#longestLine = longestLine
   }
 
   write(chunk: Buffer): void {
@@ -36,7 +39,7 @@ export class LineAssembler {
       this.#partial = ''
     }
     this.#partial += text.slice(end)
-    if (this.#partial.length >= LONGEST_LINE) this.flush()
+    if (this.#partial.length >= this.#longestLine) this.flush()
   }
 
   /** A progress bar rewrites its line and never ends it. This passes on what it shows now. */
@@ -65,7 +68,8 @@ export class Tail {
     const latest: string[] = []
     for (let end = text.length - 1; end >= 0 && latest.length < TAIL_LINES; ) {
       const start = end === 0 ? 0 : text.lastIndexOf('\n', end - 1) + 1
-      const line = asShown(text.slice(start, end))
+      // Masked first, since a secret that is cut short can no longer be found.
+      const line = maskText(asShown(text.slice(start, end)))
       latest.unshift(line.length > TAIL_LINE_LENGTH ? `${line.slice(0, TAIL_LINE_LENGTH)}…` : line)
       end = start - 1
     }

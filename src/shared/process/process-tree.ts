@@ -86,6 +86,8 @@ export class ProcessTree implements RankProcess {
   readonly #speaksJson: boolean
   #reaperSaid = ''
   #isKilled = false
+  /** Why a message of its could not be read. */
+  #unreadable: string | undefined
 
   constructor({ reaper, command, env, hasTerminal, program }: ProcessSpec, events: ProcessEvents) {
     const sharesTerminal = program?.sharesTerminal === true
@@ -198,7 +200,7 @@ export class ProcessTree implements RankProcess {
       try {
         for (const message of frames.read(chunk)) events.onMessage(message)
       } catch (error) {
-        this.#reaperSaid += `error what it sent the parent could not be read (${messageOf(error)})\n`
+        this.#unreadable ??= messageOf(error)
         this.kill()
       }
     })
@@ -209,6 +211,7 @@ export class ProcessTree implements RankProcess {
       new RegExp(`^${word} (.*)$`, 'm').exec(this.#reaperSaid)?.[1]
     const [reason, signal, status] = [said('error'), said('signal'), said('exit')]
     if (reason) return { how: 'unrunnable', reason }
+    if (this.#unreadable) return { how: 'unreadable', reason: this.#unreadable }
     if (signal) return { how: 'signal', signal: signalName(Number(signal)) }
     if (status) return { how: 'exit', status: Number(status) }
     // Otherwise someone signalled the reaper, which takes the rank with it.

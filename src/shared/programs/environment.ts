@@ -25,10 +25,18 @@ export function programEnvironment(
   return Object.fromEntries(Object.entries(all).filter(([, value]) => value !== undefined))
 }
 
-export function probeVariables(env: NodeJS.ProcessEnv, folder: string): NodeJS.ProcessEnv {
+/** With no `eventFile`, the probes record no event. */
+export function probeVariables(
+  env: NodeJS.ProcessEnv,
+  folder: string,
+  eventFile: string | undefined,
+): NodeJS.ProcessEnv {
+  const pythonProbe = join(packageRoot, 'python')
   return {
     VITEST_NCCL_PROBE_DIR: folder,
-    PYTHONPATH: prepend(join(packageRoot, 'python'), env.PYTHONPATH),
+    VITEST_NCCL_EVENTS: eventFile,
+    VITEST_NCCL_PYTHON_PROBE: pythonProbe,
+    PYTHONPATH: prepend(pythonProbe, env.PYTHONPATH),
     // AddressSanitizer would refuse to start behind anything that is preloaded.
     ASAN_OPTIONS: prepend('verify_asan_link_order=0', env.ASAN_OPTIONS),
   }
@@ -73,13 +81,15 @@ export function librariesToPreload({
 export function addProbes(
   { env, folder, watchesCalls, ...libraries }: Probes,
   tap: NcclLogTap,
+  eventFile: string,
 ): { env: NodeJS.ProcessEnv; preload: string[]; remove(): void } {
-  const subsystems = watchesCalls ? ['INIT', 'COLL'] : ['INIT']
+  // From NCCL 2.30.3 on, DESTROY has the aborts.
+  const subsystems = watchesCalls ? ['INIT', 'COLL', 'DESTROY'] : ['INIT']
   const { paths, remove } = makePreloadable(librariesToPreload(libraries))
   return {
     env: {
       ...env,
-      ...probeVariables(env, folder.folder),
+      ...probeVariables(env, folder.folder, eventFile),
       ...tap.variables(folder.logPattern, subsystems),
       LD_PRELOAD: undefined,
     },

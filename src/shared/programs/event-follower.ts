@@ -4,9 +4,17 @@ import { CallReader } from '../parsers/nccl-calls.ts'
 import { findEnd } from '../probes/processes.ts'
 import { GrowingFile } from '../process/growing-file.ts'
 import { signalName } from '../process/process-tree.ts'
-import type { EventLine, ProcessEvent } from '../protocol/process-events.ts'
+import type {
+  EventLine,
+  FollowedEvent,
+  ProcessEvent,
+  StoreLine,
+} from '../protocol/process-events.ts'
 import type { Crash, Ending } from '../protocol/programs.ts'
+import { messageOf } from '../text.ts'
+import { type EventFile, parseEvent } from './event-file.ts'
 import type { ProbeFolder } from './probe-folder.ts'
+import { ProbeLosses } from './probe-losses.ts'
 import { ProcessNames } from './process-names.ts'
 
 /** So that one busy process keeps neither the others nor this rank's event loop waiting. */
@@ -32,42 +40,47 @@ function toEnding(status: number): Ending {
     : { how: 'exit', status: status >> 8 }
 }
 
-/** Reads what a program's processes write into its folder, and turns it into events, in order. */
+/** Reads what a program's processes write, and turns it into events, in order. */
 export class EventFollower {
   /** That of the process that ended last, if it crashed. */
   lastCrash: Crash | undefined
   rootPid = 0
   reaperPid: number | undefined
-  /** The pool's own process among the program's, from which its children are forked. */
-  helperPid: number | null = null
+  /** The pool's own processes among the program's, from which its children are forked. */
+  readonly helperPids: number[] = []
+  onMayNeedStore: (line: StoreLine) => void = () => {}
   readonly #folder: ProbeFolder
   readonly #punchHole: Addon['punchHole']
-  readonly #lines: GrowingFile
+  readonly #lines: EventFile
+  readonly #losses: ProbeLosses
   readonly #names = new ProcessNames((pid) => pid === this.reaperPid)
   readonly #followed = new Map<number, Followed>()
   readonly #logsSeen = new Set<number>()
-  #events: ProcessEvent[] = []
+  #events: FollowedEvent[] = []
   #skipsCalls = false
 
-  constructor(folder: ProbeFolder, reaperPid: number | undefined, punchHole: Addon['punchHole']) {
+  constructor(folder: ProbeFolder, lines: EventFile, punchHole: Addon['punchHole']) {
     this.#folder = folder
     this.#punchHole = punchHole
-    this.#lines = new GrowingFile(join(folder.folder, 'events'))
-    this.reaperPid = reaperPid
+    this.#lines = lines
+    this.#losses = new ProbeLosses(folder)
   }
 
   /** The next events. None, once all have been read. */
-  read(): ProcessEvent[] {
+  read(): FollowedEvent[] {
+    this.#events.push(...this.#losses.findFailedWrites())
+    const suspects = this.#losses.findSuspects()
     // Looked for first, so that all that they wrote comes before their ends.
     const ends = [...this.#followed].flatMap(([pid, followed]) => {
       const end = followed.hasEnded || pid === this.rootPid ? undefined : findEnd(pid)
       return end ? { pid, followed, ...end } : []
     })
     const lines = this.#readFrom(this.#lines)
-    for (const line of lines.split('\n')) this.#take(line)
+    for (const line of lines.split('\n')) if (line) this.#parse(line)
     if (lines) this.#checkBacklog(this.#lines)
     // A log may name a process only after its own events have.
     if (lines.length < BYTES_AT_A_TIME) {
+      this.#events.push(...this.#losses.confirm(suspects))
       this.#findNewFiles()
       for (const [pid, followed] of this.#followed)
         if (!followed.hasEnded) this.#readFiles(pid, followed)
@@ -78,16 +91,21 @@ export class EventFollower {
     return this.#events.splice(0)
   }
 
-  /** For an event that comes another way. The process is introduced first, if it has not been. */
-  introduce(event: ProcessEvent): ProcessEvent[] {
+  /** For a line that comes another way than the file. */
+  take(line: EventLine): FollowedEvent[] {
+    this.#take(line)
+    return this.#events.splice(0)
+  }
+
+  /** For output that comes another way. The process is introduced first, if it has not been. */
+  takeOutput(event: ProcessEvent & { type: 'output' }): FollowedEvent[] {
     this.#follow(event.pid)
     return [...this.#events.splice(0), event]
   }
 
   /** The last lines of all, once the program has ended. */
-  close(): ProcessEvent[] {
+  close(): FollowedEvent[] {
     for (const [pid, followed] of this.#followed) this.#closeFiles(pid, followed)
-    this.#lines.close()
     return this.#events.splice(0)
   }
 
@@ -101,32 +119,45 @@ export class EventFollower {
   #checkBacklog(file: GrowingFile): void {
     if (this.#skipsCalls || file.unreadBytes <= MOST_UNREAD) return
     this.#skipsCalls = true
-    const reason = `they came faster than they could be read, and ${MOST_UNREAD >> 20} MiB of them were waiting`
-    for (const pid of this.#followed.keys()) this.#events.push({ type: 'unwatched', pid, reason })
+    const message = `Calls were not watched, because they came faster than they could be read, and ${MOST_UNREAD >> 20} MiB of them were waiting.`
+    const check = { code: 'tooManyCalls', message } as const
+    this.#events.push({ type: 'checkLost', check, stopsWatching: 'all' })
   }
 
-  #take(text: string): void {
-    if (this.#skipsCalls && text.includes('"type": "call"')) return
-    // A process that is killed can leave half a line.
-    if (!text.startsWith('{') || !text.endsWith('}')) return
-    let line: EventLine
+  #parse(text: string): void {
+    // Parsing is what takes the time.
+    if (this.#skipsCalls && /"type": "(call|stage)"/.test(text)) return
     try {
-      line = JSON.parse(text) as EventLine
-    } catch {
-      return
+      this.#take(parseEvent(text))
+    } catch (error) {
+      this.#events.push({ type: 'unreadable', reason: messageOf(error) })
     }
+  }
+
+  #take(line: EventLine): void {
     const { pid } = line
-    if (line.type === 'forked') {
-      this.reaperPid = line.reaper
-      this.helperPid = line.helper
-      return
+    switch (line.type) {
+      case 'forked':
+        this.reaperPid = line.reaper
+        return
+      case 'helper':
+        this.helperPids.push(pid)
+        return
+      case 'mayNeedStore':
+        return this.onMayNeedStore(line)
+      case 'reaped':
+        return this.#end(pid, toEnding(line.status))
+      case 'started':
+      case 'named':
+      case 'probed':
+        return this.#rename(line)
+      case 'entered':
+        return this.#enter(line)
+      default:
+        if (line.type === 'group' || line.type === 'making') this.#names.onJoined(pid)
+        if (line.type !== 'statusRead') this.#follow(pid)
+        this.#events.push(line)
     }
-    if (line.type === 'reaped') return this.#end(pid, toEnding(line.status))
-    if (line.type === 'started' || line.type === 'named') return this.#rename(line)
-    if (line.type === 'entered') return this.#enter(line)
-    if (line.type === 'group' || line.type === 'making') this.#names.onJoined(pid)
-    if (line.type !== 'statusRead') this.#follow(pid)
-    this.#events.push(line)
   }
 
   #enter({ pid, reason, address }: Extract<EventLine, { type: 'entered' }>): void {
@@ -137,9 +168,12 @@ export class EventFollower {
     if (communicator) this.#events.push({ type: 'leaving', pid, communicator, reason })
   }
 
-  #rename(line: Extract<EventLine, { type: 'started' | 'named' }>): void {
+  #rename(line: Extract<EventLine, { type: 'started' | 'named' | 'probed' }>): void {
     const { pid } = line
+    if (line.type !== 'named')
+      this.#losses.setUnprobed(pid, line.type === 'started' && line.isNewPython)
     if (line.type === 'named') this.#names.onNamed(pid, line)
+    else if (line.type === 'probed') this.#names.onProbed(pid, line.hashSeed ?? undefined)
     else {
       // Its id has passed to another process.
       if (this.#followed.get(pid)?.hasEnded) this.#forget(pid)
@@ -161,7 +195,8 @@ export class EventFollower {
       stdout: open(`stdout.${pid}`),
       stderr: open(`stderr.${pid}`),
     }
-    const followed = { calls: new CallReader(), files, timesMissing: 0, hasEnded: false }
+    const calls = new CallReader(() => this.#folder.read(`shrinks.${pid}`))
+    const followed = { calls, files, timesMissing: 0, hasEnded: false }
     this.#followed.set(pid, followed)
     this.#events.push({ type: 'identity', pid, ...this.#names.of(pid) })
     return followed
@@ -201,6 +236,7 @@ export class EventFollower {
   }
 
   #end(pid: number, ending: Ending | undefined): void {
+    this.#losses.setUnprobed(pid, false)
     const crash =
       ending?.how === 'exit' && ending.status === 0 ? undefined : this.#folder.readCrash(pid)
     this.lastCrash = crash

@@ -15,14 +15,18 @@ import { describeLibraryFile } from '../probes/library.ts'
 import { mappedNcclLibraries } from '../probes/processes.ts'
 import { GrowingFile, KEPT_BYTES } from '../process/growing-file.ts'
 
-import type { Crash, ProgramLibrary, ProgramReport, TorchFacts } from '../protocol/programs.ts'
+import type { Crash, ProgramLibrary, ProgramReport, TorchRecord } from '../protocol/programs.ts'
 import { messageOf } from '../text.ts'
 
 /** The name of a rank's coverage data, in its folder. */
 export const COVERAGE_DATA = 'coverage'
 const LARGEST_JUNIT_BYTES = 64 << 20
 
-type ProbeRecord = TorchFacts | { name: string; ranks: number[]; chain: string[] }
+type Feature =
+  | 'watch-calls'
+  | 'outputs'
+  | 'no-event-lost'
+  | `store-${'holder' | 'holder-gone' | `port-${string}` | `ranks-${string}`}`
 
 /** What the start of one log says. */
 interface LogHead {
@@ -33,7 +37,7 @@ interface LogHead {
 
 /**
  * The folder in which a program's NCCL, library probe and Python probe write what they see. All
- * processes add to `events`, `libraries` and `torch`, and the other names end in a process's id.
+ * processes add to `libraries` and `torch`, and the other names end in a process's id.
  */
 export class ProbeFolder {
   readonly folder: string
@@ -78,8 +82,8 @@ export class ProbeFolder {
         rmSync(join(this.folder, `${name}.${pid}`), { force: true })
   }
 
-  /** The Python probe looks for these files. */
-  turnOn(feature: 'watch-calls' | 'bypass-bytecode' | 'outputs', text = ''): void {
+  /** The probes look for these files. */
+  turnOn(feature: Feature, text = ''): void {
     writeFileSync(join(this.folder, feature), text)
   }
 
@@ -107,9 +111,14 @@ export class ProbeFolder {
   readFacts(
     forced: string | undefined,
   ): Pick<ProgramReport, 'library' | 'transports' | 'torch' | 'groups'> {
-    const records = this.#lines('torch').flatMap((line) =>
-      line.endsWith('}') ? (JSON.parse(line) as ProbeRecord) : [],
-    )
+    const records = this.#lines('torch').flatMap((line) => {
+      try {
+        return JSON.parse(line) as TorchRecord
+      } catch {
+        // A full disk has cut it short, which is reported by itself.
+        return []
+      }
+    })
     const torch = records.find((record) => 'version' in record)
     const heads = this.logs.map(({ path }) => this.#readHead(path))
     const banners = heads.flatMap(({ banner }) => banner ?? [])
@@ -117,11 +126,7 @@ export class ProbeFolder {
       library: this.#findLibrary(banners, forced, torch !== undefined),
       transports: [...new Set(heads.flatMap(({ transports }) => transports))],
       torch,
-      groups: records.flatMap((record) => {
-        if (!('chain' in record)) return []
-        const [type = '', ...wraps] = record.chain
-        return { name: record.name, ranks: record.ranks, backend: { type, wraps } }
-      }),
+      groups: records.filter((record) => 'classes' in record),
     }
   }
 

@@ -4,11 +4,22 @@ import { summarizeRas } from '../parsers/ras.ts'
 import { descendantsOf } from '../probes/processes.ts'
 import { queryRas } from '../probes/ras.ts'
 import { NcclLogTap } from '../process/nccl-log-tap.ts'
-import { type ProcessEvents, type ProcessSpec, ProcessTree } from '../process/process-tree.ts'
+import {
+  type ProcessEvents,
+  type ProcessSpec,
+  ProcessTree,
+  type Stream,
+} from '../process/process-tree.ts'
 import { clearTimeout, setTimeout } from '../process/real-timers.ts'
-import type { Examination, ProcessEvent } from '../protocol/process-events.ts'
+import type {
+  EventLine,
+  Examination,
+  FollowedEvent,
+  StoreLine,
+} from '../protocol/process-events.ts'
 import type { Crash, Ending } from '../protocol/programs.ts'
 import { addProbes, type Probes } from './environment.ts'
+import { EventFile } from './event-file.ts'
 import { EventFollower } from './event-follower.ts'
 import { examineProcesses } from './stack-dumps.ts'
 
@@ -23,14 +34,16 @@ export interface ProbedSpec extends Probes, Pick<ProcessSpec, 'command' | 'hasTe
   sharesTerminal?: boolean
   /** Its children's output comes as their events, and not as its own. */
   separatesOutput?: boolean
-  /** Python compiles the project's files afresh, and writes no cache beside them. */
-  bypassesBytecode?: boolean
+  /** It is one of several ranks, whose store on MASTER_PORT must outlast rank 0's group. */
+  sharesStore?: boolean
   speaksJson?: boolean
   forkServer?: string | undefined
 }
 
 export interface ProbedEvents extends ProcessEvents {
-  onEvents(events: ProcessEvent[]): void
+  onEvents(events: FollowedEvent[]): void
+  /** Given by one who can start a process to hold the store. */
+  onMayNeedStore?: ((line: StoreLine) => void) | undefined
 }
 
 /** A user's program under a reaper, with the probes in it and what they write followed. */
@@ -55,8 +68,18 @@ export class ProbedProcess {
     }
     this.#tap = new NcclLogTap(spec.env, (text) => events.onLines('stdout', text))
     if (watchesCalls) folder.turnOn('watch-calls')
-    if (spec.bypassesBytecode) folder.turnOn('bypass-bytecode')
-    const probed = addProbes(spec, this.#tap)
+    if (spec.sharesStore) {
+      folder.turnOn(`store-port-${spec.env.MASTER_PORT}`)
+      folder.turnOn(`store-ranks-${spec.env.WORLD_SIZE}`)
+    }
+    const addon = loadAddon(binaries.addon)
+    const eventFile = new EventFile(addon)
+    this.#follower = new EventFollower(folder, eventFile, (...part) => addon.punchHole(...part))
+    if (events.onMayNeedStore) {
+      folder.turnOn('store-holder')
+      this.#follower.onMayNeedStore = events.onMayNeedStore
+    }
+    const probed = addProbes(spec, this.#tap, eventFile.path)
     this.tree = new ProcessTree(
       {
         ...spec,
@@ -67,12 +90,11 @@ export class ProbedProcess {
       events,
     )
     if (spec.separatesOutput) this.#separateOutput()
-    this.#follower = new EventFollower(folder, this.tree.reaperPid, (...part) =>
-      loadAddon(binaries.addon).punchHole(...part),
-    )
+    this.#follower.reaperPid = this.tree.reaperPid
     this.#keepLooking()
     this.ended = this.tree.ended.then((ending) => {
       this.stopFollowing()
+      eventFile.discard()
       probed.remove()
       this.#tap.close()
       return ending
@@ -81,9 +103,9 @@ export class ProbedProcess {
 
   /** It and its descendants, parents first. */
   get family(): number[] {
-    const { reaperPid, helperPid } = this.#follower
+    const { reaperPid, helperPids } = this.#follower
     if (!reaperPid || this.#hasEnded) return []
-    const helpers = helperPid ? [helperPid, ...descendantsOf(helperPid)] : []
+    const helpers = helperPids.flatMap((pid) => [pid, ...descendantsOf(pid)])
     return descendantsOf(reaperPid).filter((pid) => !helpers.includes(pid))
   }
 
@@ -111,9 +133,15 @@ export class ProbedProcess {
     this.#onEvents(this.#follower.close())
   }
 
-  /** Passes on an event that did not come through the folder. */
-  tell(event: ProcessEvent): void {
-    this.#onEvents(this.#follower.introduce(event))
+  /** Passes on an event that did not come through the file. */
+  tell(line: EventLine): void {
+    this.#onEvents(this.#follower.take(line))
+  }
+
+  /** Passes on what the program's first process has printed, as one of its events. */
+  tellOutput(stream: Stream, text: string): void {
+    this.flush()
+    this.#onEvents(this.#follower.takeOutput({ type: 'output', pid: this.rootPid, stream, text }))
   }
 
   /** `isToBeStopped` allows what would disturb a program that is to go on. */

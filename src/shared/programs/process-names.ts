@@ -24,8 +24,9 @@ export class ProcessNames {
       isRoot = false,
       isFromMultiprocessing = false,
       launched,
+      hashSeed,
     } = this.#known.get(pid) ?? {}
-    return { name, isRoot, isFromMultiprocessing, launched }
+    return { name, isRoot, isFromMultiprocessing, launched, hashSeed }
   }
 
   /** A process that is forked and then runs a program starts twice. */
@@ -57,15 +58,21 @@ export class ProcessNames {
     const isInsideRank = this.#known.get(parent)?.isInsideRank === true
     const launched =
       rank === undefined || isInsideRank ? undefined : this.#launch(parent, pid, Number(rank))
-    const { started } = this.#known.get(pid) ?? {}
+    const { started, hashSeed } = this.#known.get(pid) ?? {}
     this.#known.set(pid, {
       name,
       isRoot: false,
       isFromMultiprocessing: true,
       launched,
+      hashSeed,
       started,
       isInsideRank: isInsideRank || launched !== undefined,
     })
+  }
+
+  onProbed(pid: number, hashSeed: number | undefined): void {
+    const known = this.#known.get(pid)
+    if (known) known.hashSeed = hashSeed
   }
 
   onJoined(pid: number): void {

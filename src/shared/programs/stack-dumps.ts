@@ -9,7 +9,7 @@ import { handles, nameOf, signalProcess, stateOf, threadsOf } from '../probes/pr
 import { symbolize } from '../probes/symbols.ts'
 import { setTimeout } from '../process/real-timers.ts'
 import type { ExaminedProcess } from '../protocol/process-events.ts'
-import type { PythonStacks } from '../protocol/python.ts'
+import type { PythonStacks, PythonState } from '../protocol/python.ts'
 import type { ProbeFolder } from './probe-folder.ts'
 
 /** python/_vitest_nccl/probe.py and native/probe/stacks.cc have the same numbers. */
@@ -55,8 +55,6 @@ async function dumpPythonStacks(
   return parseStackDump(await collect(folder, name, STACK_WAIT_MS, ask))
 }
 
-type PythonState = Pick<ExaminedProcess, 'python' | 'exceptions'>
-
 async function askPython(folder: ProbeFolder, pid: number): Promise<PythonState | undefined> {
   try {
     const pipe = openSync(
@@ -74,7 +72,10 @@ async function askPython(folder: ProbeFolder, pid: number): Promise<PythonState 
 }
 
 /** faulthandler needs no lock, and for that reason can crash a process whose threads are running. */
-export async function examinePython(folder: ProbeFolder, pid: number): Promise<PythonState> {
+export async function examinePython(
+  folder: ProbeFolder,
+  pid: number,
+): Promise<Pick<ExaminedProcess, 'python' | 'exceptions'>> {
   return (
     (await askPython(folder, pid)) ?? {
       python: await dumpPythonStacks(folder, pid),

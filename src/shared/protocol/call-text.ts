@@ -29,6 +29,7 @@ function argumentsOf(call: Signature): Piece[][] {
   if (call.op) list.push([[call.op, 'op']])
   if (call.root !== undefined) list.push([[`root ${call.root}`, 'root']])
   if (call.ranks) list.push([[`[${call.ranks.join(', ')}]`, 'ranks']])
+  if (call.layout) list.push([[call.layout, 'layout']])
   if (call.options) list.push([[call.options, 'options']])
   for (const field of ['counts', 'sendCounts', 'recvCounts'] as const) {
     if (call[field]) list.push([[`${field} [${call[field].join(', ')}]`, field]])
@@ -91,7 +92,8 @@ export function tabulateMismatch({ field, ordinal, detail, calls, culprits }: Mi
   lines.splice(marked < 0 ? lines.length : marked + 1, 0, `${' '.repeat(column)}^ ${field}`)
 
   const subject = ordinal === undefined ? 'a transfer' : `call ${ordinal}`
-  const headline = `ranks disagree on ${subject} of group '${calls[0]?.call.group.name}'`
+  const verb = field === 'layout' ? 'the memory layout gives wrong values in' : 'ranks disagree on'
+  const headline = `${verb} ${subject} of group '${calls[0]?.call.group.name}'`
   return `${headline}${detail ? `: ${detail}` : ''}\n${indent(lines.join('\n'))}`
 }
 
@@ -132,9 +134,11 @@ export function describeDeadlock(deadlock: Deadlock): string {
     (group) => `${nameRanks(ranksOf(group))} ${ABSENCES[group[0].reason]}`,
   )
   const waiting = nameRanks(ranksOf(waits))
+  const isWaiting = waits.some(({ mayHaveReturned }) => !mayHaveReturned)
+  const verb = isWaiting ? `${waits.length > 1 ? 'wait' : 'waits'} in` : 'made'
   const headline =
     reasons.length > 0
-      ? `${reasons.join(' and ')} without making the call that ${waiting} ${waits.length > 1 ? 'wait' : 'waits'} in`
+      ? `${reasons.join(' and ')} without making the call that ${waiting} ${verb}`
       : [
           `${nameRanks(cycles[0] ?? ranksOf(waits))} wait for each other`,
           ...cycles.slice(1).map(nameRanks),
@@ -144,7 +148,7 @@ export function describeDeadlock(deadlock: Deadlock): string {
       nameRanks(ranksOf(group)),
       `${describeSignature(group[0].call)} on '${group[0].call.group.name}'`,
       group[0].call.site,
-      `waits for ${nameRanks(group[0].awaited)}`,
+      `${group[0].mayHaveReturned ? 'has no match on' : 'waits for'} ${nameRanks(group[0].awaited)}`,
     ],
   )
   return `${headline}\n${indentedTable(rows)}\n${adviseOn(deadlock)}`

@@ -64,6 +64,8 @@ export interface Signature {
   root?: number
   counts?: number[]
   ranks?: number[]
+  /** How its tensors lie in memory, if that is not contiguously and the backend ignores their strides. */
+  layout?: string
   /** A call's other options, as text. */
   options?: string
   sendCounts?: number[]
@@ -123,6 +125,8 @@ export type Absence = 'finished' | 'skipped' | 'teardown' | 'split' | 'destroy'
 export interface Wait extends NextCall {
   /** World ranks that have not made the matching call. */
   awaited: number[]
+  /** The call needs nothing from them to return, and may have. */
+  mayHaveReturned?: boolean
 }
 
 export interface Deadlock {

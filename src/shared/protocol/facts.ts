@@ -1,4 +1,5 @@
 import type { Per } from '../options/types.ts'
+import type { LostCheck } from './lost-checks.ts'
 import type { GivenVariables, ProgramLibrary, TorchFacts } from './programs.ts'
 
 export type BackendType = 'nccl' | 'host'
@@ -125,6 +126,11 @@ export interface WorldFacts {
   /** Empty unless a test has needed the backend. */
   ranks: RankFacts[]
   warnings: string[]
+  lostChecks: LostCheck[]
+  /** The `seed` option in effect, once a Python has taken its hash seed from it. */
+  seed?: number
+  /** For each case whose forks imported a module that `preload` could have, how long that took. */
+  slowImports: { module: string; durationMs: number }[]
   pytest?: PytestFacts & { hasUsedNccl: boolean }
 }
 

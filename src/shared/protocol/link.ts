@@ -1,4 +1,4 @@
-import { messageOf } from '../text.ts'
+import { messageOf, show } from '../text.ts'
 
 type Methods<T> = { [Name in keyof T]: (...parameters: never[]) => unknown }
 
@@ -41,9 +41,12 @@ export class Link<Local extends Methods<Local>, Remote extends Methods<Remote>> 
     })
   }
 
+  /** Throws if the message is neither a call of one of the handlers nor an answer that is awaited. */
   receive(message: unknown): void {
-    const envelope = message as Envelope
+    const envelope = Object(message) as Envelope
     if ('method' in envelope) {
+      if (!Object.hasOwn(this.#handlers, envelope.method) || !Array.isArray(envelope.parameters))
+        throw new TypeError(`there is no such message as ${show(message)}`)
       const handler = this.#handlers[envelope.method as keyof Local]
       const invoke = (): unknown => handler.apply(this.#handlers, envelope.parameters as never[])
       if (envelope.id === undefined) invoke()
@@ -51,9 +54,10 @@ export class Link<Local extends Methods<Local>, Remote extends Methods<Remote>> 
       return
     }
     const pending = this.#pending.get(envelope.id)
+    if (!pending) throw new TypeError(`${show(message)} answers no request`)
     this.#pending.delete(envelope.id)
-    if (envelope.error === undefined) pending?.resolve(envelope.value as never)
-    else pending?.reject(new Error(envelope.error))
+    if (envelope.error === undefined) pending.resolve(envelope.value as never)
+    else pending.reject(new Error(envelope.error))
   }
 
   async #answer(id: number, invoke: () => unknown): Promise<void> {

@@ -1,8 +1,9 @@
 // What the probes report of the processes in a user's program.
 
+import type { HookName, LostCheck } from './lost-checks.ts'
 import type { Crash, Ending } from './programs.ts'
 import type { PythonError, PythonStacks } from './python.ts'
-import type { LeavingEvent, WatchEvent } from './watched-calls.ts'
+import type { HookEvent, LeavingEvent, WatchEvent } from './watched-calls.ts'
 
 export interface ProcessIdentity {
   /** What multiprocessing calls it, or else its program. */
@@ -12,6 +13,8 @@ export interface ProcessIdentity {
   isFromMultiprocessing: boolean
   /** The rank that its launcher gave it. `batch` is the same for those launched together. */
   launched: { rank: number; batch: string } | undefined
+  /** The PYTHONHASHSEED of a Python that has one. */
+  hashSeed?: number | undefined
 }
 
 /** What one of PyTorch's two classes of multi-process tests expects of these processes. */
@@ -24,16 +27,40 @@ export interface HarnessEvent {
   skips: Record<string, string>
 }
 
-/** A process writes these itself, and they reach the parent as they are. */
-type OwnEvent =
-  | WatchEvent
+/** A name that one of the Python probe's hooks needs is gone, or the hook has raised. */
+export interface HookLostEvent {
+  type: 'hookLost'
+  hook: HookName
+  /** Both are clauses: what no longer happens, and why. */
+  loses: string
+  reason: string
+  /** Otherwise only time or tidiness is lost. */
+  isCheck: boolean
+}
+
+/** It has started MPI. */
+export interface MpiEvent {
+  type: 'mpi'
+  /** Its MPI_COMM_WORLD has no other member. */
+  isAlone: boolean
+  /** The user's own code uses MPI, and not only a library that looks for it. */
+  isAskedFor: boolean
+}
+
+/** A Python process writes these, and they reach the parent as they are. */
+type PythonEvent =
+  | HookEvent
   | HarnessEvent
+  | HookLostEvent
+  | MpiEvent
   /** `isFinal`: the process will now exit. Otherwise it is a worker, and only its task is over. */
   | { type: 'failed'; error: PythonError; isFinal: boolean }
   /** A worker that outlives the case has finished its part in it. */
   | { type: 'done'; isSkipped: boolean }
   /** Its parent has looked at an `exitcode` other than 0. */
   | { type: 'statusRead' }
+  /** A fork has imported a module that its server could have. */
+  | { type: 'slowImport'; module: string; durationMs: number }
 
 export interface StartedLine {
   type: 'started'
@@ -43,6 +70,8 @@ export interface StartedLine {
   ranks: string[]
   /** Differs from one run of torchrun to the next. */
   job: string
+  /** A Python interpreter is starting. That is never so for a fork. */
+  isNewPython: boolean
 }
 
 /** multiprocessing has started it. `index` is that of `torch.multiprocessing.spawn`. */
@@ -53,38 +82,107 @@ export interface NamedLine {
   index: number | null
 }
 
-/** A line of the probes' file of events. `status` is as `waitpid` gives it. */
-export type EventLine = { pid: number } & (
-  | OwnEvent
-  | StartedLine
+/** Rank 0 has begun to import PyTorch, so another process can get ready to hold its store. */
+export interface StoreLine {
+  type: 'mayNeedStore'
+  python: string
+  path: string[]
+}
+
+/** All that the Python probe writes. */
+export type ProbeLine =
+  | PythonEvent
   | NamedLine
-  | { type: 'reaped'; status: number }
+  | StoreLine
+  /** The Python probe has started in it. */
+  | { type: 'probed'; hashSeed: number | null }
   /** The first line of a program that came from a fork server. */
-  | { type: 'forked'; reaper: number; helper: number | null }
+  | { type: 'forked'; reaper: number }
+  /** It is the pool's own process among the program's. */
+  | { type: 'helper' }
+
+/** A record in the probes' file of events. */
+export type EventLine = { pid: number } & (
+  | ProbeLine
+  | StartedLine
+  /** `status` is as `waitpid` gives it. */
+  | { type: 'reaped'; status: number }
   /** `address` is that of the communicator, as NCCL's log has it. */
   | { type: 'entered'; reason: LeavingEvent['reason']; address: string }
+  | { type: 'splitEnded' }
 )
+
+/** What is known of a program as a whole. These events name no process. */
+export type ProgramEvent =
+  /** `stopsWatching`: no call can be matched from now on. With `'log'`, only those in NCCL's log. */
+  | { type: 'checkLost'; check: LostCheck; stopsWatching?: 'all' | 'log' }
+  /** One of its processes wrote what is not in the protocol. */
+  | { type: 'unreadable'; reason: string }
 
 /** A process's first is its identity, which comes again if more becomes known. So does its end. */
 export type ProcessEvent = { pid: number } & (
-  | OwnEvent
+  | PythonEvent
+  | WatchEvent
   | ({ type: 'identity' } & ProcessIdentity)
   | { type: 'ended'; ending: Ending | undefined; crash: Crash | undefined }
   | { type: 'output'; stream: 'stdout' | 'stderr'; text: string }
 )
 
-const ABOUT_PROCESSES = new Set([
-  'identity',
-  'ended',
-  'output',
-  'harness',
-  'failed',
-  'done',
-  'statusRead',
-])
+export type FollowedEvent = ProcessEvent | ProgramEvent
+
+const LINE_TYPES: Record<EventLine['type'], true> = {
+  group: true,
+  call: true,
+  stage: true,
+  making: true,
+  made: true,
+  used: true,
+  reconfigured: true,
+  raised: true,
+  timedWait: true,
+  deviceIdle: true,
+  harness: true,
+  hookLost: true,
+  mpi: true,
+  failed: true,
+  done: true,
+  statusRead: true,
+  slowImport: true,
+  named: true,
+  mayNeedStore: true,
+  probed: true,
+  forked: true,
+  helper: true,
+  started: true,
+  reaped: true,
+  entered: true,
+  splitEnded: true,
+}
+
+/** Throws unless this is of a kind that the protocol has. Tests check its fields against the schema. */
+export function checkLine(value: unknown): EventLine {
+  const { type, pid } = Object(value) as Partial<EventLine>
+  if (!Object.hasOwn(LINE_TYPES, String(type)))
+    throw new TypeError(`there is no event of the type ${JSON.stringify(type)}`)
+  if (!Number.isInteger(pid)) throw new TypeError(`the event ${type} names no process`)
+  return value as EventLine
+}
+
+const ABOUT_PROCESSES: Record<Exclude<ProcessEvent['type'], WatchEvent['type']>, true> = {
+  identity: true,
+  ended: true,
+  output: true,
+  harness: true,
+  hookLost: true,
+  mpi: true,
+  failed: true,
+  done: true,
+  statusRead: true,
+  slowImport: true,
+}
 
 export function isWatchEvent(event: ProcessEvent): event is WatchEvent & { pid: number } {
-  return !ABOUT_PROCESSES.has(event.type)
+  return !Object.hasOwn(ABOUT_PROCESSES, event.type)
 }
 
 /** A process that was still running when the parent had it examined. */

@@ -8,6 +8,8 @@ export type Ending =
   | { how: 'exit'; status: number }
   | { how: 'signal'; signal: string }
   | { how: 'unrunnable'; reason: string }
+  /** It sent what is not in the protocol, and was killed for that. */
+  | { how: 'unreadable'; reason: string }
   | { how: 'killed' }
   /** A node of the cluster is gone, and with it every rank on any node. */
   | { how: 'lost'; reason: string; wasOnThatNode: boolean }
@@ -30,8 +32,8 @@ export interface LaunchRequest {
   /** Without them, the pool's options of these names hold. */
   checkCalls: boolean | undefined
   virtualGpus: boolean | undefined
-  /** `vitest-nccl launch` asks, and not the fixture. */
-  isCommand: boolean
+  /** With `per: 'node'`: torchrun's variables count the nodes. Otherwise they are not set. */
+  hasNodeVariables: boolean
 }
 
 /** What `vitest-nccl launch` was given. A `timeoutMs` of 0 means none. */
@@ -59,6 +61,8 @@ export interface LaunchGrant {
   /** The libnccl that it must load. */
   library: string | undefined
   rasPort: number | undefined
+  /** The program is one of several ranks, which meet in a store on MASTER_PORT. */
+  sharesStore: boolean
 }
 
 export interface ProgramLibrary {
@@ -70,6 +74,19 @@ export interface ProgramLibrary {
 export interface TorchFacts {
   version: string
   builtWithNccl: string | null
+}
+
+/** A line in the file where a program's processes say what PyTorch and which groups they have. */
+export type TorchRecord = TorchFacts | GroupRecord
+
+export interface GroupRecord {
+  pid: number
+  name: string
+  madeBy: string
+  isWorld: boolean
+  ranks: number[]
+  /** The backend's class, and those inside it. */
+  classes: string[]
 }
 
 /** One of a PyTorch program's process groups. */
@@ -110,7 +127,7 @@ export interface ProgramReport {
   library: ProgramLibrary | undefined
   transports: string[]
   torch: TorchFacts | undefined
-  groups: ProgramGroup[]
+  groups: GroupRecord[]
   /** Why they could not be read, if they were asked for and could not. */
   cases: JunitCase[] | string
 }
@@ -140,6 +157,8 @@ export interface ProgramRecord {
   ranks?: number
   /** Those of NCCL, CUDA and PyTorch that the launch's `env` gave the ranks differently. */
   variables?: GivenVariables
+  /** The PYTHONHASHSEED of each rank, if any is a Python that has one. */
+  hashSeeds?: (number | null)[]
   /** What went wrong in a launch that passed all the same. */
   notes?: string[]
   groups: ProgramGroup[]

@@ -1,6 +1,6 @@
 import type { Per } from '../options/types.ts'
 import type { BackendType } from './facts.ts'
-import type { ProcessEvent } from './process-events.ts'
+import type { ProbeLine } from './process-events.ts'
 import type { PythonError } from './python.ts'
 
 // What Node and python/run_pytest.py say to each other.
@@ -9,6 +9,8 @@ export interface PythonVersions {
   path: string
   version: string
   isForked: boolean
+  /** It runs under -I, -E or -S, and so would the children that multiprocessing starts. */
+  ignoresProbe: boolean
   pytestVersion?: string
   /** Why pytest could not be imported. */
   pytestError?: PythonError
@@ -51,6 +53,7 @@ export interface CollectRequest {
   args: string[]
   backend: BackendType
   per: Per
+  worldSize: number
   /** Where the rank is that has the terminal. */
   debugger: 'here' | 'elsewhere' | null
 }
@@ -85,6 +88,21 @@ export interface Discovery {
 /** A case's subtests come first, then the rest of its body, and last its teardown. */
 export type CasePart = 'subtest' | 'body'
 
+export interface DiscoverRequest {
+  args: string[]
+  per: Per
+}
+
+export interface CoverageRequest {
+  args: string[]
+  dataFiles: string[]
+}
+
+export interface TorchBuild {
+  cuda: string | null
+  hasDistributed: boolean
+}
+
 export interface PythonMethods {
   collect(request: CollectRequest): Collection
   run(index: number): CaseResult
@@ -95,22 +113,37 @@ export interface PythonMethods {
   close(): number
 
   /** Each of these is the only request that its process gets. */
-  discover(request: Pick<CollectRequest, 'args' | 'per'>): Discovery
-  reportCoverage(request: { args: string[]; dataFiles: string[] }): number
-  describeTorch(): { cuda: string | null; hasDistributed: boolean } | null
+  discover(request: DiscoverRequest): Discovery
+  reportCoverage(request: CoverageRequest): number
+  describeTorch(): TorchBuild | null
 }
 
-export interface PythonEvents {
+/** The one parameter of each message that Python sends by itself. */
+interface PythonParameters {
   /** It comes a second time from a fork that has found that it must start afresh. */
-  started(versions: PythonVersions): void
+  started: PythonVersions
   /** Why this process, or a child of it, is a fresh one. */
-  unforked(reason: string): void
-  configured(options: PytestOptions): void
-  failed(error: PythonError): void
-  /** A rank that has failed waits here for its peers, or its next call would pair with one that it skipped. */
-  partEnded(part: CasePart): Promise<void>
-  watched(event: ProcessEvent): void
-  startingWorld(isStarting: boolean): void
+  unforked: string
+  configured: PytestOptions
+  failed: PythonError
+  /** A rank that has failed waits for the answer, or its next call would pair with one that it skipped. */
+  partEnded: CasePart
+  watched: { pid: number; line: ProbeLine }
+  /** Whether one of the fixtures' groups is starting. */
+  startingWorld: boolean
   /** More of the project's modules. */
-  imported(files: string[]): void
+  imported: string[]
 }
+
+export type PythonEvents = {
+  [Name in keyof PythonParameters]: (parameter: PythonParameters[Name]) => void | Promise<void>
+}
+
+/** A message's method and its parameter. */
+export type PythonMessage = {
+  [Name in keyof PythonParameters]: [Name, PythonParameters[Name]]
+}[keyof PythonParameters]
+
+/** What any of `PythonMethods` returns. */
+export type PythonAnswer =
+  Collection | CaseResult | PythonError | Discovery | TorchBuild | number | null

@@ -27,3 +27,10 @@ export interface PythonError extends PythonException {
   waitedMs?: number | null
   subtest?: string | null
 }
+
+/** What a process answers when it is asked where it stands. */
+export interface PythonState {
+  python: PythonStacks
+  /** Those that are being handled in an except or finally block. */
+  exceptions: PythonError[]
+}

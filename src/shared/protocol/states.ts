@@ -23,3 +23,26 @@ export interface Origin {
   /** What tells two failures at one place apart, such as the field that differs. */
   detail?: string | undefined
 }
+
+/** Why a test has no verdict. The first two leave it out on purpose. For the others the pool gave it up. */
+export type NotRunCode =
+  | 'otherLane'
+  | 'otherSize'
+  | 'suiteFailed'
+  | 'notCollected'
+  | 'sessionEnded'
+  | 'nodeLost'
+  | 'cannotStart'
+  | 'tooManyRestarts'
+  | 'cancelled'
+  | 'unfinished'
+
+export interface WhyNotRun {
+  code: NotRunCode
+  /** For people. Nothing depends on its words. */
+  reason: string
+}
+
+export function describeGivenUp({ reason }: Pick<WhyNotRun, 'reason'>): string {
+  return `not run: ${reason}`
+}

@@ -1,7 +1,7 @@
 import type { Call, GroupLabel, NextCall, Refusal } from './calls.ts'
 import type { CommunicatorInfo, WorldFacts } from './facts.ts'
 import type { ProgramGroup, ProgramRecord } from './programs.ts'
-import type { CauseKind, Origin, RankState } from './states.ts'
+import type { CauseKind, Origin, RankState, WhyNotRun } from './states.ts'
 
 /** An error as Vitest serialises it. Tests can throw anything, so no field is trusted. */
 export type RawError = Record<string, unknown>
@@ -76,6 +76,8 @@ export interface Verdict {
   /** The same, with the ranks written into each message. */
   errors: ErrorData[]
   note?: string
+  /** It is a skip of the pool's, and not of the test's. */
+  givenUp?: WhyNotRun
   cause?: Cause
   /** The parent found the failure, so `test.fails` does not absorb it. */
   isFault: boolean
@@ -84,6 +86,8 @@ export interface Verdict {
   meta: Record<string, unknown>
   heap?: number
   trace?: Trace
+  /** The PYTHONHASHSEED of each rank, if any is a Python that has one. */
+  hashSeeds?: (number | null)[] | undefined
   /** A test's own launches, and those of the beforeAll hooks that ran just before it. */
   programs?: ProgramRecord[]
 }
@@ -97,8 +101,7 @@ export interface RetryPolicy {
 }
 
 /** Why a task has no part in this run, and the lanes in which it has. */
-export interface LeftOut {
-  reason: string
+export interface LeftOut extends WhyNotRun {
   lanes: string[]
 }
 
@@ -131,6 +134,8 @@ export interface TaskResult {
   state: 'pass' | 'fail' | 'skip' | 'todo' | 'run'
   errors: ErrorData[]
   note?: string
+  /** It is a skip of the pool's, and `note` says the same to people. */
+  givenUp?: WhyNotRun | undefined
   startTime?: number
   durationMs?: number
   /** A test's attempts so far. None if it did not run. */

@@ -1,7 +1,7 @@
 import type { Signature } from './calls.ts'
 import type { PythonError } from './python.ts'
 
-// A program's groups and calls, from python/_vitest_nccl/calls.py and from NCCL's log.
+// A program's groups and calls, from python/_vitest_nccl/calls/ and from NCCL's log.
 
 export interface TensorFacts {
   dtype: string
@@ -9,6 +9,10 @@ export interface TensorFacts {
   count: number | null
   /** The bytes in one element. */
   width: number
+  /** Only if it has more than one dimension. */
+  shape?: number[]
+  /** Only if it is not contiguous. They count in elements. */
+  strides?: number[]
 }
 
 export type OperatorArgument = TensorFacts | number | boolean | null | OperatorArgument[]
@@ -17,9 +21,12 @@ export interface GroupEvent {
   type: 'group'
   /** A number that means this group in this process's later events. */
   group: number
-  /** PyTorch's name, which is the same on every member. */
+  /** PyTorch's name and description. Some releases give each member another. */
   name: string
   description: string
+  /** The function of PyTorch's that made it. */
+  madeBy: string
+  isWorld: boolean
   ranks: number[]
   /** The backend's class, and those inside it. */
   classes: string[]
@@ -31,11 +38,14 @@ export interface GroupEvent {
 
 export interface CallEvent {
   type: 'call'
+  /** A number that means this call in this process's later events. */
+  call: number
   /** Without `c10d::`. */
   operator: string
   group: number
   backend: string
-  arguments: Record<string, OperatorArgument | undefined>
+  isOnGpu: boolean
+  arguments: Record<string, OperatorArgument>
   reduction?: string | null
   site: string
   /** The group's. */
@@ -46,6 +56,24 @@ export interface CallEvent {
   inFlight?: PythonError
 }
 
+/**
+ * `posted`: an asynchronous send or receive has returned, and nothing waits for it yet.
+ * `awaited`: something now does. `completed`: a wait for a call on the CPU has returned.
+ */
+export interface StageEvent {
+  type: 'stage'
+  calls: number[]
+  stage: 'posted' | 'awaited' | 'completed'
+}
+
+/** For the default group. */
+export interface WorldPlace {
+  /** The process's own rank, or -1. */
+  rank: number
+  /** What tells this world from another. */
+  id: string
+}
+
 /** It has begun to make a group, which may wait for the other members. */
 export interface MakingEvent {
   type: 'making'
@@ -53,8 +81,7 @@ export interface MakingEvent {
   ranks: number[]
   site: string
   timeoutMs: number | null
-  /** For the default group: its own rank, or -1, and what tells this world from another. */
-  world?: { rank: number; id: string }
+  world?: WorldPlace
 }
 
 /** NCCL has logged the start of a communicator's init, or with `isReady` its end. */
@@ -62,8 +89,8 @@ export interface CommunicatorEvent {
   type: 'communicator'
   /** A number that means this communicator in this process's later events. */
   communicator: number
-  /** The same in every member's log. */
-  id: string
+  /** The same in every member's log. It is `null` if the log does not say who the members are. */
+  id: string | null
   rank: number
   size: number
   isSplit: boolean
@@ -84,19 +111,27 @@ export interface LeavingEvent {
   reason: 'split' | 'destroy'
 }
 
-export type WatchEvent =
-  | LeavingEvent
-  | { type: 'splitEnded' }
+/** What the hook on PyTorch's operators reports. */
+export type HookEvent =
   | GroupEvent
   | CallEvent
+  | StageEvent
   | MakingEvent
+  | { type: 'made' }
+  | { type: 'used'; group: number }
+  /** The group now has other members, and PyTorch does not say which. */
+  | { type: 'reconfigured'; group: number }
+  /** A call or a wait raised, or a group was aborted. */
+  | { type: 'raised' }
+  | { type: 'timedWait'; timeoutMs: number }
+  /** All the calls that it has made on the GPU have completed. */
+  | { type: 'deviceIdle' }
+
+export type WatchEvent =
+  | HookEvent
+  | LeavingEvent
+  | { type: 'splitEnded' }
   | CommunicatorEvent
   | LoggedEvent
   /** NCCL has logged the abort of a communicator. */
   | { type: 'aborted' }
-  | { type: 'used'; group: number }
-  | { type: 'made' }
-  /** A call or a wait raised, or a group was aborted. */
-  | { type: 'raised' }
-  | { type: 'timedWait'; timeoutMs: number }
-  | { type: 'unwatched'; reason: string }

@@ -5,6 +5,7 @@ import type { ProcessEvents } from '../process/process-tree.ts'
 import { TemporaryFolder } from '../process/temporary-folder.ts'
 import { ProbeFolder } from '../programs/probe-folder.ts'
 import { examinePython } from '../programs/stack-dumps.ts'
+import type { FollowedEvent, HookLostEvent } from '../protocol/process-events.ts'
 import type { ProgramReport } from '../protocol/programs.ts'
 import type { PytestOptions, PythonMethods, PythonVersions } from '../protocol/pytest.ts'
 import type { PythonError } from '../protocol/python.ts'
@@ -29,6 +30,7 @@ export interface PythonAnswer<Value> {
   versions: PythonVersions
   options: PytestOptions | undefined
   loaded: Pick<ProgramReport, 'library' | 'torch'>
+  lostHooks: HookLostEvent[]
 }
 
 /** Has a disposable Python answer one request. Rejects with the cause if it cannot. */
@@ -40,7 +42,10 @@ export async function askOnce<Name extends 'discover' | 'reportCoverage' | 'desc
   const temporary = new TemporaryFolder('vitest-nccl-python-')
   const folder = new ProbeFolder(temporary.under(tmpdir()))
   const errors: PythonError[] = []
-  let answer: Omit<PythonAnswer<ReturnType<PythonMethods[Name]>>, 'loaded' | 'options'> | undefined
+  const heard: FollowedEvent[] = []
+  let answer:
+    | Omit<PythonAnswer<ReturnType<PythonMethods[Name]>>, 'loaded' | 'options' | 'lostHooks'>
+    | undefined
   let options: PytestOptions | undefined
   let obstacle: string | undefined
   const ask = async (versions: PythonVersions): Promise<void> => {
@@ -64,14 +69,14 @@ export async function askOnce<Name extends 'discover' | 'reportCoverage' | 'desc
     {
       started: (versions) => void ask(versions),
       configured: (taken) => void (options = taken),
-      failed: (error) => errors.push(error),
+      failed: (error) => void errors.push(error),
       partEnded: async () => {},
       watched: ignore,
       unforked: ignore,
       startingWorld: ignore,
       imported: ignore,
     },
-    { onLines, onEvents: ignore },
+    { onLines, onEvents: (events) => void heard.push(...events) },
   )
   const giveUp = async (): Promise<void> => {
     const { python: stacks } = await examinePython(folder, running.rootPid)
@@ -86,7 +91,10 @@ export async function askOnce<Name extends 'discover' | 'reportCoverage' | 'desc
   temporary.remove()
   if (ending.how === 'unrunnable') throw new Error(describeUnrunnable(ending.reason))
   if (errors.length > 0) throw new Error(errors.map(summarizeException).join('\n'))
-  if (answer) return { ...answer, options, loaded }
+  const lostHooks = heard.filter((event) => event.type === 'hookLost')
+  if (answer) return { ...answer, options, loaded, lostHooks }
+  if (ending.how === 'unreadable')
+    throw new Error(`${python} sent a message that the pool cannot read: ${ending.reason}`)
   const how = ending.how === 'signal' ? `was killed by ${ending.signal}` : 'ended with no answer'
   throw new Error(obstacle ?? `${python} ${how}:\n${indent(running.tree.lastOutput.join('\n'))}`)
 }

@@ -5,18 +5,12 @@ import { ProbedProcess } from '../programs/probed-process.ts'
 import { Link } from '../protocol/link.ts'
 import type { PythonEvents, PythonMethods } from '../protocol/pytest.ts'
 
-export interface PythonSpec
-  extends Omit<ProbedSpec, 'command' | 'speaksJson' | 'bypassesBytecode'> {
+export interface PythonSpec extends Omit<ProbedSpec, 'command' | 'speaksJson'> {
   /** The interpreter, after any words that wrap it. */
   python: string[]
 }
 
 export const RUN_PYTEST = join(packageRoot, 'python', 'run_pytest.py')
-
-/** Otherwise the order of a set, and so of cases and their parameters, differs from rank to rank. */
-export function withFixedHashes(env: NodeJS.ProcessEnv): NodeJS.ProcessEnv {
-  return { ...env, PYTHONHASHSEED: /^\d+$/.exec(env.PYTHONHASHSEED ?? '')?.[0] ?? '0' }
-}
 
 /** python/run_pytest.py, and the link to it. */
 export class PythonProcess extends ProbedProcess {
@@ -31,8 +25,6 @@ export class PythonProcess extends ProbedProcess {
       {
         ...spec,
         command: [...python, RUN_PYTEST],
-        env: withFixedHashes(spec.env),
-        bypassesBytecode: true,
         speaksJson: true,
       },
       { onMessage: (message) => this.link.receive(message), ...output },

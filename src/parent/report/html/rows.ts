@@ -5,7 +5,7 @@ import type { RankState } from '../../../shared/protocol/states.ts'
 import { ascending, groupBy, type NonEmpty, nameRanks, ranksOf } from '../../../shared/ranks.ts'
 import { firstLine } from '../../../shared/text.ts'
 import { titleOfCase } from '../../programs/cases.ts'
-import { describeWhyNotRun, titleOf, whyGivenUp } from '../digest.ts'
+import { describeWhyNotRun, findGivenUp, titleOf } from '../digest.ts'
 import { notesOnPass, reasonsOfCase } from '../programs.ts'
 import type { Failure, NotRun, Place, Report, ReportedTest, Unfinished } from '../types.ts'
 import type { PageRow, RowState, Selection } from './page-data.ts'
@@ -72,13 +72,13 @@ function leadingError({ errors: [error] }: Failure): string {
   return error ? `${error.name}: ${error.message}` : ''
 }
 
-function rowsOfTest(test: ReportedTest): Row[] {
+function rowsOfTest(test: ReportedTest, isGivenUp: boolean): Row[] {
   const title = titleOf(test)
   const [note] = notesOnPass(test)
   const own: Row = {
     source: { kind: 'test', entry: test },
     title,
-    state: isFlaky(test) ? 'flaky' : whyGivenUp(test.note) ? 'not run' : test.state,
+    state: isFlaky(test) ? 'flaky' : isGivenUp ? 'not run' : test.state,
     reason: leadingError(test) || (note ? `passed, but ${note}` : (test.note ?? '')),
     ...summarizeRun(test),
   }
@@ -94,7 +94,9 @@ function rowsOfTest(test: ReportedTest): Row[] {
   return [own, ...cases]
 }
 
-function listRows({ errors, tests, notRun, unfinished = [] }: Report): Row[] {
+function listRows(report: Report): Row[] {
+  const { errors, tests, notRun, unfinished = [] } = report
+  const givenUp = findGivenUp(report)
   const bare = (source: Source & { entry: Place }, state: RowState, reason: string): Row => ({
     source,
     title: titleOf(source.entry) || 'The run',
@@ -104,9 +106,7 @@ function listRows({ errors, tests, notRun, unfinished = [] }: Report): Row[] {
     time: '',
   })
   // A test that was given up or interrupted is in two of the report's lists.
-  const listed = new Set(
-    [...unfinished, ...tests.filter(({ note }) => whyGivenUp(note))].map(titleOf),
-  )
+  const listed = new Set([...unfinished, ...givenUp].map(titleOf))
   return [
     ...errors.map((entry) => bare({ kind: 'outside', entry }, 'fail', leadingError(entry))),
     ...unfinished.map((entry) =>
@@ -116,7 +116,7 @@ function listRows({ errors, tests, notRun, unfinished = [] }: Report): Row[] {
         'it was running when the run was interrupted',
       ),
     ),
-    ...tests.flatMap(rowsOfTest),
+    ...tests.flatMap((test) => rowsOfTest(test, givenUp.has(test))),
     ...notRun
       .filter((entry) => !listed.has(titleOf(entry)))
       .map((entry) => bare({ kind: 'notRun', entry }, 'not run', describeWhyNotRun(entry))),

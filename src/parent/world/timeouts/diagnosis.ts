@@ -5,13 +5,13 @@ import type { Fault } from '../../../shared/protocol/verdicts.ts'
 import { ranksOf } from '../../../shared/ranks.ts'
 import { indent } from '../../../shared/text.ts'
 import { withinAwake } from '../../awake-time.ts'
+import { describeStuck, locate, type Stuck } from '../../judge/stuck.ts'
 import {
   assignBlame,
   describePositions,
   originOfTimeout,
   type Position,
 } from '../../verdicts/blame.ts'
-import { describeAbandoned, describeStuck, type Stuck } from '../../watching/stuck.ts'
 import type { Watch } from '../../watching/watch.ts'
 import type { CallLog } from '../call-log.ts'
 import { PING_TIMEOUT_MS, type RankProcesses } from '../rank-processes.ts'
@@ -35,8 +35,6 @@ export interface RoundView {
 export type Deadline = { timeoutMs: number } & (
   | { of: 'Test' | 'Hook' }
   | { of: 'step'; label: string }
-  /** The `grace` after a rank's call raised this error as it waited. */
-  | { of: 'call'; rank: number; error: string }
 )
 
 /** Finds out, at the moment when time runs out, what every rank is doing and who is to blame. */
@@ -104,15 +102,12 @@ export class TimeoutDiagnosis {
   async #examinePythons(watch: Watch): Promise<void> {
     const silent = ranksOf(this.#positions.filter(({ isSilent }) => isSilent))
     await watch.examineAll(silent)
-    const stuck = watch.locate((rank) => this.#positions[rank]?.step)
+    const stuck = locate(watch.state, (rank) => this.#positions[rank]?.step)
     const isOnRanks = this.#round.plan.pytest?.per === 'rank'
     for (const rank of isOnRanks ? silent : [])
       Object.assign(stuck.positions[rank] ?? {}, { isSilent: true })
     // The ranks began together, so the others' time is up too, or is about to be.
-    const late = [
-      ...(isOnRanks ? this.#late : []),
-      ...(this.deadline.of === 'call' ? [] : stuck.late),
-    ]
+    const late = [...(isOnRanks ? this.#late : []), ...stuck.late]
     this.#stuck = { ...stuck, late }
   }
 
@@ -169,7 +164,6 @@ export class TimeoutDiagnosis {
   get #headline(): string {
     const { deadline } = this
     const { timeoutMs } = deadline
-    if (deadline.of === 'call') return describeAbandoned(deadline.rank, deadline.error, timeoutMs)
     if (deadline.of !== 'step') return `${deadline.of} timed out in ${timeoutMs}ms.`
     const isRaisable = timeoutMs === this.#round.plan.startTimeoutMs
     return `Timed out after ${timeoutMs}ms in ${deadline.label}.${isRaisable ? ' If it is only slow, raise startTimeout.' : ''}`

@@ -64,13 +64,9 @@ export class Timeouts {
     })
   }
 
-  onOverdueRequest(ranks: number[], label: string, timeoutMs: number): void {
-    this.onLate(ranks, { of: 'step', label, timeoutMs })
-  }
-
   /** Nothing can release these ranks. */
-  onLate(ranks: number[], deadline: Deadline): void {
-    this.#diagnose(deadline, ranks, undefined, () => this.#killRanks())
+  onOverdueRequest(ranks: number[], label: string, timeoutMs: number): void {
+    this.#diagnose({ of: 'step', label, timeoutMs }, ranks, undefined, () => this.#killRanks())
   }
 
   #killRanks(): void {

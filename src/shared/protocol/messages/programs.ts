@@ -1,10 +1,10 @@
 // Messages about users' programs, under `launch` and in pytest files.
 
-import type { Examination, ProcessEvent } from '../process-events.ts'
+import type { Examination, FollowedEvent } from '../process-events.ts'
 import type { LaunchOutcome, ProgramReport } from '../programs.ts'
 
 export interface ParentProgramMethods {
-  watched(events: ProcessEvent[]): void
+  watched(events: FollowedEvent[]): void
   /** This rank's program has ended, or it runs none. Resolves when all have. */
   programEnded(report: ProgramReport | undefined): Promise<LaunchOutcome>
 }

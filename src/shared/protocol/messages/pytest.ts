@@ -42,12 +42,16 @@ export interface CaseEnd {
   isSkipped: boolean
   /** How many groups PyTorch has named. */
   groups?: number
+  /** Its process has exited, so not even a later case can make a call. */
+  isGone?: boolean
 }
 
 export interface ParentPytestMethods {
   /** Resolves once the world has its GPUs. */
   needPytest(): Promise<PytestGrant>
   pytestFindings(findings: PytestFindings): void
+  /** Resolves to the ids of the file's cases, in the order in which rank 0 first collected them. */
+  orderCases(ids: string[]): Promise<string[]>
   /** The running case has turned call checking off. */
   uncheckedCase(): void
   /** It follows `failed`, with what only Python knows of that error. */
@@ -60,6 +64,6 @@ export interface ParentPytestMethods {
 }
 
 export interface RankPytestMethods {
-  /** The ranks are out of step and will be replaced, so a wait for the GPU may never end. */
+  /** Some call has no match, so a wait for the GPU may never end. */
   skipDeviceCheck(): void
 }

@@ -99,7 +99,8 @@ function watch(programs, schedule) {
     const ready = left.filter(({ length }) => length > 0)
     calls.record(ready[schedule[turn % schedule.length] % ready.length].shift())
   }
-  const { mismatches, waits, isOutOfStep } = calls
+  const { mismatches, waits, unpaired } = calls
+  const isOutOfStep = mismatches.length + unpaired.length > 0
   return { mismatches: mismatches.map((each) => each.calls), waits, isOutOfStep }
 }
 

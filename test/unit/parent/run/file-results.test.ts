@@ -56,7 +56,7 @@ test('a test passes only through a verdict, and the rest are skipped with the re
   enter('suite')
   run('a', PASS)
   results.enterTest('b', PASS)
-  results.close('not run: why')
+  results.close({ code: 'cannotStart', reason: 'why' })
   expect(finished).toMatchObject({
     a: { state: 'pass' },
     b: { state: 'skip', note: 'not run: why' },

@@ -1,6 +1,7 @@
-// The verdict on a launch, as the one error that `launch` rejects with.
+// Puts a launch to the judge, and turns the verdict into the one error that `launch` rejects with.
 
 import { basename } from 'node:path'
+import { maskArguments } from '../../shared/known-secrets.ts'
 import type {
   GivenVariables,
   LaunchFailure,
@@ -16,23 +17,19 @@ import type { Fault, Outcome, Verdict } from '../../shared/protocol/verdicts.ts'
 import { summarizeException } from '../../shared/pytest/errors.ts'
 import { groupBy, nameRanks, range, ranksOf } from '../../shared/ranks.ts'
 import { firstLine } from '../../shared/text.ts'
-import { type CrashFacts, type Death, describeEnding, explainDeaths } from '../verdicts/deaths.ts'
+import type { Judgement, WatchedRound } from '../judge/judge.ts'
+import { type GpusInUse, withLimitExplained } from '../judge/limits.ts'
+import { type CrashFacts, type Death, describeEnding } from '../verdicts/deaths.ts'
 import { failingLine } from '../verdicts/failing-line.ts'
-import { mayFollowFromPeer } from '../watching/child-ends.ts'
-import { findBlocked } from '../watching/explain.ts'
-import { type GpusInUse, withLimitExplained } from '../watching/limits.ts'
 import { hasEndedBadly } from '../watching/process-table.ts'
+import { listRunning } from '../watching/running.ts'
 import { lineOf } from '../watching/stacks.ts'
-import { blameStuck, describeAbandoned, describeStuck } from '../watching/stuck.ts'
-import type { Watch } from '../watching/watch.ts'
+import type { WatchedState } from '../watching/state.ts'
 import { mergeGroups } from '../watching/watched-groups.ts'
-import { WatchedRanks } from '../watching/watched-ranks.ts'
 import { findFailedCases, findMissingCases, mergeCases } from './cases.ts'
 import { findStrayLibraries } from './launch-plan.ts'
 
 const LONGEST_COMMAND = 80
-/** The pool's own errors say where they are in their messages. */
-const OURS = ['ProgramError', 'RankDiedError', 'TimeoutError', 'CallMismatchError', 'DeadlockError']
 
 export interface LaunchSetting extends LaunchRequest, GpusInUse {
   /** The library that the programs were made to load. */
@@ -43,10 +40,14 @@ export interface LaunchSetting extends LaunchRequest, GpusInUse {
 type Report = Omit<ProgramReport, 'crash'> & { crash: CrashFacts | undefined }
 
 export interface LaunchFacts extends LaunchSetting {
-  watch: Watch
+  state: WatchedState
   worldSize: number
   reports: Report[]
   hasTimedOut: boolean
+}
+
+export interface JudgedLaunch extends LaunchOutcome {
+  judgement: Judgement
 }
 
 export function hasFailed(report: Pick<Report, 'ending' | 'wasStopped'>): boolean {
@@ -54,7 +55,7 @@ export function hasFailed(report: Pick<Report, 'ending' | 'wasStopped'>): boolea
 }
 
 function nameProgram({ command }: LaunchFacts): string {
-  const whole = command.join(' ').replaceAll('\n', ' ')
+  const whole = maskArguments(command).join(' ').replaceAll('\n', ' ')
   return whole.length > LONGEST_COMMAND ? `${whole.slice(0, LONGEST_COMMAND)}…` : whole
 }
 
@@ -76,8 +77,8 @@ function originOf({ traceback, crash }: Report): Origin | undefined {
 }
 
 /** The programs that failed by themselves, unless their cases say why. */
-function findDeaths(facts: LaunchFacts, cases: ProgramCase[], gone: number[]): Death[] {
-  const ranks = facts.watch instanceof WatchedRanks ? facts.watch : undefined
+function listDeaths(facts: LaunchFacts, cases: ProgramCase[]): Death[] {
+  const { state, reports } = facts
   const isInCases = ({ rank, ending }: Report): boolean =>
     ending.how === 'exit' &&
     cases.some(
@@ -85,67 +86,40 @@ function findDeaths(facts: LaunchFacts, cases: ProgramCase[], gone: number[]): D
         each.state === 'fail' &&
         each.ranks.some((own) => own.rank === rank && own.state !== 'pass' && own.state !== 'skip'),
     )
-  const failed = facts.reports.filter(
-    (report) =>
-      (hasFailed(report) && !isInCases(report)) ||
-      (report.wasStopped && ranks?.exceptionOf(report.rank)),
-  )
-  for (const { rank, ending } of failed)
-    if (mayFollowFromPeer(ending) && !ranks?.exceptionOf(rank)) ranks?.evidence.excuseExit(rank)
-  const blocked = ranks ? findBlocked(ranks.evidence, gone) : []
-  return failed.flatMap((report) => {
-    const { rank, ending, crash, traceback } = report
-    const exception = ranks?.exceptionOf(rank)
-    return blocked.includes(rank)
-      ? []
-      : {
-          rank,
-          subject: nameProgram(facts),
-          ending,
-          crash,
-          reason: traceback.at(-1) ?? (exception && firstLine(summarizeException(exception))),
-          origin: originOf(report),
-          calls: traceback.length > 0 ? [] : (ranks?.evidence.log.of(rank) ?? []),
-          lastOutput: finalOutput(report),
-        }
+  return reports.flatMap((report) => {
+    const { rank, ending, crash, traceback, wasStopped } = report
+    const exception = state.ownRanks && state.exceptionOf(rank)
+    if (wasStopped ? !exception : !hasFailed(report) || isInCases(report)) return []
+    return {
+      rank,
+      subject: nameProgram(facts),
+      ending,
+      crash,
+      reason: traceback.at(-1) ?? (exception && firstLine(summarizeException(exception))),
+      origin: originOf(report),
+      calls: traceback.length > 0 ? [] : (state.ownRanks?.log.of(rank) ?? []),
+      lastOutput: finalOutput(report),
+    }
   })
 }
 
-/** The time has run out, or a call has raised as it waited for a rank that is still busy. */
-function findLate(facts: LaunchFacts): Fault[] {
-  const { watch, reports, hasTimedOut, timeoutMs, graceMs } = facts
-  const stuck = watch.locate((rank) =>
-    reports.some((report) => report.rank === rank && report.wasStopped) ? 'the program' : undefined,
-  )
-  const evidence = watch instanceof WatchedRanks ? watch.evidence : undefined
-  const [abandoned] = evidence?.abandoned ?? []
-  if (abandoned && !evidence?.ranks.some(({ failure }) => failure && !failure.isFromPeer)) {
-    const error = evidence?.of(abandoned.rank).failure?.message ?? ''
-    const headline = describeAbandoned(abandoned.rank, error, hasTimedOut ? undefined : graceMs)
-    return [describeStuck({ ...stuck, late: [abandoned.rank] }, headline)]
-  }
-  if (!hasTimedOut || evidence?.hasFailure) return []
-  const [culprit] = blameStuck(stuck)
-  const line = lineOf(stuck.running.find(({ who }) => who === culprit))
-  return [
-    describeStuck(
-      stuck,
-      `${nameProgram(facts)} timed out in ${timeoutMs}ms${line ? `, with rank ${culprit} at ${line}` : ''}`,
-    ),
-  ]
+/** It is the exception of one of the program's children. The pool's own errors say where they are. */
+function isRaised({ kind, error }: Fault): boolean {
+  return (kind === 'error' || kind === 'assertion') && error.name !== 'ProgramError'
 }
 
-function describeFault({ error, ranks }: Fault, isFirst: boolean): string {
+function describeFault(fault: Fault, isFirst: boolean): string {
+  const { error, ranks } = fault
   const frames = (error.stack ?? '').slice(`${error.name}: ${error.message}`.length)
-  const text = OURS.includes(error.name)
-    ? error.message
-    : `${error.name}: ${error.message}${frames.replaceAll('\n    at ', '\n  in ')}`
+  const text = isRaised(fault)
+    ? `${error.name}: ${error.message}${frames.replaceAll('\n    at ', '\n  in ')}`
+    : error.message
   return isFirst || ranks.length === 0 ? text : `On ${nameRanks(ranks)}: ${text}`
 }
 
-function describeOtherRanks({ reports, watch }: LaunchFacts, culprits: number[]): string[] {
+function describeOtherRanks({ reports, state }: LaunchFacts, culprits: number[]): string[] {
   const textOf = (report: Report): string => {
-    const line = lineOf(watch.running.find(({ who }) => who === report.rank))
+    const line = lineOf(listRunning(state).find(({ who }) => who === report.rank))
     const ending = report.wasStopped ? 'was stopped' : describeEnding(report.ending)
     return `${ending}${line ? ` at ${line}` : ''}${hasFailed(report) ? ', after losing a peer' : ''}`
   }
@@ -175,10 +149,9 @@ function toFailure(
         ]
       : []),
   ]
-  // A child's exception ends the program as its own would.
-  const isRaised = !OURS.includes(first.error.name)
   return {
-    kind: first.kind === 'deadlock' ? 'mismatch' : isRaised ? 'exit' : first.kind,
+    // A child's exception ends the program as its own would.
+    kind: first.kind === 'deadlock' ? 'mismatch' : isRaised(first) ? 'exit' : first.kind,
     origin: first.origin ?? { place: failingLine(first.error), detail: first.error.name },
     culprits,
     message: lines.join('\n'),
@@ -188,11 +161,10 @@ function toFailure(
 
 function toRecord(
   facts: LaunchFacts,
-  cases: ProgramCase[],
   failure: LaunchFailure | undefined,
-  note: string | undefined,
+  { note, hashSeeds }: Verdict,
 ): ProgramRecord {
-  const { command, hasCases, hasTimedOut, reports, per, watch, worldSize } = facts
+  const { command, hasCases, hasTimedOut, reports, per, state, worldSize } = facts
   const copies = reports.map((report) => {
     const { rank, ending, wasStopped } = report
     const isCutShort = wasStopped || hasFailed(report)
@@ -207,10 +179,8 @@ function toRecord(
       signal: ending.how === 'signal' ? ending.signal : ending.how === 'killed' ? 'SIGKILL' : null,
     }
   })
-  const unwatched =
-    watch.unwatchedReason && `its calls were not watched, because ${watch.unwatchedReason}`
   return {
-    command,
+    command: maskArguments(command),
     hasCases,
     timedOut: hasTimedOut,
     copies,
@@ -220,57 +190,58 @@ function toRecord(
     ).map(([first]) => first),
     transports: [...new Set(reports.flatMap(({ transports }) => transports))].sort(),
     torch: reports.find(({ torch }) => torch)?.torch ?? null,
-    ...(worldSize > 1 && { ranks: Math.max(1, watch.largestGroup) }),
+    ...(worldSize > 1 && { ranks: Math.max(1, state.largestGroup) }),
     ...(Object.keys(facts.variables).length > 0 && { variables: facts.variables }),
-    notes: [note, unwatched].flatMap((each) => each ?? []),
+    ...(hashSeeds && { hashSeeds }),
+    notes: note ? [note] : [],
     groups: mergeGroups(reports),
-    cases,
+    cases: mergeCases(reports),
   }
 }
 
-/** Its message leads with the rank that caused the failure. */
-export function judgeLaunch(facts: LaunchFacts): LaunchOutcome {
-  const { watch, reports, forced, hasCases, worldSize } = facts
-  const program = nameProgram(facts)
-  const cases = mergeCases(reports)
-  const strays = findStrayLibraries(reports, forced).map(
-    ({ ranks, text }): Fault => ({
-      kind: 'backend',
-      ranks,
-      error: {
-        name: 'ProgramError',
-        message: `${program} ${text}\nHave it load libnccl.so.2 by that name, or pass library: 'own' to let it choose.`,
-      },
-      origin: {},
-    }),
-  )
-  const missing = hasCases ? findMissingCases(program, reports, cases) : []
-  const failedCases = findFailedCases(program, cases)
-  const late = failedCases.length > 0 ? [] : findLate(facts)
-  const deaths = explainDeaths(
-    findDeaths(
-      facts,
-      cases,
-      [...late, ...failedCases].flatMap(({ ranks }) => ranks),
-    ),
-  )
-  // A case that fails skips its calls. Calls that differ only in their arguments make it fail.
-  const conflict = watch.evidence?.conflict
-  const casesLead = !(conflict && 'mismatch' in conflict && conflict.mismatch.field !== 'kind')
+function findStrays(facts: LaunchFacts): Fault[] {
+  return findStrayLibraries(facts.reports, facts.forced).map(({ ranks, text }) => ({
+    kind: 'backend',
+    ranks,
+    error: {
+      name: 'ProgramError',
+      message: `${nameProgram(facts)} ${text}\nHave it load libnccl.so.2 by that name, or pass library: 'own' to let it choose.`,
+    },
+    origin: {},
+  }))
+}
+
+function findMissing(facts: LaunchFacts): Fault[] {
+  const { hasCases, reports } = facts
+  return hasCases ? findMissingCases(nameProgram(facts), reports, mergeCases(reports)) : []
+}
+
+/** How the pool's copies of the program ended, for the judge. */
+export function describeRound(facts: LaunchFacts): WatchedRound {
+  const { reports, worldSize, hasTimedOut, timeoutMs } = facts
+  const [program, cases] = [nameProgram(facts), mergeCases(reports)]
   const outcomes = range(worldSize).map((rank): Outcome => {
     const report = reports.find((each) => each.rank === rank)
-    return {
-      state: report && (report.wasStopped || hasFailed(report)) ? 'blocked' : 'pass',
-      errors: [],
-    }
+    const isCutShort = report && (report.wasStopped || hasFailed(report))
+    return { state: isCutShort ? 'blocked' : 'pass', errors: [] }
   })
-  const verdict = watch.judge({
+  return {
     worldSize,
     outcomes: new Map(outcomes.entries()),
-    causes: [...strays, ...(casesLead ? failedCases : [])],
-    faults: [...deaths, ...late, ...(casesLead ? [] : failedCases), ...missing],
-  })
-  const isFatal = strays.length + missing.length > 0 || deaths.some(({ kind }) => kind === 'setup')
+    causes: findStrays(facts),
+    faults: findMissing(facts),
+    deaths: listDeaths(facts, cases),
+    failedCases: findFailedCases(program, cases),
+    timeout: hasTimedOut ? { program, timeoutMs } : undefined,
+  }
+}
+
+/** The failure's message leads with the rank that caused it. */
+export function describeLaunch(facts: LaunchFacts, judgement: Judgement): JudgedLaunch {
+  const { verdict } = judgement
+  const isFatal =
+    findStrays(facts).length + findMissing(facts).length > 0 ||
+    facts.reports.some(({ ending }) => ending.how === 'unrunnable')
   const failure = toFailure(facts, withLimitExplained(verdict, facts), isFatal)
-  return { failure, record: toRecord(facts, cases, failure, verdict.note) }
+  return { failure, record: toRecord(facts, failure, verdict), judgement }
 }

@@ -1,27 +1,16 @@
 // What the end of a process that a test has started means for that test.
 
 import { constants } from 'node:os'
-import type { Ending } from '../../shared/protocol/programs.ts'
 import type { CallRecord } from '../../shared/protocol/verdicts.ts'
 import { type Death, describeEnding } from '../verdicts/deaths.ts'
-import { hasEndedBadly, type WatchedProcess } from './process-table.ts'
+import {
+  hasEndedBadly,
+  isCrash,
+  type WatchedProcess,
+  wasStopped,
+} from '../watching/process-table.ts'
 
-const FAULT_SIGNALS = ['SIGSEGV', 'SIGBUS', 'SIGILL', 'SIGFPE', 'SIGABRT', 'SIGTRAP']
 const NOTES_KEPT = 3
-
-export function isCrash(ending: Ending | undefined): boolean {
-  return ending?.how === 'signal' && FAULT_SIGNALS.includes(ending.signal)
-}
-
-/** That is how programs, and PyTorch's watchdog, answer an error of NCCL's. */
-export function mayFollowFromPeer(ending: Ending | undefined): boolean {
-  return ending?.how === 'exit' || (ending?.how === 'signal' && ending.signal === 'SIGABRT')
-}
-
-/** Most likely its parent stopped it, as launchers do once another rank has failed. */
-export function wasStopped({ ending }: WatchedProcess): boolean {
-  return ending?.how === 'signal' && !isCrash(ending)
-}
 
 /** Only for multiprocessing's children is it known whether the test looked at their status. */
 export function hasCrashedUnseen(child: WatchedProcess): boolean {

@@ -3,21 +3,22 @@
 import type { Fault } from '../../shared/protocol/verdicts.ts'
 import { toErrorData } from '../../shared/pytest/errors.ts'
 import { ranksOf } from '../../shared/ranks.ts'
-import { firstLine } from '../../shared/text.ts'
 import {
   assignBlame,
   describePositions,
   originOfTimeout,
   type Position,
 } from '../verdicts/blame.ts'
-import type { Evidence } from './evidence.ts'
+import type { Evidence } from '../watching/evidence.ts'
+import { listRunning } from '../watching/running.ts'
 import {
   describeStacks,
   isWaiting,
   pythonStacksOf,
   type RunningProgram,
   userFramesOf,
-} from './stacks.ts'
+} from '../watching/stacks.ts'
+import type { WatchedState } from '../watching/state.ts'
 
 export interface Stuck {
   positions: Position[]
@@ -33,9 +34,9 @@ export function findPositions(
   stepOf: (rank: number) => string | undefined,
 ): Position[] {
   const waits = evidence?.waits ?? []
-  return (evidence?.ranks ?? []).map(({ rank }) => {
+  return (evidence?.ranks ?? []).map(({ rank, end }) => {
     const own = running.find(({ who }) => who === rank)
-    const wait = waits.find((each) => each.rank === rank)
+    const wait = end?.isGone ? undefined : waits.find((each) => each.rank === rank)
     const last = evidence?.log.of(rank).at(-1)
     const [first] = own?.processes ?? []
     const isMute = first?.python !== undefined && pythonStacksOf(own).length === 0
@@ -48,6 +49,23 @@ export function findPositions(
       lastCall: last && { call: last.call, wasAgreed: !wait },
     }
   })
+}
+
+/** Where each rank stands, by the last examination. `stepOf` takes one of the pool's ranks. */
+export function locate(state: WatchedState, stepOf: (rank: number) => string | undefined): Stuck {
+  const { evidence, ownRanks } = state
+  const running = listRunning(state)
+  // A child that has failed is only on its way out.
+  const isLate = (rank: number): boolean =>
+    ownRanks ? stepOf(rank) !== undefined : evidence?.isBusy(rank) === true
+  const late = running.flatMap(({ who }) => (typeof who === 'number' && isLate(who) ? who : []))
+  const stepOfChild = (rank: number): string | undefined =>
+    late.includes(rank) ? (stepOf(0) ?? 'the test') : undefined
+  return {
+    positions: findPositions(evidence, running, ownRanks ? stepOf : stepOfChild),
+    running,
+    late,
+  }
 }
 
 export function blameStuck({ positions, late }: Stuck): number[] {
@@ -75,9 +93,4 @@ export function describeStuck(stuck: Stuck, headline: string): Fault {
         error: { name, message },
         origin: originOfTimeout(positions, ranks),
       }
-}
-
-export function describeAbandoned(rank: number, error: string, afterMs?: number): string {
-  const later = afterMs === undefined ? '' : ` ${afterMs}ms later`
-  return `A call of rank ${rank} gave up waiting, and its peers had not made it${later}. It raised: ${firstLine(error)}`
 }

@@ -1,0 +1,34 @@
+import type { CaseEnd } from '../../shared/protocol/messages/pytest.ts'
+import type { SeenCall } from './conflicts.ts'
+
+/** A rank's first failure. */
+export interface RankFailure {
+  message: string
+  /** A call raised it. */
+  isFromCall: boolean
+  /** That call had waited for a peer, or lost one. */
+  isFromPeer: boolean
+  /** With no exception to say why, the process exited badly or aborted, or something else stopped it. */
+  silently?: 'exited' | 'stopped' | undefined
+  /** Its place among the failures of all ranks. */
+  order: number
+}
+
+export interface RankProgress {
+  rank: number
+  part: number
+  failure?: RankFailure | undefined
+  end?: CaseEnd | undefined
+  /** How many events it has reported, and how many it had when its GPU was last seen idle. */
+  turn: number
+  idleAt?: number
+  /** One of its calls or waits raised, or it aborted a group. */
+  hasRaised: boolean
+  /** That came after its last call, so it is not inside one. */
+  hasLeftCall?: boolean
+  waitTimeoutMs?: number
+  /** The group that it is making at this moment. */
+  making?: (SeenCall & { number: number }) | undefined
+  /** How many groups it has begun to make, for each list of members. */
+  made: Map<string, number>
+}

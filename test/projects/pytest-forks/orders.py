@@ -1,0 +1,21 @@
+"""Sums that are wrong unless every rank goes through a set in the same order."""
+
+import torch
+import torch.distributed as dist
+
+NAMES = ["loss", "accuracy", "tokens", "grad_norm", "lr", "steps", "recall", "precision"]
+
+
+def reduce_in_order_of(keys):
+    values = {key: torch.tensor(float(index)) for index, key in enumerate(keys)}
+    for key in set(keys):
+        dist.all_reduce(values[key])
+    assert [each.item() for each in values.values()] == [2.0 * i for i in range(len(keys))], "order"
+
+
+def run(rank, path, keys):
+    dist.init_process_group("gloo", f"file://{path}", rank=rank, world_size=2)
+    try:
+        reduce_in_order_of(NAMES if keys == "names" else [object() for _ in range(2000)])
+    finally:
+        dist.destroy_process_group()
