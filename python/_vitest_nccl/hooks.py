@@ -144,6 +144,11 @@ CALL_TIMEOUTS = Hook(
     [f"{NATIVE}.Backend.Options._timeout|{NATIVE}.ProcessGroup.Options._timeout"],
     "A group's own timeout was not waited for, nor recognised when it ran out",
 )
+NATIVE_THREADS = Hook(
+    "nativeThreads",
+    ["threading:_DummyThread"],
+    "The calls of a backward pass on a GPU may not have been checked for their order",
+)
 DDP_CHECK = Hook(
     "ddpCheck",
     ["torch:distributed._verify_params_across_processes"],
@@ -253,7 +258,7 @@ PYTEST_FILES = Hook(
     "pytestFiles",
     ["<config>:_parser._inidict", "<config>:cache._cachedir"],
     "Each rank may have written pytest's cache",
-    optional=("<reporter>:_tw",),
+    optional=("<reporter>:_tw", "<plugins>:_cov"),
     is_check=False,
 )
 FORKED_SPAWN = Hook(

@@ -155,7 +155,7 @@ class HookLostEvent(TypedDict):
     reason: str
     isCheck: bool
 
-HookName: TypeAlias = Literal["groups", "making", "calls", "callTimeouts", "ddpCheck", "groupCount", "deviceCheck", "virtualGpuCount", "store", "fixtures", "childNames", "childErrors", "poolErrors", "executorErrors", "torchSpawn", "testClasses", "processStatuses", "continuousTests", "unittest", "teardown", "retries", "bytecode", "pytestFiles", "forkedSpawn"]
+HookName: TypeAlias = Literal["groups", "making", "calls", "callTimeouts", "nativeThreads", "ddpCheck", "groupCount", "deviceCheck", "virtualGpuCount", "store", "fixtures", "childNames", "childErrors", "poolErrors", "executorErrors", "torchSpawn", "testClasses", "processStatuses", "continuousTests", "unittest", "teardown", "retries", "bytecode", "pytestFiles", "forkedSpawn"]
 
 class MpiEvent(TypedDict):
     type: Literal["mpi"]

@@ -21,7 +21,8 @@ describe.runIf(hasPyTorch)('the table of hooks', () => {
       join(repository, 'test/projects/pytest-children/expecttest.py'),
       project.path('expecttest.py'),
     )
-    const env = { ...process.env, ...PYTHON_ENV, PYTHONPATH: SOURCES, PYTHONDONTWRITEBYTECODE: '1' }
+    project.write('pytest.ini', `[pytest]\npythonpath = ${SOURCES}`)
+    const env = { ...process.env, ...PYTHON_ENV, PYTHONDONTWRITEBYTECODE: '1' }
     execFileSync(python, ['-m', 'pytest', 'test_names.py'], {
       cwd: project.root,
       env,

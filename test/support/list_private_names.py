@@ -19,6 +19,6 @@ for path in root.rglob("*.py"):
         elif isinstance(node, ast.Constant) and isinstance(node.value, str):
             used.add(node.value)
 names = [name for hook in hooks.TABLE.values() for name in (*hook.needs, *hook.optional)]
-private = [name for name in used if re.fullmatch(r"_[A-Za-z]\w*", name)]
+private = [name for name in used if re.fullmatch(r"_[A-Za-z]\w*(?<!_)", name)]
 listed = re.findall(r"\w+", " ".join(names))
-print(json.dumps({"used": sorted(private), "listed": listed, "hooks": list(hooks.TABLE)}))
+print(json.dumps({"used": sorted(private), "listed": listed}))

@@ -66,7 +66,7 @@ def test_each_name(request, fixture_request):
             if not need.startswith("<"):
                 importlib.import_module(need.partition(":")[0])
     harness = sys.modules[hooks.HARNESS]
-    case = harness.MultiProcessTestCase()
+    case = harness.MultiProcessTestCase("countTestCases")
     case.setUp()
     continuous = children.find_continuous_class(harness)
     objects = {

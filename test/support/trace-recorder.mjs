@@ -40,7 +40,9 @@ Watch.prototype.judge = function (given) {
 process.on('exit', () => {
   const all = Array.from(worlds.values(), ({ setting, rounds }) => ({
     setting,
-    rounds: [...rounds.values()],
+    rounds: [...rounds.values()].filter(({ events }) =>
+      events.some(([, { type }]) => type !== 'arrived'),
+    ),
   }))
   const prefix = execFileSync(process.env.VITEST_NCCL_PYTHON, [
     '-c',
@@ -51,5 +53,6 @@ process.on('exit', () => {
     .replaceAll(process.cwd(), '/project')
     .replaceAll(join(import.meta.dirname, '../..'), '/vitest-pool-nccl')
     .replaceAll(`${prefix.toString().trim()}/`, '/python/')
+    .replaceAll(/(\/[\w.-]+)+\/(?=third_party\/|torch\/csrc\/)/g, '/pytorch/')
   writeFileSync(process.env.TRACE, text)
 })

@@ -52,6 +52,7 @@ def _watch_calls(c10d: ModuleType) -> None:
     if hasattr(c10d.ProcessGroup, "reconfigure"):
         _watch_reconfiguring(c10d.ProcessGroup)
     hooks.CALL_TIMEOUTS.check()
+    hooks.NATIVE_THREADS.check()
     hooks.DDP_CHECK.attempt(lambda: waits.watch_ddp_check(torch))
 
 

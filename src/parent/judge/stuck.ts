@@ -34,9 +34,10 @@ export function findPositions(
   stepOf: (rank: number) => string | undefined,
 ): Position[] {
   const waits = evidence?.waits ?? []
-  return (evidence?.ranks ?? []).map(({ rank, end }) => {
+  return (evidence?.ranks ?? []).map(({ rank, end, failure }) => {
     const own = running.find(({ who }) => who === rank)
-    const wait = end?.isGone ? undefined : waits.find((each) => each.rank === rank)
+    // A rank that left in good order waits for nobody. One that failed may have done so in its call.
+    const wait = end?.isGone && !failure ? undefined : waits.find((each) => each.rank === rank)
     const last = evidence?.log.of(rank).at(-1)
     const [first] = own?.processes ?? []
     const isMute = first?.python !== undefined && pythonStacksOf(own).length === 0

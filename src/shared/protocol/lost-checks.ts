@@ -6,6 +6,7 @@ export type HookName =
   | 'making'
   | 'calls'
   | 'callTimeouts'
+  | 'nativeThreads'
   | 'ddpCheck'
   | 'groupCount'
   | 'deviceCheck'
