@@ -75,17 +75,18 @@ const VERDICTS = {
 }
 
 function summarize(rounds) {
-  return Array.from(rounds, ({ state, judgement: { verdict, lostChecks } }) => ({
-    hasCalls: state.evidence?.log.of(0).length > 0,
-    state: verdict.state,
-    kind: verdict.cause?.kind,
-    ranks: verdict.ranks.map((each) => each.state).join(),
-    message: verdict.errors[0]?.message,
-    note: verdict.note,
-    lost: lostChecks.map(({ code }) => code),
-  }))
-    .filter(({ hasCalls, state, note, lost }) => hasCalls || state !== 'pass' || note || lost[0])
-    .map(({ hasCalls: _, state: __, ...rest }) => rest)
+  return Array.from(rounds).flatMap(({ state, judgement: { verdict, lostChecks } }) => {
+    const { cause, ranks, errors, note } = verdict
+    const hasCalls = state.evidence?.log.of(0).length > 0
+    if (!hasCalls && verdict.state === 'pass' && !note && lostChecks.length === 0) return []
+    return {
+      kind: cause?.kind,
+      ranks: ranks.map((each) => each.state).join(),
+      message: errors[0]?.message,
+      note,
+      lost: lostChecks.map(({ code }) => code),
+    }
+  })
 }
 
 const matching = ({ kind, ranks, message, note, lost = [] }) => ({
