@@ -31,6 +31,12 @@ describe.concurrent.runIf(canRun('PyTorch', 'torch', 'pytest'))('PyTorch', () =>
     expectCheckedPass(await launch(3, [python, 'program.py', 'splits_spelled_out']))
   })
 
+  test('may abort a call that has no match', async () => {
+    const run = await launch(2, [python, 'program.py', 'aborted_call'])
+    expectCheckedPass(run)
+    expect(run.stderr).toContain('passed, but only because a call raised or a group was aborted')
+  })
+
   test("may have a receive on the GPU from one case until the module's teardown", async () => {
     const run = await pytestProject('watched').run(['test_posted_on_gpu'])
     expect(Object.values(run.states)).toEqual(Array(4).fill('passed'))

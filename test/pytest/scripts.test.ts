@@ -39,7 +39,13 @@ describe.runIf(canRun('PyTorch', 'torch', 'pytest'))('a script', () => {
     ['own-timeout', /^\[rank 1\] .*stack of rank 1, innermost first:\n {2}faulty.py:45 /s],
     ['atexit', /^\[rank 1\] .*ValueError: the batch is empty\n.*faulty.py", line 21/s],
     ['made-again', /^\[rank 1\] [^\n]*ValueError: the batch is empty\n/],
-    ['early-exit', /^\[rank 1\] rank 1 finished without making the call.*init_process_group/s],
+    // On NCCL the ranks first meet in a call.
+    [
+      'early-exit',
+      new RegExp(
+        `^\\[rank 1\\] rank 1 finished without making the call.*\n +rank 0 +${backend === 'nccl' ? 'all_reduce' : 'init_process_group'}`,
+      ),
+    ],
   ])('with the fault %s is blamed on rank 1, with no time limit', async ([fault, message]) => {
     expect(await launch(fault)).toMatchObject({
       status: 1,

@@ -41,6 +41,7 @@ const ON_NCCL = {
   'nccl-missing-call': ['pytest', onRanks('test_failures.py', '-k', 'missing_call')],
   'nccl-mesh': ['watched', launch(4, python, 'program.py', 'mesh_after_group')],
   'nccl-splits': ['watched', launch(3, python, 'program.py', 'splits_spelled_out')],
+  'nccl-aborted-call': ['watched', launch(2, python, 'program.py', 'aborted_call')],
   'nccl-watchdog': [
     'scripts',
     launch(2, python, 'faulty.py', 'own-timeout'),
@@ -78,7 +79,8 @@ test.runIf(backend === 'nccl').concurrent.for(['shrink', 'abort'])('nccl-%s', as
   const runs = (await record(`nccl-${what}`, undefined, command, env)).path('.vitest-nccl/runs')
   for (const file of readdirSync(runs, { recursive: true })) {
     const [, rank, kind] = /rank-(\d)\/(nccl|shrinks)\./.exec(file) ?? []
-    if (kind) keepLines(join(runs, file), join(LOGS, `${what}-${kind}-${rank}.txt`))
+    if (kind && (what === 'shrink' || rank === '0'))
+      keepLines(join(runs, file), join(LOGS, `${what}-${kind}-${rank}.txt`))
   }
 })
 

@@ -18,7 +18,7 @@ import { LoggedCalls } from './logged-calls.ts'
 import { readOperator } from './operators.ts'
 import { isPeerLoss } from './peer-loss.ts'
 import type { RankFailure, RankProgress } from './rank-progress.ts'
-import { hasCompleted } from './unpaired.ts'
+import { hasCompleted, isOverdue } from './unpaired.ts'
 import type { WatchedGroup } from './watched-groups.ts'
 import { WatchedGroups } from './watched-groups.ts'
 
@@ -27,8 +27,6 @@ export const TEARDOWN_PART = Number.MAX_SAFE_INTEGER
 
 /** A call that raised after this long was waiting for its peers, and not refusing its arguments. */
 const SHORTEST_WAIT_MS = 100
-/** The parent may hear of a call this much after it was made. */
-const EVENT_DELAY_MS = 100
 /** A program's own timeout is waited for, up to this. */
 const LONGEST_OWN_TIMEOUT_MS = 60_000
 
@@ -80,8 +78,9 @@ export class Evidence {
     const own = this.of(rank)
     const { groups } = this
     own.turn++
+    own.hasAborted ||= event.type === 'aborted'
     // PyTorch aborts communicators as a matter of course, and its hook reports the other kind.
-    const hasAborted = event.type === 'aborted' && !groups.hookedRanks.has(rank)
+    const isOwnAbort = event.type === 'aborted' && !groups.hookedRanks.has(rank)
     if (event.type === 'group') groups.add(rank, event.pid, event)
     const group = 'group' in event ? groups.find(rank, event.pid, event.group) : undefined
     if (group) this.used.add(group)
@@ -89,7 +88,8 @@ export class Evidence {
     else if (event.type === 'stage')
       for (const call of event.calls)
         this.pairs.setStage(`${rank} ${event.pid} ${call}`, event.stage)
-    else if (event.type === 'deviceIdle') own.idleAt = own.turn
+    // An abort ends the calls on the GPU, whether or not they have met their peers.
+    else if (event.type === 'deviceIdle' && !own.hasRaised) own.idle = { turn: own.turn, atMs }
     else if (event.type === 'reconfigured' && group) groups.reconfigured.add(group.label)
     else if (event.type === 'communicator') this.#addCommunicator(own, event)
     else if (event.type === 'logged') this.#addLogged(own, event)
@@ -97,7 +97,7 @@ export class Evidence {
     else if (event.type === 'splitEnded') this.#communicators.endSplit(rank)
     else if (event.type === 'making') this.#addMaking(own, event)
     else if (event.type === 'made') own.making = undefined
-    else if (event.type === 'raised' || hasAborted) own.hasRaised = own.hasLeftCall = true
+    else if (event.type === 'raised' || isOwnAbort) own.hasRaised = own.hasLeftCall = true
     else if (event.type === 'timedWait') own.waitTimeoutMs = event.timeoutMs
   }
 
@@ -134,10 +134,7 @@ export class Evidence {
   noteEnding(rank: number, ending: Ending | undefined, atMs: number): void {
     if (ending?.how !== 'signal' || ending.signal !== 'SIGABRT') return
     const overdue = this.waits.find(
-      ({ timeoutMs = Infinity, seenAt = Infinity, ...wait }) =>
-        wait.rank === rank &&
-        wait.backend.startsWith('nccl') &&
-        atMs - seenAt > timeoutMs - EVENT_DELAY_MS,
+      (wait) => wait.rank === rank && wait.backend.startsWith('nccl') && isOverdue(wait, atMs),
     )
     if (!overdue) return
     const message = `SIGABRT, once its timeout of ${overdue.timeoutMs}ms had run out`

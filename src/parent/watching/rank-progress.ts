@@ -19,9 +19,12 @@ export interface RankProgress {
   part: number
   failure?: RankFailure | undefined
   end?: CaseEnd | undefined
-  /** How many events it has reported, and how many it had when its GPU was last seen idle. */
+  /** How many events it has reported. */
   turn: number
-  idleAt?: number
+  /** When its GPU was last seen idle, among those events and on the parent's clock. */
+  idle?: { turn: number; atMs: number }
+  /** NCCL's log shows an abort, which PyTorch also makes as it closes a group. */
+  hasAborted?: boolean
   /** One of its calls or waits raised, or it aborted a group. */
   hasRaised: boolean
   /** That came after its last call, so it is not inside one. */

@@ -7,6 +7,8 @@ import type { RankProgress } from './rank-progress.ts'
 
 /** NCCL runs these as sends and receives, so a peer may spell those out. */
 const EXCHANGES = ['AlltoAll', 'Gather', 'Scatter']
+/** The parent may hear of a call this much after it was made. */
+const EVENT_DELAY_MS = 100
 
 export function isExchange({ kind }: Call): boolean {
   return EXCHANGES.includes(kind)
@@ -25,8 +27,18 @@ function needsPeers({ rank, call, bytes }: SeenCall): boolean {
   return kind === 'reduce' || kind === 'gather' ? isRoot : true
 }
 
+export function isOverdue(
+  { timeoutMs = Infinity, seenAt = Infinity }: SeenCall,
+  atMs: number,
+): boolean {
+  return atMs - seenAt > timeoutMs - EVENT_DELAY_MS
+}
+
 export function hasCompleted(call: SeenCall, ranks: readonly RankProgress[]): boolean {
-  return call.stage === 'completed' || (call.isOnGpu && call.turn < (ranks[call.rank]?.idleAt ?? 0))
+  const { idle, hasAborted } = ranks[call.rank] ?? {}
+  if (!call.isOnGpu || !idle || call.turn > idle.turn) return call.stage === 'completed'
+  // PyTorch's watchdog aborts a call that is overdue, which also leaves the GPU idle.
+  return !(hasAborted && isOverdue(call, idle.atMs))
 }
 
 /**

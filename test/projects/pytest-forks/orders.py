@@ -1,9 +1,13 @@
 """Sums that are wrong unless every rank goes through a set in the same order."""
 
+import inspect
+
 import torch
 import torch.distributed as dist
 
 NAMES = ["loss", "accuracy", "tokens", "grad_norm", "lr", "steps", "recall", "precision"]
+# These hash by addresses that PyTorch's import chose, which all forks of one server share.
+OBJECTS = [(each,) for each in vars(torch.nn.functional).values() if inspect.isfunction(each)]
 
 
 def reduce_in_order_of(keys):
@@ -16,6 +20,6 @@ def reduce_in_order_of(keys):
 def run(rank, path, keys):
     dist.init_process_group("gloo", f"file://{path}", rank=rank, world_size=2)
     try:
-        reduce_in_order_of(NAMES if keys == "names" else [object() for _ in range(2000)])
+        reduce_in_order_of(NAMES if keys == "names" else OBJECTS)
     finally:
         dist.destroy_process_group()

@@ -47,6 +47,18 @@ def splits_spelled_out():
     assert total() == 3
 
 
+def aborted_call():
+    """The abort leaves rank 0's GPU idle, though its call never met a peer."""
+    dist.init_process_group(backend)
+    group = dist.new_group()
+    assert total(group) == 2
+    assert total() == 2
+    if rank == 0:
+        dist.all_reduce(held[0], group=group)
+    group.abort()
+    torch.cuda.synchronize()
+
+
 def first_rank_leaves():
     dist.init_process_group(backend)
     pids = [None] * 3

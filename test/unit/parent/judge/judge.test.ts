@@ -18,6 +18,7 @@ const GAVE_UP = /^\[rank 1\] A call of rank 0 gave up waiting/
 const NEVER_MADE = /^\[rank 1\] rank 1 finished without making the call that rank 0 waits in/
 const IN_FLIGHT = /^\[rank 1\] .*\nIt was still in flight, in an except or finally block/
 const DTYPES = /rank 0 +all_reduce\(4 × float32, sum\).*\n +rank 1 +all_reduce\(4 × int32, sum\)/
+const ABORTED = /^only because a call raised or a group was aborted/
 const HUNG = /timed out in \d+ms.*\n +rank 0 +waiting for rank 1 in all_reduce/
 
 /** By trace, the verdict on each round in which a rank made a call, failed or was skipped. */
@@ -72,6 +73,20 @@ const VERDICTS = {
   'launch-wait': [ofRank1('timeout', HUNG)],
   'launch-past-the-hook': [pass(2, { lost: ['groupsUnknown'] })],
   'launch-reconfigured': [pass(3, { lost: ['groupsUnknown'] })],
+  'nccl-abort': [pass(3, { note: ABORTED })],
+  'nccl-calls': [
+    fail('mismatch', 'pass,fail', /rank 1 +all_reduce\(24 × float32, sum, channels_last\)/),
+    pass(),
+    pass(),
+    fail('mismatch', 'fail,fail', /rank 1 +broadcast\(4 × int32, root 0\)/),
+    { kind: undefined, ranks: 'skip,skip', note: /^not run: needs InfiniBand$/ },
+  ],
+  'nccl-mesh': [pass(4)],
+  'nccl-missing-call': [ofRank1('deadlock', NEVER_MADE)],
+  'nccl-posted': [pass(), pass()],
+  'nccl-shrink': [pass(3)],
+  'nccl-splits': [pass(3)],
+  'nccl-watchdog': [ofRank1('timeout', GAVE_UP)],
 }
 
 function summarize(rounds) {

@@ -4,8 +4,8 @@ import { expect, test } from 'vitest'
 import { CallReader } from '../../../../src/shared/parsers/nccl-calls.ts'
 import { describeSignature } from '../../../../src/shared/protocol/call-text.ts'
 
-const read = (name) =>
-  new CallReader().read(readFileSync(new URL(`captured/${name}.txt`, import.meta.url), 'utf8'))
+const textOf = (name) => readFileSync(new URL(`captured/${name}.txt`, import.meta.url), 'utf8')
+const read = (name, readShrinks) => new CallReader(readShrinks).read(textOf(name))
 
 test.for([
   [
@@ -30,4 +30,28 @@ test.for(['2.28.9-network', '2.32.3-p2p'])('names a split of %s by its parent', 
     { size: 1, isSplit: false },
     { size: 2, isSplit: true, id: `${made[0].id} 0 1` },
   ])
+})
+
+const shrinksOf = (rank, readShrinks) =>
+  read(`shrink-nccl-${rank}`, readShrinks)
+    .filter(({ isReady, isSplit }) => isReady && isSplit)
+    .map(({ id }) => id)
+
+test('names a shrink by the ranks that it left out', () => {
+  const [ofRank0, ofRank1, ofRank2] = [0, 1, 2].map((rank) =>
+    shrinksOf(rank, () => textOf(`shrink-shrinks-${rank}`)),
+  )
+  expect(ofRank1).toEqual([
+    expect.stringContaining('without 2'),
+    expect.stringContaining('without 0'),
+  ])
+  expect([...ofRank0, ...ofRank2]).toEqual(ofRank1)
+})
+
+test('gives a shrink no name if the log is all that it has', () => {
+  expect(shrinksOf(1)).toEqual([null, null])
+})
+
+test('reads an abort from the log of 2.32.3', () => {
+  expect(read('abort-nccl-0')).toContainEqual({ type: 'aborted' })
 })
