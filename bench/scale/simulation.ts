@@ -79,6 +79,7 @@ export async function simulate(size: number, calls: number): Promise<Cost> {
     onHook: () => {},
     onProgram: () => {},
     onPytestFindings: () => {},
+    orderCases: async (_rank: number, ids: string[]) => ids,
     sharedDir: () => '',
   }
   const world = new World(plan, new WorldLease(), listener, 0)

@@ -90,7 +90,8 @@ const VERDICTS = {
 }
 
 function summarize(rounds) {
-  return Array.from(rounds).flatMap(({ state, judgement: { verdict, lostChecks } }) => {
+  // Each is read at once, since the next round goes on with the same jobs.
+  return Array.from(rounds, ({ state, judgement: { verdict, lostChecks } }) => {
     const { cause, ranks, errors, note } = verdict
     const hasCalls = state.evidence?.log.of(0).length > 0
     if (!hasCalls && verdict.state === 'pass' && !note && lostChecks.length === 0) return []
@@ -101,7 +102,7 @@ function summarize(rounds) {
       note,
       lost: lostChecks.map(({ code }) => code),
     }
-  })
+  }).flat()
 }
 
 const matching = ({ kind, ranks, message, note, lost = [] }) => ({
