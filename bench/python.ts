@@ -6,7 +6,10 @@ import { type Command, type Contender, type Contenders, time } from './processes
 import { PYTHON, type Stage } from './stage.ts'
 import { timeReruns } from './watch.ts'
 
-const CLI = [process.execPath, join('node_modules', 'vitest-pool-nccl', 'dist/src/cli/main.js')]
+const CLI = [
+  process.execPath,
+  join('node_modules', 'vitest-pool-nccl', 'dist/src/frontends/cli/main.js'),
+]
 const RANKS = [...CLI, 'pytest', '--nproc-per-node=2']
 const PYTEST_FLAGS = ['-q', '-p', 'no:cacheprovider']
 const PYTEST = ['-m', 'pytest', ...PYTEST_FLAGS]

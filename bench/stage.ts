@@ -28,7 +28,7 @@ interface Finding {
 
 function examine(library: string | undefined): Finding[] {
   const words = [
-    join(repository, 'dist/src/cli/main.js'),
+    join(repository, 'dist/src/frontends/cli/main.js'),
     'doctor',
     '--json',
     '--world-size=1',

@@ -1,7 +1,7 @@
 """Holds PyTorch's store for a launched program, as torchrun's agent does.
 
 Its arguments are the probe's folder, the port, and the entries of rank 0's sys.path.
-_vitest_nccl/store.py is the other side.
+_vitest_nccl/probe/store.py is the other side.
 """
 
 from __future__ import annotations

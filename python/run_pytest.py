@@ -9,7 +9,7 @@ import sys
 if __name__ == "__main__":
     here = os.path.dirname(os.path.abspath(__file__))
     sys.path.insert(0, here)
-    from _vitest_nccl import main
+    from _vitest_nccl.worker import main
 
     # As under `python -m pytest`.
     sys.path[:] = [os.getcwd(), *(entry for entry in sys.path if entry != here)]

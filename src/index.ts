@@ -1,7 +1,7 @@
-export type { Report } from './parent/report/types.ts'
-export { type MatrixOptions, ncclMatrix } from './parent/vitest/matrix.ts'
-export { nccl } from './parent/vitest/plugin.ts'
-export type { NcclMeta } from './parent/vitest/task-results.ts'
+export type { Report } from './engine/report/types.ts'
+export { type MatrixOptions, ncclMatrix } from './frontends/vitest/matrix.ts'
+export { nccl } from './frontends/vitest/plugin.ts'
+export type { NcclMeta } from './frontends/vitest/task-results.ts'
 export type { MatrixAxes } from './shared/options/matrix.ts'
 export type { Lane, NcclOptions } from './shared/options/types.ts'
 export {

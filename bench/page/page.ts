@@ -4,8 +4,8 @@ import { tmpdir } from 'node:os'
 import { join } from 'node:path'
 import { chromium } from 'playwright-core'
 import { expect, onTestFinished, test } from 'vitest'
-import { renderPage } from '../../src/parent/report/html/page.ts'
-import type { Report, ReportedTest } from '../../src/parent/report/types.ts'
+import { renderPage } from '../../src/engine/report/html/page.ts'
+import type { Report, ReportedTest } from '../../src/engine/report/types.ts'
 import { range } from '../../src/shared/ranks.ts'
 
 const [TESTS, RANKS, ROUNDS] = [20_000, 8, 5]

@@ -9,7 +9,7 @@
 namespace pool::probe {
 namespace {
 
-// src/parent/programs/hash-seeds.ts leaves each of the pool's ranks this many seeds.
+// src/engine/world/hash-seeds.ts leaves each of the pool's ranks this many seeds.
 constexpr long kSeedsForEachRank = 256;
 constexpr long kMostRanks = 4000;
 

@@ -12,7 +12,7 @@ function foldersUpFrom(folder: string): string[] {
 
 /** Plain `npx vitest-nccl` is right only where it is installed. Elsewhere npx would fetch another's package. */
 export function ownCommand(env = process.env, cwd = process.cwd()): string[] {
-  const script = realpathSync(compiledFile('src/cli/main.js'))
+  const script = realpathSync(compiledFile('src/frontends/cli/main.js'))
   const isFirstIn = (folders: string[]): boolean => {
     const found = folders.map((folder) => join(folder, NAME)).find((path) => existsSync(path))
     return found !== undefined && realpathSync(found) === script

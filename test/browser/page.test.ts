@@ -1,6 +1,6 @@
 // Finding one's way around the page.
 import { beforeAll, describe, expect, test } from 'vitest'
-import { readReport } from '../../src/parent/report/read.ts'
+import { readReport } from '../../src/engine/report/read.ts'
 import { hasBrowser, isInView, openReport } from '../support/browser.ts'
 import { Project } from '../support/project.ts'
 

@@ -1,5 +1,5 @@
 import { describe, expect, test } from 'vitest'
-import { readReport } from '../../src/parent/report/read.ts'
+import { readReport } from '../../src/engine/report/read.ts'
 import { backend, Project } from '../support/project.ts'
 
 const LANES = `{ pr: { backend: 'auto' }, nightly: { includes: ['pr'], worldSize: 3, strict: true } }`

@@ -2,12 +2,12 @@ import { randomUUID } from 'node:crypto'
 import { existsSync, readdirSync } from 'node:fs'
 import { join } from 'node:path'
 import { describe, expect, test } from 'vitest'
-import { readReport } from '../../src/parent/report/read.ts'
+import { readReport } from '../../src/engine/report/read.ts'
 import { buildLibrary, buildProgram, hasGdb, repository } from '../support/native.ts'
 import { backend, Project } from '../support/project.ts'
 import { bareProject, canRun, python } from '../support/python.ts'
 
-const CLI = join(repository, 'dist/src/cli/main.js')
+const CLI = join(repository, 'dist/src/frontends/cli/main.js')
 const ENV = { VITEST_NCCL_BACKEND: backend }
 const RANKS = ['launch', '--nproc-per-node', '2']
 

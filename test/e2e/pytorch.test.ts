@@ -1,6 +1,6 @@
 import { join } from 'node:path'
 import { beforeAll, describe, expect, test } from 'vitest'
-import { readReport } from '../../src/parent/report/read.ts'
+import { readReport } from '../../src/engine/report/read.ts'
 import { repository } from '../support/native.ts'
 import { backend, Project } from '../support/project.ts'
 import { canRun, python } from '../support/python.ts'

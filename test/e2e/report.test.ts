@@ -2,7 +2,7 @@ import { execFileSync } from 'node:child_process'
 import { existsSync, mkdirSync, readdirSync, realpathSync, writeFileSync } from 'node:fs'
 import { hostname } from 'node:os'
 import { beforeAll, describe, expect, test, vi } from 'vitest'
-import { readReport } from '../../src/parent/report/read.ts'
+import { readReport } from '../../src/engine/report/read.ts'
 import { backend, Project } from '../support/project.ts'
 
 const PASSING = "import { healthy } from './helpers.ts'\nhealthy()"

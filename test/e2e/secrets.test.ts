@@ -1,6 +1,6 @@
 import { readdirSync, readFileSync, statSync } from 'node:fs'
 import { describe, expect, test } from 'vitest'
-import { readReport } from '../../src/parent/report/read.ts'
+import { readReport } from '../../src/engine/report/read.ts'
 import { backend, Project } from '../support/project.ts'
 import { bareProject, canRun, PYTHON_ENV } from '../support/python.ts'
 

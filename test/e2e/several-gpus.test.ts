@@ -1,6 +1,6 @@
 // On a stand-in driver, which can have eight cards, MIG instances and exclusive mode where CI has no GPU.
 import { describe, expect, test } from 'vitest'
-import { readReport } from '../../src/parent/report/read.ts'
+import { readReport } from '../../src/engine/report/read.ts'
 import { devicesPrinted, gpusOf, listDevices, listedGpus } from '../support/native.ts'
 import { backend, Project } from '../support/project.ts'
 import { bareProject } from '../support/python.ts'

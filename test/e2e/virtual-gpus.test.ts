@@ -1,6 +1,6 @@
 // On a stand-in driver and runtime, which can show several real devices where CI has none.
 import { describe, expect, test } from 'vitest'
-import { readReport } from '../../src/parent/report/read.ts'
+import { readReport } from '../../src/engine/report/read.ts'
 import { devicesPrinted, gpusOf, hasGdb, listDevices, listedGpus } from '../support/native.ts'
 import { backend, Project } from '../support/project.ts'
 import { bareProject } from '../support/python.ts'

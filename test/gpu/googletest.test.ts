@@ -15,7 +15,7 @@ async function launchWith(replacement) {
   project.write(SOURCE, project.read(SOURCE).replace(CALL, replacement))
   const flags = ['-cudart', 'shared', '-g', '-lnccl', '-lgtest', '-o', 'program']
   execFileSync('nvcc', [SOURCE, ...flags], { cwd: project.root })
-  const cli = join(repository, 'dist/src/cli/main.js')
+  const cli = join(repository, 'dist/src/frontends/cli/main.js')
   const started = project.start(
     [cli, 'launch', '--nproc-per-node=2', '--timeout=30', './program'],
     {},

@@ -1,7 +1,7 @@
 // FIXED_NCCL names NCCL 2.32.3 or later, which PyTorch must not have brought itself.
 import { realpathSync } from 'node:fs'
 import { expect, test } from 'vitest'
-import { readReport } from '../../src/parent/report/read.ts'
+import { readReport } from '../../src/engine/report/read.ts'
 import { canRun, pytestProject } from '../support/python.ts'
 
 const { FIXED_NCCL } = process.env

@@ -1,6 +1,6 @@
 // What only real NCCL does. FIXED_NCCL names NCCL 2.32.3 or later.
 import { describe, expect, test } from 'vitest'
-import { readReport } from '../../src/parent/report/read.ts'
+import { readReport } from '../../src/engine/report/read.ts'
 import { buildOnNccl } from '../support/native.ts'
 import { bareProject, canRun, PYTHON_ENV, pytestProject, python } from '../support/python.ts'
 

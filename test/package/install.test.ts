@@ -152,10 +152,15 @@ test("a tarball runs the README's example with no build, and explains a build th
   ])
 
   writeFileSync(join(installed, 'build', `linux-${process.arch}`, 'addon.node'), 'not a library')
-  const build = run(folder, process.execPath, [join(installed, 'dist/src/cli/main.js'), 'build'], {
-    PATH: folder,
-    CXX: '',
-  })
+  const build = run(
+    folder,
+    process.execPath,
+    [join(installed, 'dist/src/frontends/cli/main.js'), 'build'],
+    {
+      PATH: folder,
+      CXX: '',
+    },
+  )
   await expect(build).rejects.toThrow(
     /No usable native addon was found:\n.*addon\.node.*a C\+\+17 compiler: looked for c\+\+.*CMake: looked for cmake.*apt-get install/s,
   )

@@ -1,6 +1,6 @@
 // Suites that run once, and start their own ranks.
 import { beforeAll, describe, expect, test } from 'vitest'
-import { readReport } from '../../src/parent/report/read.ts'
+import { readReport } from '../../src/engine/report/read.ts'
 import { isAlive } from '../support/processes.ts'
 import { canRun, pytestProject } from '../support/python.ts'
 

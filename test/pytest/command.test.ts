@@ -2,7 +2,7 @@ import { spawnSync } from 'node:child_process'
 import { copyFileSync, readdirSync } from 'node:fs'
 import { join } from 'node:path'
 import { describe, expect, test } from 'vitest'
-import { readReport } from '../../src/parent/report/read.ts'
+import { readReport } from '../../src/engine/report/read.ts'
 import { readJunitFile } from '../../src/shared/parsers/junit.ts'
 import { repository } from '../support/native.ts'
 import { backend } from '../support/project.ts'
@@ -143,7 +143,7 @@ describe.runIf(canRun('pytest', 'pytest'))('vitest-nccl pytest', () => {
 
   test('--watch reruns', async ({ onTestFinished }) => {
     const project = suite()
-    const main = join(repository, 'dist/src/cli/main.js')
+    const main = join(repository, 'dist/src/frontends/cli/main.js')
     const { child, printed, done } = project.start(
       [main, 'pytest', '--nproc-per-node=2', '--watch', '-s', '-k', 'ring'],
       PYTHON_ENV,

@@ -1,5 +1,5 @@
 import { beforeAll, describe, expect, test } from 'vitest'
-import { readReport } from '../../src/parent/report/read.ts'
+import { readReport } from '../../src/engine/report/read.ts'
 import { buildLibrary } from '../support/native.ts'
 import { isAlive } from '../support/processes.ts'
 import { backend } from '../support/project.ts'

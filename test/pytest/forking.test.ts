@@ -1,7 +1,7 @@
 // A forked process must behave as a fresh one, or not be forked.
 import { once } from 'node:events'
 import { describe, expect, test } from 'vitest'
-import { readReport } from '../../src/parent/report/read.ts'
+import { readReport } from '../../src/engine/report/read.ts'
 import { isAlive } from '../support/processes.ts'
 import { canRun, pytestProject } from '../support/python.ts'
 

@@ -1,7 +1,7 @@
 // Ranks that work together must differ as fresh processes do, or they hide bugs in the order of a set.
 import { execFileSync } from 'node:child_process'
 import { describe, expect, test } from 'vitest'
-import { readReport } from '../../src/parent/report/read.ts'
+import { readReport } from '../../src/engine/report/read.ts'
 import { bareProject, canRun, PYTHON_ENV, pytestProject, python } from '../support/python.ts'
 
 const MODES = ['--nproc-per-node=2', '--gpus=2']

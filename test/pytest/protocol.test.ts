@@ -4,7 +4,7 @@ import { join } from 'node:path'
 import { Ajv } from 'ajv'
 import { describe, expect, test } from 'vitest'
 import { generateSchema } from '../../scripts/generate-protocol.mjs'
-import { readReport } from '../../src/parent/report/read.ts'
+import { readReport } from '../../src/engine/report/read.ts'
 import { bareProject, canRun, PYTHON_ENV, pytestProject, python } from '../support/python.ts'
 
 /** It stands where Python would, and copies all that passes. The last writes may be cut short. */

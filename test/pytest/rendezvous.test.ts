@@ -10,7 +10,7 @@ describe.runIf(canRun('PyTorch', 'torch', 'pytest'))(
         'test_a.py',
         `import os, pathlib, time
 import torch.distributed as dist
-from _vitest_nccl import store
+from _vitest_nccl.probe import store
 
 def test_a():
     is_waiting = pathlib.Path("is-waiting")

@@ -1,6 +1,6 @@
 // PyTorch scripts under `vitest-nccl launch`.
 import { describe, expect, test } from 'vitest'
-import { readReport } from '../../src/parent/report/read.ts'
+import { readReport } from '../../src/engine/report/read.ts'
 import { backend } from '../support/project.ts'
 import { bareProject, canRun, PYTHON_ENV, python } from '../support/python.ts'
 

@@ -18,7 +18,7 @@ function start(files, args = [], variables = {}) {
   const project = bareProject(undefined)
   for (const [name, text] of Object.entries(files)) project.write(name, text)
   const { child, printed, done } = project.start(
-    [`${repository}/dist/src/cli/main.js`, 'pytest', '--nproc-per-node=2', '-s', ...args],
+    [`${repository}/dist/src/frontends/cli/main.js`, 'pytest', '--nproc-per-node=2', '-s', ...args],
     { ...PYTHON_ENV, ...variables },
   )
   onTestFinished(() => child.kill() && done)

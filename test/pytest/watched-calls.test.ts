@@ -3,7 +3,7 @@ import { execFileSync, spawnSync } from 'node:child_process'
 import { join } from 'node:path'
 import getPort from 'get-port'
 import { beforeAll, describe, expect, test } from 'vitest'
-import { readReport } from '../../src/parent/report/read.ts'
+import { readReport } from '../../src/engine/report/read.ts'
 import { repository } from '../support/native.ts'
 import { backend } from '../support/project.ts'
 import { bareProject, canRun, has, PYTHON_ENV, pytestProject, python } from '../support/python.ts'
@@ -147,7 +147,7 @@ describe.runIf(hasPyTorch)('a launched program', () => {
       backend !== 'host' || inNamespace('true').status !== 0,
       'It needs Gloo, and a mount namespace',
     )
-    const cli = join(repository, 'dist/src/cli/main.js')
+    const cli = join(repository, 'dist/src/frontends/cli/main.js')
     const command = [python, 'program.py', 'wrong_dtype_on_a_full_disk']
     const { status, stderr } = inNamespace(
       process.execPath,

@@ -1,4 +1,4 @@
-// Records the traces that test/unit/parent/judge replays. On a GPU it records those that need one.
+// Records the traces that test/unit/engine/judge replays. On a GPU it records those that need one.
 import { mkdirSync, readdirSync, readFileSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
 import { expect, test } from 'vitest'
@@ -6,7 +6,7 @@ import { buildOnNccl, repository } from '../support/native.ts'
 import { backend } from '../support/project.ts'
 import { bareProject, PYTHON_ENV, python } from '../support/python.ts'
 
-const TRACES = join(repository, 'test/unit/parent/judge/traces')
+const TRACES = join(repository, 'test/unit/engine/judge/traces')
 const LOGS = join(repository, 'test/unit/shared/parsers/captured')
 
 const launch = (ranks, ...command) => [
@@ -54,7 +54,7 @@ mkdirSync(TRACES, { recursive: true })
 async function record(name, folder, args, env) {
   const project = bareProject(folder)
   const recorder = join(repository, 'test/support/trace-recorder.mjs')
-  const cli = join(repository, 'dist/src/cli/main.js')
+  const cli = join(repository, 'dist/src/frontends/cli/main.js')
   const TRACE = join(TRACES, `${name}.json`)
   const run = await project.start(['--import', recorder, cli, ...args], {
     ...PYTHON_ENV,

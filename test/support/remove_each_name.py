@@ -11,7 +11,8 @@ import os
 import sys
 
 import pytest
-from _vitest_nccl import children, events, hooks
+from _vitest_nccl import events, hooks
+from _vitest_nccl.probe import children
 
 
 def remove(name, objects):

@@ -3,8 +3,8 @@
 import { execFileSync } from 'node:child_process'
 import { writeFileSync } from 'node:fs'
 import { join } from 'node:path'
-import { WatchedState } from '../../dist/src/parent/watching/state.js'
-import { Watch } from '../../dist/src/parent/watching/watch.js'
+import { WatchedState } from '../../dist/src/engine/watching/state.js'
+import { Watch } from '../../dist/src/engine/watching/watch.js'
 
 /** By what outlasts a round: a launch, or one set of a file's ranks. */
 const worlds = new Map()

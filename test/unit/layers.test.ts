@@ -21,10 +21,11 @@ const importsOf = new Map(
 
 test.for([
   ['src/shared/', ['src/shared/']],
-  ['src/parent/', ['src/shared/', 'src/parent/']],
+  ['src/engine/', ['src/shared/', 'src/engine/']],
+  ['src/drivers/', ['src/shared/', 'src/engine/', 'src/drivers/']],
   ['src/rank/', ['src/shared/', 'src/rank/']],
-  ['src/cli/', ['src/shared/', 'src/parent/', 'src/cli/']],
-  ['src/index.ts', ['src/shared/', 'src/parent/']],
+  ['src/frontends/', ['src/shared/', 'src/engine/', 'src/drivers/', 'src/frontends/']],
+  ['src/index.ts', ['src/shared/', 'src/engine/', 'src/frontends/vitest/']],
   ['fixtures/', ['src/shared/', 'src/rank/', 'fixtures/']],
 ])('%s imports only from %j', ([folder, allowed]) => {
   const imports = [...importsOf]

@@ -14,9 +14,10 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any, Callable
 
-from .. import events, groups, hooks
+from .. import events, hooks
 from ..imports import before_import, find_with_others, when_imported
 from ..paths import file_of
+from ..probe import groups
 from . import system
 from .patches import Patches
 from .preload import Preload, top_of

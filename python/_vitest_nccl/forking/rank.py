@@ -10,7 +10,7 @@ import sys
 from typing import TYPE_CHECKING
 
 from .. import events
-from ..channel import Channel
+from ..worker.channel import Channel
 from . import server, spawn, system
 from .hidden import HiddenModules
 from .requests import Request

@@ -8,7 +8,7 @@ import os
 import socket
 from typing import TYPE_CHECKING
 
-from ..channel import TO_NODE_FD
+from ..worker.channel import TO_NODE_FD
 from . import requests
 from .preload import Preload
 from .requests import Request
@@ -55,7 +55,7 @@ def serve(listener: socket.socket, preload: Preload) -> tuple[Request, socket.so
 def run(settings: ServerSettings) -> tuple[Preload, Request, socket.socket]:
     """Returns in each fork."""
     # What every fork imports first.
-    __import__("_vitest_nccl.session")
+    __import__("_vitest_nccl.worker.session")
     preload = Preload(settings)
     listener = requests.listen(settings["address"])
     read = preload.variables_read.describe()

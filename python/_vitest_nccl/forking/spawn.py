@@ -15,8 +15,8 @@ from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 from .. import events, hooks
-from ..channel import Channel
 from ..imports import install_when_imported
+from ..worker.channel import Channel
 from . import requests, system
 from .preload import top_of
 from .spawn_server import LISTENER_FD
@@ -48,7 +48,7 @@ class _Server:
 
 
 def _describe_environment(index: int) -> dict[str, str]:
-    """Its probes have nowhere to write. src/parent/programs/hash-seeds.ts says which seeds it may have."""
+    """Its probes have nowhere to write. src/engine/world/hash-seeds.ts says which seeds it may have."""
     variables = {**system.read_variables(), "VITEST_NCCL_PROBE_DIR": os.devnull}
     variables.pop("VITEST_NCCL_EVENTS", None)
     if not variables.get("PYTHONHASHSEED") and "VITEST_NCCL_HASH_SEEDS" in variables:

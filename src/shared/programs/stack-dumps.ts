@@ -12,7 +12,7 @@ import type { ExaminedProcess } from '../protocol/process-events.ts'
 import type { PythonStacks, PythonState } from '../protocol/python.ts'
 import type { ProbeFolder } from './probe-folder.ts'
 
-/** python/_vitest_nccl/probe.py and native/probe/stacks.cc have the same numbers. */
+/** python/_vitest_nccl/probe/__init__.py and native/probe/stacks.cc have the same numbers. */
 const PYTHON_STACK_SIGNAL = 60
 const NATIVE_STACK_SIGNAL = 61
 const STACK_WAIT_MS = 1000

@@ -1,7 +1,7 @@
 import type { Signature } from './calls.ts'
 import type { PythonError } from './python.ts'
 
-// A program's groups and calls, from python/_vitest_nccl/calls/ and from NCCL's log.
+// A program's groups and calls, from python/_vitest_nccl/probe/calls/ and from NCCL's log.
 
 export interface TensorFacts {
   dtype: string

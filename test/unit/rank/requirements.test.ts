@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest'
-import { judgeBuild } from '../../../src/cli/doctor/build-compatibility.ts'
+import { judgeBuild } from '../../../src/frontends/cli/doctor/build-compatibility.ts'
 import { findUnmet } from '../../../src/rank/requirements.ts'
 
 const rankOn = (rank, computeCapability) => ({

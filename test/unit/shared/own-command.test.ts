@@ -5,7 +5,7 @@ import { afterAll, expect, test } from 'vitest'
 import { ownCommand } from '../../../src/shared/own-command.ts'
 import { repository } from '../../support/native.ts'
 
-const SCRIPT = join(repository, 'dist/src/cli/main.js')
+const SCRIPT = join(repository, 'dist/src/frontends/cli/main.js')
 const root = mkdtempSync(join(tmpdir(), 'nccl-command-'))
 afterAll(() => rmSync(root, { recursive: true }))
 

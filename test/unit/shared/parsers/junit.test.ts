@@ -2,7 +2,7 @@ import { mkdtempSync, rmSync, writeFileSync } from 'node:fs'
 import { tmpdir } from 'node:os'
 import { join } from 'node:path'
 import { describe, expect, onTestFinished, test } from 'vitest'
-import { mergeCases } from '../../../../src/parent/programs/cases.ts'
+import { mergeCases } from '../../../../src/engine/verdicts/program-cases.ts'
 import { parseJunit, readJunitFile } from '../../../../src/shared/parsers/junit.ts'
 
 const brief = (cases) => cases.map(({ name, state, message }) => [name, state, message])

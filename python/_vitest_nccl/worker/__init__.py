@@ -1,0 +1,1 @@
+"""Runs pytest in a rank, as the engine asks."""

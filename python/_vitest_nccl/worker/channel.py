@@ -1,0 +1,110 @@
+"""JSON lines to and from Node. src/shared/protocol/link.ts is the other end."""
+
+from __future__ import annotations
+
+import _thread
+import fcntl
+import json
+import os
+import queue
+from typing import TYPE_CHECKING, Any
+
+from ..events import start_thread
+
+if TYPE_CHECKING:
+    from ..protocol import PythonAnswer, PythonMessage
+
+FROM_NODE_FD = 3
+TO_NODE_FD = 4
+LOWEST_PRIVATE_FD = 100
+
+
+def _take_descriptor(descriptor: int) -> int:
+    """Moves it to where no test will look, and no program that a test starts will inherit it."""
+    moved = fcntl.fcntl(descriptor, fcntl.F_DUPFD_CLOEXEC, LOWEST_PRIVATE_FD)
+    os.close(descriptor)
+    os.set_blocking(moved, True)
+    return moved
+
+
+class Request:
+    def __init__(self, channel: Channel, envelope: dict[str, Any]) -> None:
+        self.method: str = envelope["method"]
+        self.parameters: list[Any] = envelope["parameters"]
+        self._channel = channel
+        self._id: int = envelope["id"]
+
+    def answer(self, value: PythonAnswer) -> None:
+        self._channel.post({"id": self._id, "value": value})
+
+
+class Channel:
+    def __init__(self) -> None:
+        # Tests may replace these.
+        self._write, self._getpid, self._exit = os.write, os.getpid, os._exit
+        self._encode, self._decode = json.JSONEncoder().encode, json.JSONDecoder().decode
+        self._pid = os.getpid()
+        self._incoming = _take_descriptor(FROM_NODE_FD)
+        self._outgoing = _take_descriptor(TO_NODE_FD)
+        self._writing = _thread.allocate_lock()
+        self._requests: queue.SimpleQueue[Request] = queue.SimpleQueue()
+        self._answers: queue.SimpleQueue[Any] = queue.SimpleQueue()
+        self._read = os.read
+        start_thread(self._listen)
+
+    @property
+    def is_forked(self) -> bool:
+        """This is a child that a test has forked, and the channel is its parent's."""
+        return self._getpid() != self._pid
+
+    def hand_back(self) -> None:
+        """For the program that is about to replace this one."""
+        os.dup2(self._incoming, FROM_NODE_FD)
+        os.dup2(self._outgoing, TO_NODE_FD)
+
+    def post(self, envelope: dict[str, Any]) -> None:
+        """Node has it when this returns, even if the next line crashes or never ends."""
+        if self.is_forked:
+            return
+        line = f"{self._encode(envelope)}\n".encode()
+        with self._writing:
+            while line:
+                line = line[self._write(self._outgoing, line) :]
+
+    def tell(self, message: PythonMessage) -> None:
+        self.post({"method": message[0], "parameters": message[1:]})
+
+    def tell_and_wait(self, message: PythonMessage) -> None:
+        """Returns once Node has answered. It is for one thread at a time."""
+        self.post({"method": message[0], "parameters": message[1:], "id": 0})
+        if not self.is_forked:
+            self._answers.get()
+
+    def next_request(self) -> Request:
+        return self._requests.get()
+
+    def _listen(self) -> None:
+        """Without this thread the process would wait for ever, so a broken line ends it."""
+        try:
+            self._read_lines()
+        except Exception as error:
+            self._write(
+                2, f"vitest-pool-nccl cannot read a message from Node: {error!r}\n".encode()
+            )
+        self._exit(1)
+
+    def _read_lines(self) -> None:
+        pending = b""
+        while True:
+            chunk = self._read(self._incoming, 1 << 16)
+            if not chunk:
+                return
+            *lines, pending = (pending + chunk).split(b"\n")
+            for line in lines:
+                self._deliver(self._decode(line.decode()))
+
+    def _deliver(self, envelope: dict[str, Any]) -> None:
+        if "method" not in envelope:
+            self._answers.put(envelope.get("value"))
+        else:
+            self._requests.put(Request(self, envelope))

@@ -1,0 +1,172 @@
+import { AwakeTimer } from '../../engine/awake-time.ts'
+import { examineCrash } from '../../engine/verdicts/deaths.ts'
+import { WatchedState } from '../../engine/watching/state.ts'
+import type { Watch, WatchServices } from '../../engine/watching/watch.ts'
+import { WatchedChildren } from '../../engine/watching/watched-children.ts'
+import { WatchedRanks } from '../../engine/watching/watched-ranks.ts'
+import { PeerWait } from '../../engine/world/peer-wait.ts'
+import type { RankProcesses, RankRequest } from '../../engine/world/rank-processes.ts'
+import type { WorldPlan } from '../../engine/world/world-plan.ts'
+import type { FollowedEvent } from '../../shared/protocol/process-events.ts'
+import type { ProgramReport } from '../../shared/protocol/programs.ts'
+import {
+  describeLaunch,
+  describeRound,
+  hasFailed,
+  type JudgedLaunch,
+  type LaunchSetting,
+} from './outcome.ts'
+
+/** For a rank to examine its program or to stop it, which takes a few seconds at worst. */
+const REQUEST_TIMEOUT_MS = 30_000
+
+/** One launch in progress. Its deadlines are here, since a rank that is stuck runs no timers. */
+export class LaunchRun {
+  /** Rejects if the ranks are lost. */
+  readonly outcome: Promise<JudgedLaunch>
+  readonly #processes: RankProcesses
+  readonly #plan: WorldPlan
+  readonly #setting: LaunchSetting
+  readonly #watch: Watch
+  readonly #ranks: WatchedRanks | undefined
+  readonly #peerWait: PeerWait
+  readonly #reports = new Map<number, ProgramReport | undefined>()
+  readonly #timers: AwakeTimer[] = []
+  #onAllEnded: () => void = () => {}
+  #stopped: Promise<unknown> | undefined
+  #isOver = false
+  #hasGraceBegun = false
+  #hasTimedOut = false
+
+  constructor(
+    processes: RankProcesses,
+    plan: WorldPlan,
+    setting: LaunchSetting,
+    print: WatchServices['print'],
+  ) {
+    this.#processes = processes
+    this.#plan = plan
+    this.#setting = setting
+    this.#watch = this.#makeWatch(print)
+    const ranks = this.#watch instanceof WatchedRanks ? this.#watch : undefined
+    this.#ranks = ranks
+    // A rank that has raised is left to exit, so that its status is its own.
+    const hasStopped = (rank: number): boolean =>
+      !ranks?.evidence.of(rank).failure || ranks.hasStopped(rank)
+    this.#peerWait = new PeerWait({
+      isNeeded: () =>
+        !this.#isOver && ranks?.isHopeless === true && processes.ranks.every(hasStopped),
+      haveAllStopped: () => processes.ranks.every((rank) => ranks?.hasStopped(rank)),
+      nextDeadline: () => Infinity,
+      act: () => this.#stop(),
+    })
+    const allEnded = new Promise<void>((resolve) => {
+      this.#onAllEnded = resolve
+    })
+    this.outcome = processes
+      .guard(allEnded)
+      .finally(() => this.#close())
+      .then(() => this.#judge())
+    if (setting.timeoutMs > 0) this.#after(setting.timeoutMs, () => this.cancel())
+  }
+
+  onEvents(rank: number, events: FollowedEvent[]): void {
+    if (this.#watch.add(rank, events)) this.#update()
+  }
+
+  ended(rank: number, report: ProgramReport | undefined): void {
+    this.#reports.set(rank, report)
+    if (report && !report.wasStopped) {
+      const lastLine = report.traceback.at(-1) ?? ''
+      this.#watch.note(rank, { type: 'programEnded', ending: report.ending, lastLine })
+      if (hasFailed(report)) this.#beginGrace()
+    }
+    if (this.#reports.size === this.#processes.ranks.length) this.#onAllEnded()
+    else this.#update()
+  }
+
+  /** Ends it as a timeout would. */
+  cancel(): void {
+    this.#hasTimedOut ||= !this.#isOver
+    this.#stop()
+  }
+
+  #makeWatch(print: WatchServices['print']): Watch {
+    const { per, graceMs } = this.#setting
+    const { size, slots, isDebugging } = this.#plan
+    const state = new WatchedState({ per, size, isPytest: false, root: process.cwd(), graceMs })
+    const services: WatchServices = {
+      ranks: this.#processes.ranks,
+      isDebugging,
+      hostOf: (rank) => slots[rank]?.host,
+      print,
+      examine: async (rank, isToBeStopped) =>
+        (await this.#ask([rank], (link) => link.ask('examineProgram', { isToBeStopped })))[0],
+      isOver: () => this.#isOver,
+      stop: () => this.#stop(),
+    }
+    return per === 'node' ? new WatchedChildren(services, state) : new WatchedRanks(services, state)
+  }
+
+  #update(): void {
+    this.#watch.update()
+    this.#peerWait.update()
+    if (this.#ranks?.isHopeless) this.#beginGrace()
+  }
+
+  #beginGrace(): void {
+    if (!this.#hasGraceBegun) this.#after(this.#setting.graceMs, () => this.#watch.giveUp())
+    this.#hasGraceBegun = true
+  }
+
+  #after(delayMs: number, act: () => void): void {
+    if (!this.#plan.isDebugging && !this.#isOver) this.#timers.push(new AwakeTimer(delayMs, act))
+  }
+
+  #close(): void {
+    this.#isOver = true
+    for (const timer of this.#timers) timer.clear()
+    this.#watch.close()
+    this.#peerWait.update()
+  }
+
+  #stop(): void {
+    if (this.#isOver) return
+    this.#close()
+    this.#stopped = this.#watch
+      .examineAll()
+      .then(() => this.#ask(this.#processes.ranks, (link) => link.ask('stopProgram')))
+    this.#stopped.catch(() => {})
+  }
+
+  #ask<T>(ranks: number[], ask: RankRequest<T>['ask']): Promise<T[]> {
+    return this.#processes.askAll({
+      ranks,
+      label: 'launch()',
+      isPartOfCall: true,
+      timeoutMs: REQUEST_TIMEOUT_MS,
+      ask,
+    })
+  }
+
+  async #judge(): Promise<JudgedLaunch> {
+    await this.#stopped
+    await this.#watch.settled()
+    const ended = this.#processes.ranks.flatMap((rank) => this.#reports.get(rank) ?? [])
+    const reports = await Promise.all(
+      ended.map(async (report) => ({
+        ...report,
+        crash: await examineCrash(this.#plan.slots[report.rank]?.host, report.ending, report.crash),
+      })),
+    )
+    const wasStopped = reports.some((report) => report.wasStopped)
+    const facts = {
+      ...this.#setting,
+      state: this.#watch.state,
+      worldSize: this.#plan.size,
+      reports,
+      hasTimedOut: this.#hasTimedOut && wasStopped,
+    }
+    return describeLaunch(facts, this.#watch.judge(describeRound(facts)))
+  }
+}

@@ -1,0 +1,127 @@
+import type { StateEvent } from '../../engine/watching/state.ts'
+import type { Stream } from '../../shared/process/process-tree.ts'
+import type { Call, SentCall } from '../../shared/protocol/calls.ts'
+import type { FixtureGroup } from '../../shared/protocol/messages/backend.ts'
+import type { HookName } from '../../shared/protocol/messages/lifecycle.ts'
+import type { ParentMethods } from '../../shared/protocol/messages/methods.ts'
+import type { ParentPytestMethods, PytestFindings } from '../../shared/protocol/messages/pytest.ts'
+import type { ProgramRecord } from '../../shared/protocol/programs.ts'
+import { PytestWorld } from '../pytest/pytest-world.ts'
+import type { Barrier } from './barrier.ts'
+import type { Round, WorldParts } from './round.ts'
+
+/** Whoever is using the world at present. */
+export interface WorldListener {
+  onVitestMessage(rank: number, message: unknown, reply: (message: unknown) => void): void
+  /** `source` is a rank, or the name of a process that is none. */
+  onLines(source: number | string, stream: Stream, text: string): void
+  /** Rank 0 has entered hooks of this kind, or left them. */
+  onHook(hook: HookName | undefined): void
+  onProgram(record: ProgramRecord): void
+  /** `folder` is that of the rank's logs. */
+  onPytestFindings(findings: PytestFindings, folder: string): void
+  /** Resolves to the ids that rank 0 gave first, whichever set of ranks it was in. */
+  orderCases(rank: number, ids: string[]): Promise<string[]>
+  sharedDir(): string
+}
+
+/** A world as its ranks' messages see it. The round and the listener change as it goes on. */
+export interface Recipients extends WorldParts {
+  barrier: Barrier
+  round: Round
+  listener: WorldListener
+  /** Starts the backend if it has not started, and then opens `group`. */
+  start(group?: FixtureGroup): Promise<void>
+}
+
+function pytestHandlersFor(rank: number, world: Recipients): ParentPytestMethods {
+  const note = (event: StateEvent): void => {
+    world.round.watched?.note(rank, event)
+    world.round.onProgress()
+  }
+  return {
+    needPytest: () => (world.pytest as PytestWorld).grant(rank),
+    pytestFindings: (findings) => world.pytest?.learn(rank, findings),
+    orderCases: (ids) => {
+      // It has collected, so it is not to blame if rank 0 never does.
+      world.watchdog.watch(rank, undefined)
+      note({ type: 'arrived', state: 'pass' })
+      return world.listener.orderCases(rank, ids)
+    },
+    uncheckedCase: () => note({ type: 'checkingOff' }),
+    pythonFailed: (error) => note({ type: 'caseFailed', error }),
+    partEnded: async (part) => {
+      const released = world.round.watchedRanks?.endPart(rank, part)
+      world.round.onProgress()
+      await released
+    },
+    caseEnded: (end) => note({ type: 'caseEnded', end }),
+    pythonDied: (death) => {
+      const watched = world.round.watchedRanks
+      const report = (): void => world.processes.onPythonDied(rank, death)
+      watched?.note(rank, { type: 'pythonDied', ending: death.ending })
+      // The peers that kept it waiting must give their stacks before they are killed.
+      if (watched?.evidence.abandoned.some((wait) => wait.rank === rank))
+        void watched.examineAll([rank]).then(report, report)
+      else report()
+    },
+  }
+}
+
+/** Routes each message of one rank to the part of the world that deals with it. */
+export function handlersFor(rank: number, world: Recipients): ParentMethods {
+  const withMembers = (call: SentCall): Call => ({
+    ...call,
+    group: world.groups.labelOf(call.group),
+  })
+  return {
+    ...pytestHandlersFor(rank, world),
+    vitest: (message) =>
+      world.listener.onVitestMessage(rank, message, (reply) =>
+        world.processes.link(rank).tell('vitest', reply),
+      ),
+    step: (step) => {
+      world.watchdog.watch(rank, step)
+      if (rank === 0) world.listener.onHook(step.hook)
+      world.round.onProgress()
+    },
+    sync: (arrival) => {
+      world.watchdog.watch(rank, undefined)
+      if (rank === 0) world.listener.onHook(undefined)
+      // A rank 0 that could not collect has no order to give, and the others must not wait for one.
+      if (rank === 0 && arrival.point === 'collected') void world.listener.orderCases(rank, [])
+      world.round.arrive(rank, arrival.outcome)
+      return world.barrier.arrive(rank, arrival)
+    },
+    failed: (phase, outcome) => world.round.fail(rank, phase, outcome),
+    mayExpire: () => world.watchdog.expectExpiry(rank),
+    expired: (expiry) => world.round.timeouts.onExpiry(rank, expiry),
+    needDevice: () => world.start(),
+    needGroup: (group) => world.start(group),
+    needSharedDir: () => world.listener.sharedDir(),
+    survey: () => ({
+      world: world.facts,
+      capabilities: world.groups.infos
+        .of(world.groups.fixtureGroupId('world'))
+        .map(({ capabilities }) => capabilities),
+    }),
+    communicatorInfo: (communicator, info) => world.groups.infos.set(communicator, rank, info),
+    held: (group) => world.round.log.noteGroup(world.groups.labelOf(group)),
+    clear: (call, payload) => world.round.clear(rank, withMembers(call), payload),
+    record: (call) => world.round.record(rank, withMembers(call)),
+    recordAlone: (call) => {
+      world.round.log.add(rank, withMembers(call), 'cleared')
+      world.round.onProgress()
+    },
+    backendFailed: (communicator, failure) =>
+      world.round.backendFailed(rank, communicator, failure),
+    watched: (events) => {
+      if (!world.pytest) world.launches.onEvents(rank, events)
+      else if (world.round.watched?.add(rank, events)) world.round.onProgress()
+    },
+    programEnded: (report) => world.launches.ended(rank, report),
+    release: (communicator, isReusable) => world.groups.release(rank, communicator, isReusable),
+    abort: (communicator, group, { busyOn }) =>
+      world.round.abort(communicator, { type: 'aborted', group, rank }, busyOn === communicator),
+  }
+}

@@ -1,0 +1,180 @@
+import { withinAwake } from '../../../engine/awake-time.ts'
+import { describeStuck, locate, type Stuck } from '../../../engine/judge/stuck.ts'
+import {
+  assignBlame,
+  describePositions,
+  originOfTimeout,
+  type Position,
+} from '../../../engine/verdicts/blame.ts'
+import type { Watch } from '../../../engine/watching/watch.ts'
+import type { CallLog } from '../../../engine/world/call-log.ts'
+import { PING_TIMEOUT_MS, type RankProcesses } from '../../../engine/world/rank-processes.ts'
+import type { WorldPlan } from '../../../engine/world/world-plan.ts'
+import { summarizeRas } from '../../../shared/parsers/ras.ts'
+import type { Wait } from '../../../shared/protocol/calls.ts'
+import type { BackendActivity } from '../../../shared/protocol/messages/backend.ts'
+import type { Fault } from '../../../shared/protocol/verdicts.ts'
+import { ranksOf } from '../../../shared/ranks.ts'
+import { indent } from '../../../shared/text.ts'
+import type { Watchdog } from './watchdog.ts'
+
+/** What a diagnosis needs to know of its round. Functions, since it changes meanwhile. */
+export interface RoundView {
+  plan: WorldPlan
+  processes: RankProcesses
+  watchdog: Watchdog
+  log: CallLog
+  /** In a pytest file. */
+  watch(): Watch | undefined
+  waits(): Wait[]
+  /** A mismatch or deadlock among unchecked calls. */
+  conflict(): Fault | undefined
+}
+
+/** Which time has run out. `label` names a step outside tests, and follows "in". */
+export type Deadline = { timeoutMs: number } & (
+  | { of: 'Test' | 'Hook' }
+  | { of: 'step'; label: string }
+)
+
+/** Finds out, at the moment when time runs out, what every rank is doing and who is to blame. */
+export class TimeoutDiagnosis {
+  readonly deadline: Deadline
+  isOpen = true
+  /** How long the parent could not run, if a rank may have been blocked on its output meanwhile. */
+  suspendedMs = 0
+
+  readonly #round: RoundView
+  readonly #positions: Position[]
+  readonly #activities = new Map<number, BackendActivity>()
+  readonly #late: number[] = []
+  #ras: string[] | undefined
+  #stuck: Stuck | undefined
+
+  constructor(round: RoundView, deadline: Deadline) {
+    const { processes, log, watchdog } = round
+    const waits = round.waits()
+    this.deadline = deadline
+    this.#round = round
+    this.#positions = processes.ranks.map((rank) => {
+      const last = log.of(rank).at(-1)
+      const request = processes.requests.get(rank)
+      const isInRequest = request !== undefined && !request.isPartOfCall
+      return {
+        rank,
+        step: (request ?? watchdog.stepOf(rank))?.label,
+        wait: waits.find((wait) => wait.rank === rank),
+        isInBackend: false,
+        isSilent: false,
+        lastCall:
+          last && !isInRequest
+            ? { call: last.call, wasAgreed: last.state === 'cleared' }
+            : undefined,
+      }
+    })
+  }
+
+  /** One more rank has run out of the same time. */
+  addLate(rank: number, activity?: BackendActivity): void {
+    this.#late.push(rank)
+    if (activity) this.#note(rank, activity)
+  }
+
+  async run(): Promise<void> {
+    await this.#pingAll()
+    const watch = this.#round.watch()
+    await (watch ? this.#examinePythons(watch) : this.#askRas())
+    this.isOpen = false
+  }
+
+  async #pingAll(): Promise<void> {
+    const { processes } = this.#round
+    await Promise.all(
+      this.#positions.map(async (position) => {
+        const answer = processes.guard(processes.link(position.rank).ask('ping'))
+        const activity = await withinAwake(PING_TIMEOUT_MS, answer)
+        if (activity) this.#note(position.rank, activity)
+        else position.isSilent = !this.#activities.has(position.rank)
+      }),
+    )
+  }
+
+  async #examinePythons(watch: Watch): Promise<void> {
+    const silent = ranksOf(this.#positions.filter(({ isSilent }) => isSilent))
+    await watch.examineAll(silent)
+    const stuck = locate(watch.state, (rank) => this.#positions[rank]?.step)
+    const isOnRanks = this.#round.plan.pytest?.per === 'rank'
+    for (const rank of isOnRanks ? silent : [])
+      Object.assign(stuck.positions[rank] ?? {}, { isSilent: true })
+    // The ranks began together, so the others' time is up too, or is about to be.
+    const late = [...(isOnRanks ? this.#late : []), ...stuck.late]
+    this.#stuck = { ...stuck, late }
+  }
+
+  async #askRas(): Promise<void> {
+    const { processes, plan } = this.#round
+    const stuck = this.#positions.find(({ isInBackend }) => isInBackend)
+    const port = stuck && plan.environments[stuck.rank]?.rasPort
+    const host = stuck && plan.slots[stuck.rank]?.host
+    if (port === undefined || !host) return
+    const report = await processes.guard(host.ask('queryRas', port))
+    this.#ras = report
+      ? summarizeRas(report)
+      : ['It gave no answer. It needs NCCL 2.24, and starts only once every rank has joined.']
+  }
+
+  get culprits(): number[] {
+    return this.#round.conflict()?.ranks ?? assignBlame(this.#positions, this.#late)
+  }
+
+  get busyCommunicators(): number[] {
+    return [...new Set([...this.#activities.values()].flatMap(({ busyOn }) => busyOn ?? []))]
+  }
+
+  /** No release or abort can reach it. */
+  get hasStuckCulprit(): boolean {
+    return this.culprits.some(
+      (rank) => this.#positions[rank]?.isSilent || this.#positions[rank]?.kernel,
+    )
+  }
+
+  get fault(): Fault {
+    if (this.suspendedMs > 0) {
+      const message = `${this.#headline}\nVitest itself was suspended for ${Math.round(this.suspendedMs)}ms meanwhile, and ranks block when their output is not read. Run it again.`
+      return {
+        kind: 'timeout',
+        ranks: [],
+        error: { name: 'TimeoutError', message },
+        origin: { place: 'suspended' },
+      }
+    }
+    if (this.#stuck) return describeStuck(this.#stuck, this.#headline)
+    const backend = this.#round.plan.backend === 'nccl' ? 'NCCL' : 'the host backend'
+    const ras = this.#ras ? `\nNCCL's RAS says:\n${indent(this.#ras.join('\n'))}` : ''
+    const message = `${this.#headline}\n${describePositions(this.#positions, backend)}${ras}`
+    const { culprits: ranks } = this
+    return {
+      kind: 'timeout',
+      ranks,
+      error: { name: 'TimeoutError', message },
+      origin: originOfTimeout(this.#positions, ranks),
+    }
+  }
+
+  get #headline(): string {
+    const { deadline } = this
+    const { timeoutMs } = deadline
+    if (deadline.of !== 'step') return `${deadline.of} timed out in ${timeoutMs}ms.`
+    const isRaisable = timeoutMs === this.#round.plan.startTimeoutMs
+    return `Timed out after ${timeoutMs}ms in ${deadline.label}.${isRaisable ? ' If it is only slow, raise startTimeout.' : ''}`
+  }
+
+  /** Keeps a rank's first answer, which is the nearest to the moment of the timeout. */
+  #note(rank: number, activity: BackendActivity): void {
+    const position = this.#positions[rank]
+    if (!position || this.#activities.has(rank)) return
+    this.#activities.set(rank, activity)
+    position.isInBackend = activity.busyOn !== undefined
+    position.kernel = activity.kernel
+  }
+}

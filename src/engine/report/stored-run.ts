@@ -1,0 +1,90 @@
+import { join, relative } from 'node:path'
+import { messageOf } from '../../shared/text.ts'
+import { RunRecord } from './run-record.ts'
+import { RunFolder, writeReport } from './store.ts'
+import type { Report } from './types.ts'
+
+/** Saving takes at most a twentieth of the time, however large the report grows. */
+const CHECKPOINT_SPACING = 20
+const SHORTEST_CHECKPOINT_GAP_MS = 2000
+
+export interface FinalReport {
+  report: Report
+  /** Where its page is, or why there is none. */
+  outcome: string
+}
+
+/** A run's record, kept on disk from its start to its end. */
+export class StoredRun {
+  readonly folder: RunFolder
+  readonly record: RunRecord
+  /** Each writes a further view of the final report. */
+  readonly writers: ((report: Report) => void)[] = []
+
+  #checkpoint: NodeJS.Timeout | undefined
+  #checkpointGapMs = SHORTEST_CHECKPOINT_GAP_MS
+  #isOpen = false
+  #isFinished = false
+
+  constructor(outputDir: string, vitestVersion: string) {
+    this.folder = new RunFolder(outputDir)
+    this.record = new RunRecord(this.folder.id, vitestVersion)
+  }
+
+  /** Replaces the last run's report at once, so that it cannot pass for this one's. */
+  open(): void {
+    try {
+      this.folder.create()
+      this.#isOpen = true
+      writeReport(this.record.toReport('running'), [this.folder.outputDir], { hasPage: false })
+    } catch (error) {
+      throw new Error(
+        `outputDir cannot be written: ${messageOf(error)}. Set outputDir or VITEST_NCCL_OUTPUT_DIR to a folder that can.`,
+        { cause: error },
+      )
+    }
+  }
+
+  /** So that even SIGKILL of Vitest leaves the verdicts of all but the last moments. */
+  scheduleCheckpoint(): void {
+    if (this.#isFinished) return
+    this.#checkpoint ??= setTimeout(() => {
+      const startedAt = performance.now()
+      try {
+        writeReport(this.record.toReport('running'), this.#folders, { hasPage: false })
+      } catch {
+        // The final write will meet the same trouble, and report it.
+      }
+      this.#checkpointGapMs = Math.max(
+        SHORTEST_CHECKPOINT_GAP_MS,
+        (performance.now() - startedAt) * CHECKPOINT_SPACING,
+      )
+      this.#checkpoint = undefined
+    }, this.#checkpointGapMs).unref()
+  }
+
+  /** Writes the report and its views. A later failure may call it again. */
+  finish(status: Report['status']): FinalReport {
+    this.#isFinished = true
+    clearTimeout(this.#checkpoint)
+    const report = this.record.toReport(status)
+    try {
+      if (!this.#isOpen) this.folder.create()
+      this.folder.maskSecrets()
+      for (const write of this.writers) write(report)
+      writeReport(report, this.#folders)
+      // Another run in the same folder may replace the copy in outputDir.
+      const page = relative(process.cwd(), join(this.folder.path, 'report.html'))
+      return { report, outcome: `Report: ${page}` }
+    } catch (error) {
+      return {
+        report: { ...report, status: 'failed' },
+        outcome: `The report could not be written: ${messageOf(error)}`,
+      }
+    }
+  }
+
+  get #folders(): string[] {
+    return [this.folder.path, this.folder.outputDir]
+  }
+}

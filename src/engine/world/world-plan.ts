@@ -1,0 +1,281 @@
+import { tmpdir } from 'node:os'
+import { defaultStartTimeout } from '../../shared/options/resolve.ts'
+import type { Settings, WorldSize } from '../../shared/options/types.ts'
+import { compiledFile } from '../../shared/package.ts'
+import type { ProcessSpec } from '../../shared/process/process-tree.ts'
+import type { DeviceFacts, Variant, WorldFacts } from '../../shared/protocol/facts.ts'
+import type { RankConfig } from '../../shared/protocol/messages/lifecycle.ts'
+import type { PytestConfig } from '../../shared/protocol/messages/pytest.ts'
+import { BY_BUS, type CommandToLaunch } from '../../shared/protocol/programs.ts'
+import {
+  findPorts,
+  givenVariables,
+  type RankEnvironment,
+  rankEnvironments,
+  userEnvironment,
+} from '../placement/environment.ts'
+import type { PlainSetting } from '../placement/host-services.ts'
+import type { Host } from '../placement/host.ts'
+import { choosePlacement, type GpuSurvey, type Placement } from '../placement/placement.ts'
+import { DRAWN_SEED } from './hash-seeds.ts'
+
+/** The list of GPUs is cached for the whole run, so a short `startTimeout` must not cut the probe off. */
+const SHORTEST_PROBE_TIMEOUT_MS = 10_000
+
+export interface PytestPlan extends PytestConfig {
+  graceMs: number
+  /** For a fork server to import. None if forking is off, or the file does not begin by importing one. */
+  preload: string[]
+}
+
+/** What the pool knows of the ranks that it wants. */
+export interface WorldRequest {
+  settings: Settings
+  hosts: Host[]
+  /** For temporary files that every node must see. The system's folder serves one machine. */
+  sharedFolder: string | undefined
+  inheritedEnv: NodeJS.ProcessEnv
+  execArgv: string[]
+  vitestDist: string
+  /** A new folder for these ranks' logs. */
+  makeLogFolder(): string
+  /** Listing tests takes no GPU, and one process unless an import may wait for its peers. */
+  isListing: boolean
+  /** Someone may be sitting at a breakpoint. */
+  isDebugging: boolean
+  variant: Variant
+  strictLane: string | undefined
+  /** What the GPUs are for, as other runs will be told. */
+  purpose: string
+  /** The file is sure to need them, so the ranks need not wait for a test to ask. */
+  preparesGpus: boolean
+  pytest?: PytestPlan | undefined
+  launch?: CommandToLaunch | undefined
+}
+
+export interface WorldPlan extends Placement {
+  pytest: PytestPlan | undefined
+  size: number
+  purpose: string
+  preparesGpus: boolean
+  /** With the driver's and the fabric's facts, for a world whose ranks open no GPU themselves. */
+  describeGpus(): Promise<DeviceFacts[]>
+  /** All of that node's, with the ordinals that they have when nothing hides any. */
+  listGpusByBus(host: Host): Promise<DeviceFacts[]>
+  library: string | undefined
+  /** Some rank runs under `wrap` or a debugger. */
+  isWrapped: boolean
+  /** For each rank, the names in the user's `env`. */
+  userVariables: string[][]
+  logFolder: string | undefined
+  sharedFolder: string
+  checkCalls: boolean
+  virtualGpus: boolean | undefined
+  seed: number
+  startTimeoutMs: number
+  isDebugging: boolean
+  environments: RankEnvironment[]
+  processes: { host: Host; spec: ProcessSpec }[]
+}
+
+/** For a plan that is only looked at, and whose ranks are never started. */
+export function bareRequest(settings: Settings, hosts: Host[], purpose: string): WorldRequest {
+  return {
+    settings,
+    hosts,
+    purpose,
+    sharedFolder: undefined,
+    inheritedEnv: process.env,
+    execArgv: [],
+    vitestDist: '',
+    isListing: false,
+    isDebugging: false,
+    variant: {},
+    strictLane: undefined,
+    preparesGpus: false,
+    makeLogFolder: () => '',
+  }
+}
+
+export function probeSettingFor(
+  { settings, inheritedEnv }: Pick<WorldRequest, 'settings' | 'inheritedEnv'>,
+  host: Host,
+): PlainSetting {
+  return {
+    env: userEnvironment(host.inherit(inheritedEnv), settings, 0),
+    timeoutMs: Math.max(settings.startTimeout ?? defaultStartTimeout(1), SHORTEST_PROBE_TIMEOUT_MS),
+  }
+}
+
+async function survey(request: WorldRequest, host: Host): Promise<GpuSurvey> {
+  const setting = probeSettingFor(request, host)
+  return {
+    ...(await host.ask('findGpus', setting)),
+    host,
+    filter: setting.env.CUDA_VISIBLE_DEVICES,
+  }
+}
+
+function describeProcess(
+  request: WorldRequest,
+  host: Host,
+  rank: number,
+  worldSize: number,
+  env: NodeJS.ProcessEnv,
+): ProcessSpec {
+  const { settings, vitestDist, isDebugging, execArgv, isListing } = request
+  const { binaries, isRemote } = host
+  // The ranks then only drive the user's program, so `wrap` is for that.
+  const program = request.pytest ?? request.launch
+  // One that runs once stands for all the ranks that it starts.
+  const debugRank =
+    program?.per === 'node' && settings.debugRank !== undefined ? 0 : settings.debugRank
+  const wrap = !isListing && (debugRank ?? rank) === rank ? settings.wrap(rank) : []
+  const hasTerminal = !isListing && !isRemote && debugRank === rank
+  const place = hasTerminal ? 'here' : debugRank === undefined ? null : 'elsewhere'
+  const config: RankConfig = {
+    rank,
+    worldSize,
+    vitestDist,
+    isDebugging,
+    binaries,
+    debugger: place,
+    address: isRemote ? host.address : undefined,
+    checkCalls: settings.checkCalls,
+    variant: request.variant,
+    strictLane: request.strictLane,
+    pytest: request.pytest && { wrap },
+    launch: request.launch && { ...request.launch, wrap },
+  }
+  return {
+    reaper: binaries.reaper,
+    command: [
+      ...(program ? [] : wrap),
+      process.execPath,
+      ...execArgv,
+      compiledFile('src/rank/main.js'),
+      JSON.stringify(config),
+    ],
+    env,
+    hasTerminal,
+  }
+}
+
+function checkChoices({ settings }: WorldRequest, { slots, machines }: Placement): void {
+  if ((settings.debugRank ?? 0) >= slots.length) {
+    throw new RangeError(
+      `debugRank is ${settings.debugRank}, but this file's ranks are numbered 0 to ${slots.length - 1}.`,
+    )
+  }
+  const filters = new Set(slots.map((_, rank) => settings.env(rank).CUDA_VISIBLE_DEVICES))
+  if (machines.length > 0 && filters.size > 1) {
+    throw new TypeError(
+      'env gives the ranks different values of CUDA_VISIBLE_DEVICES. Give all the same set: the pool places each rank on a GPU from it.',
+    )
+  }
+}
+
+/** Decides how many ranks run, on what, and with which commands and variables. */
+export async function planWorld(request: WorldRequest, wanted: WorldSize): Promise<WorldPlan> {
+  const { settings, inheritedEnv, isListing } = request
+  const runsOnce = request.pytest?.per === 'node'
+  const hosts = runsOnce ? request.hosts.slice(0, 1) : request.hosts
+  const needsGpus = settings.backend !== 'host' && !isListing
+  const surveys =
+    needsGpus || wanted === 'gpus'
+      ? await Promise.all(hosts.map((host) => survey(request, host)))
+      : []
+  const placement = choosePlacement(
+    needsGpus ? settings : { ...settings, backend: 'host' },
+    wanted,
+    hosts,
+    surveys,
+  )
+  checkChoices(request, placement)
+
+  const { slots, machines } = placement
+  const started = runsOnce || (isListing && !request.pytest) ? slots.slice(0, 1) : slots
+  const users = started.map(({ host }, rank) =>
+    userEnvironment(host.inherit(inheritedEnv), settings, rank),
+  )
+  // Python gets ports of its own as it starts.
+  const ports = request.pytest ? { master: undefined, ras: [] } : await findPorts(started)
+  const environments = rankEnvironments(users, slots, machines, ports)
+  const describeGpus = async (): Promise<DeviceFacts[]> =>
+    (
+      await Promise.all(
+        machines.map(({ host }) => host.ask('describeGpus', probeSettingFor(request, host))),
+      )
+    ).flat()
+  const listGpusByBus = async (host: Host): Promise<DeviceFacts[]> => {
+    const {
+      env: { CUDA_VISIBLE_DEVICES: _filter, ...env },
+      timeoutMs,
+    } = probeSettingFor(request, host)
+    return (await host.ask('findGpus', { env: { ...env, CUDA_DEVICE_ORDER: BY_BUS }, timeoutMs }))
+      .gpus
+  }
+  // A context that is made early would keep a program, or the ranks that these replace, off the GPU.
+  const isExclusive = surveys.some(({ gpus }) => gpus.some((gpu) => gpu.isExclusive))
+  return {
+    ...placement,
+    size: slots.length,
+    purpose: request.purpose,
+    preparesGpus: request.preparesGpus && !isExclusive,
+    listGpusByBus,
+    pytest: request.pytest,
+    describeGpus,
+    library: settings.library,
+    isWrapped: request.isDebugging || started.some((_, rank) => settings.wrap(rank).length > 0),
+    userVariables: users.map((_, rank) => Object.keys(settings.env(rank))),
+    logFolder: isListing ? undefined : request.makeLogFolder(),
+    sharedFolder: request.sharedFolder ?? tmpdir(),
+    virtualGpus: settings.virtualGpus,
+    seed: settings.seed ?? DRAWN_SEED,
+    checkCalls: settings.checkCalls,
+    startTimeoutMs: settings.startTimeout ?? defaultStartTimeout(slots[0]?.localSize ?? 1),
+    isDebugging: request.isDebugging,
+    environments,
+    processes: started.map(({ host }, rank) => ({
+      host,
+      spec: describeProcess(request, host, rank, slots.length, environments[rank]?.env ?? {}),
+    })),
+  }
+}
+
+/** What is known of a world before any of its ranks has started a backend. */
+export function plannedFacts(plan: WorldPlan, restarts: number): WorldFacts {
+  const { size, backend, fallbackReason, environments, userVariables, slots } = plan
+  return {
+    size,
+    backend,
+    fallbackReason,
+    start: { at: new Date().toISOString() },
+    restarts,
+    sharing: 'none',
+    variables: givenVariables(
+      environments.map(({ user }) => user),
+      userVariables,
+    ),
+    nodes: slots.flatMap(({ host, localRank }) =>
+      host.isRemote && localRank === 0 ? host.hostname : [],
+    ),
+    gpus: [],
+    ranks: [],
+    warnings: [],
+    lostChecks: [],
+    slowImports: [],
+    ...(plan.pytest && {
+      pytest: {
+        per: plan.pytest.per,
+        python: '',
+        pythonVersion: '',
+        version: '',
+        torch: null,
+        libraries: [],
+        transports: [],
+        hasUsedNccl: false,
+      },
+    }),
+  }
+}
