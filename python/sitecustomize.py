@@ -27,6 +27,10 @@ def _give_way() -> None:
         if error.name != __name__:
             raise
     finally:
+        # The pool adds this folder once. The user may have added it too, for pytest_nccl.
+        entries = map(os.path.abspath, os.environ.get("PYTHONPATH", "").split(os.pathsep))
+        if list(entries).count(here) > bool(os.environ.get("VITEST_NCCL_PROBE_DIR")):
+            sys.path.append(here)
         # The import that is running this file expects to find a module under its name.
         sys.modules.setdefault(__name__, ours)
 

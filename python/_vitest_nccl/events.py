@@ -14,8 +14,8 @@ if TYPE_CHECKING:
 folder = ""
 # A fork server has none.
 event_file = ""
-# Set in a process that has a channel of its own to Node, which is sooner than the file.
-send: Callable[[ProbeLine], None] | None = None
+# pytest's own process holds the file open, since it writes several events for each case.
+held: int | None = None
 
 # For a process that has no folder, the files that it is to take as being there.
 switches: set[str] = set()
@@ -61,9 +61,13 @@ def open_file(name: str) -> int:
 def _write_whole(descriptor: int, text: str) -> None:
     """In one write, so that the lines of several processes never mix."""
     data = text.encode()
+    if _write(descriptor, data) < len(data):
+        raise OSError("only a part was written")
+
+
+def _write_and_close(descriptor: int, text: str) -> None:
     try:
-        if _write(descriptor, data) < len(data):
-            raise OSError("only a part was written")
+        _write_whole(descriptor, text)
     finally:
         _close(descriptor)
 
@@ -76,7 +80,7 @@ def _encode(value: object) -> str:
 
 def append(name: str, line: str) -> None:
     """A full disk loses the line. Node notices that by itself."""
-    quietly(lambda: _write_whole(open_file(name), f"{line}\n"))
+    quietly(lambda: _write_and_close(open_file(name), f"{line}\n"))
 
 
 def append_json(name: str, value: TorchRecord | PythonState) -> None:
@@ -92,11 +96,10 @@ def record(event: ProbeLine, pid: int | None = None) -> None:
 def record_text(text: str) -> None:
     """For the start of a process, which must not import json."""
     try:
-        _write_whole(_open(event_file, os.O_WRONLY | os.O_APPEND), f"\x1e{text}\n")
+        if held is None:
+            _write_and_close(_open(event_file, os.O_WRONLY | os.O_APPEND), f"\x1e{text}\n")
+        else:
+            _write_whole(held, f"\x1e{text}\n")
     except OSError:
         # Removing a file takes neither a descriptor nor any room.
         quietly(lambda: _unlink(f"{folder}/no-event-lost"))
-
-
-def report(event: ProbeLine) -> None:
-    (send or record)(event)

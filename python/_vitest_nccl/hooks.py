@@ -66,7 +66,7 @@ class Hook:
                 "reason": reason,
                 "isCheck": self._is_check,
             }
-            events.report(self.loss)
+            events.record(self.loss)
 
     def check(self, **objects: object) -> bool:
         """Says whether the hook can be used, and tells the pool once if it cannot."""
@@ -90,7 +90,7 @@ def report_losses_again() -> None:
     """For a fork, whose server had nobody to tell."""
     for hook in TABLE.values():
         if hook.loss:
-            events.report(hook.loss)
+            events.record(hook.loss)
 
 
 GROUPS = Hook(
@@ -256,10 +256,45 @@ BYTECODE = Hook(
 )
 PYTEST_FILES = Hook(
     "pytestFiles",
-    ["<config>:_parser._inidict", "<config>:cache._cachedir"],
-    "Each rank may have written pytest's cache",
-    optional=("<reporter>:_tw", "<plugins>:_cov"),
+    ["<config>:_parser._inidict"],
+    "A Reproduce: line may lack the value of an option that is also one of the run's paths",
+    optional=("<plugins>:_cov",),
     is_check=False,
+)
+INI_KEYS = Hook(
+    "iniKeys",
+    ["<config>:_validate_config_options"],
+    "Under --strict-config, an ini key of a conftest.py's may have been refused",
+    is_check=False,
+)
+TERMINAL = Hook(
+    "terminal",
+    ["<writer>:_file"],
+    "Each rank printed pytest's own progress and summary",
+    optional=("subprocess:_args_from_interpreter_flags",),
+    is_check=False,
+)
+CAPTURE = Hook(
+    "capture",
+    ["_pytest.capture:TemporaryFile"],
+    "What a rank had printed was lost if it crashed or was killed",
+    is_check=False,
+)
+LOG_RECORDS = Hook(
+    "logRecords",
+    ["<plugin>:report_handler"],
+    "A rank's log records were lost if it crashed or was killed",
+    is_check=False,
+)
+RERUNS = Hook(
+    "reruns",
+    [
+        "pytest_rerunfailures:get_reruns_count",
+        "pytest_rerunfailures:get_reruns_delay",
+        "pytest_rerunfailures:get_reruns_condition",
+    ],
+    "A case may have been run again on some ranks alone, by pytest-rerunfailures",
+    optional=("<item>:_terminal_errors", "pytest_rerunfailures:_is_rerun_path_excluded"),
 )
 FORKED_SPAWN = Hook(
     "forkedSpawn",

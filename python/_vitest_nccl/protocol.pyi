@@ -4,26 +4,36 @@ from typing import Literal, TypedDict
 from typing_extensions import NotRequired, TypeAlias
 
 class CollectRequest(TypedDict):
-    file: str
     args: list[str]
+    script: str | None
+    terminal: TerminalShape | None
     backend: BackendType
     per: Per
     worldSize: int
-    debugger: Literal["here", "elsewhere", None]
+    debugger: DebuggerPlace
+    wanted: list[str] | None
+
+class TerminalShape(TypedDict):
+    width: int
+    hasMarkup: bool
 
 BackendType: TypeAlias = Literal["nccl", "host"]
 
 Per: TypeAlias = Literal["rank", "node"]
 
-class DiscoverRequest(TypedDict):
-    args: list[str]
-    per: Per
+DebuggerPlace: TypeAlias = Literal["here", "elsewhere", None]
+
+class RunRequest(TypedDict):
+    index: int
+    next: int | Literal["parent"] | Literal["folder"] | None
+    retry: int
+    mayBeRetried: bool
 
 class CoverageRequest(TypedDict):
     args: list[str]
     dataFiles: list[str]
 
-PythonMessage: TypeAlias = tuple[Literal["started"], PythonVersions] | tuple[Literal["unforked"], str] | tuple[Literal["configured"], PytestOptions] | tuple[Literal["failed"], PythonError] | tuple[Literal["partEnded"], CasePart] | tuple[Literal["watched"], WatchedParameter] | tuple[Literal["startingWorld"], bool] | tuple[Literal["imported"], list[str]]
+PythonMessage: TypeAlias = tuple[Literal["started"], PythonVersions] | tuple[Literal["unforked"], str] | tuple[Literal["configured"], PytestOptions] | tuple[Literal["mayCollect"], str] | tuple[Literal["wrote"], TerminalText] | tuple[Literal["failed"], Failed] | tuple[Literal["waitForPeers"], None] | tuple[Literal["startingWorld"], bool] | tuple[Literal["timingBody"], bool] | tuple[Literal["deviceChecked"], PythonError | None] | tuple[Literal["imported"], list[str]] | tuple[Literal["readVariables"], list[str]]
 
 class PythonVersions(TypedDict):
     path: str
@@ -53,18 +63,149 @@ class PythonException(TypedDict):
     frames: list[PythonFrame]
 
 class PytestOptions(TypedDict):
+    values: dict[str, object]
     ignored: list[str]
-    maxfail: int
+    targets: list[int]
     junitFile: str | None
     hasCoverage: bool
 
-CasePart: TypeAlias = Literal["subtest", "body"]
+class TerminalText(TypedDict):
+    text: str
+    module: str
+    hook: str
 
-class WatchedParameter(TypedDict):
-    pid: int
-    line: ProbeLine
+class Failed(TypedDict):
+    error: PythonError
+    report: RankReport | None
 
-ProbeLine: TypeAlias = HookEvent | HarnessEvent | HookLostEvent | MpiEvent | FailedEvent | DoneEvent | StatusReadEvent | SlowImportEvent | NamedLine | StoreLine | ProbedEvent | ForkedEvent | HelperEvent
+class RankReport(TypedDict):
+    data: SerializedReport
+    failure: int | None
+    text: str
+
+SerializedReport: TypeAlias = dict[str, object]
+
+PythonAnswer: TypeAlias = Collection | SessionEnd | CaseResult | TorchBuild | int | None
+
+class Collection(TypedDict):
+    type: Literal["collected"]
+    cases: list[PytestCase]
+    deselected: list[str]
+    timeout: object
+    reports: list[CollectorReport]
+    warnings: list[RankWarning]
+
+class PytestCase(TypedDict):
+    nodeId: str
+    file: str
+    name: str
+    suites: list[str]
+    line: int | None
+    location: list[object]
+    marks: list[str]
+    timeout: object
+    timesBodyAlone: bool
+    options: dict[str, object]
+    reruns: Reruns | None
+
+class Reruns(TypedDict):
+    count: int
+    delayMs: float
+    mostInSession: int | None
+
+class CollectorReport(TypedDict):
+    data: SerializedReport
+    failure: int | None
+    text: str
+    file: str
+
+class RankWarning(TypedDict):
+    category: str
+    message: str
+    file: str
+    line: int
+    when: str
+    nodeId: str
+
+class SessionEnd(TypedDict):
+    type: Literal["ended"]
+    status: int
+    warnings: list[RankWarning]
+    junitProperties: list[list[str]]
+
+class CaseResult(TypedDict):
+    reports: list[RankReport]
+    warnings: list[RankWarning]
+    hasPassed: bool
+    skipReason: NotRequired[str]
+    stop: NotRequired[Stop]
+    wouldSkipTheRest: NotRequired[bool]
+    forbidsRerun: NotRequired[bool]
+    junitAttributes: NotRequired[dict[str, str]]
+    checksDevice: bool
+    groups: int
+
+class Stop(TypedDict):
+    kind: Literal["shouldfail", "shouldstop", "exit", "interrupt", "internalError"]
+    reason: str
+    status: int
+
+class TorchBuild(TypedDict):
+    cuda: str | None
+    hasDistributed: bool
+
+ToFront: TypeAlias = tuple[Literal["configured"], dict[str, object]] | tuple[Literal["wrote"], TerminalText] | tuple[Literal["printed"], Printed] | tuple[Literal["warned"], list[RankWarning]] | tuple[Literal["collected"], FrontCollection] | tuple[Literal["attempted"], FrontAttempt] | tuple[Literal["caseStarted"], int] | tuple[Literal["failedOutside"], SerializedReport] | tuple[Literal["ended"], RunEnd] | tuple[Literal["finished"], int]
+
+class Printed(TypedDict):
+    stream: Literal["stdout", "stderr"]
+    text: str
+
+class FrontCollection(TypedDict):
+    cases: list[FrontCase]
+    deselected: list[str]
+    reports: list[SerializedReport]
+
+class FrontCase(TypedDict):
+    nodeId: str
+    file: str
+    name: str
+    suites: list[str]
+    location: list[object]
+
+class FrontAttempt(TypedDict):
+    reports: list[SerializedReport]
+    warnings: list[RankWarning]
+    junitAttributes: dict[str, str]
+
+class RunEnd(TypedDict):
+    stop: Stop | None
+    summary: list[TerminalText | Printed]
+    junitProperties: list[list[str]]
+    coverageFiles: list[str]
+    isShown: bool
+
+FromFront: TypeAlias = tuple[Literal["run"], FrontRequest] | tuple[Literal["stop"], Stop] | tuple[Literal["interrupt"], None] | tuple[Literal["finish"], int]
+
+class FrontRequest(TypedDict):
+    flags: FrontFlags
+    args: list[str]
+    command: list[str]
+    python: list[str]
+    script: str | None
+    terminal: TerminalShape
+    paths: list[str]
+    junitFile: str | None
+    isListing: bool
+
+class FrontFlags(TypedDict):
+    ranks: str | None
+    gpus: str | None
+    timeout: str | None
+    retry: str | None
+    seed: str | None
+    isolate: bool
+
+ProbeLine: TypeAlias = HookEvent | HarnessEvent | HookLostEvent | MpiEvent | FailedEvent | DoneEvent | StatusReadEvent | SlowImportEvent | NamedLine | StoreLine | ProbedEvent | ForkedEvent | HelperEvent | PartEndedEvent
 
 HookEvent: TypeAlias = GroupEvent | CallEvent | StageEvent | MakingEvent | MadeEvent | UsedEvent | ReconfiguredEvent | RaisedEvent | TimedWaitEvent | DeviceIdleEvent
 
@@ -155,7 +296,7 @@ class HookLostEvent(TypedDict):
     reason: str
     isCheck: bool
 
-HookName: TypeAlias = Literal["groups", "making", "calls", "callTimeouts", "nativeThreads", "ddpCheck", "groupCount", "deviceCheck", "virtualGpuCount", "store", "fixtures", "childNames", "childErrors", "poolErrors", "executorErrors", "torchSpawn", "testClasses", "processStatuses", "continuousTests", "unittest", "teardown", "retries", "bytecode", "pytestFiles", "forkedSpawn"]
+HookName: TypeAlias = Literal["groups", "making", "calls", "callTimeouts", "nativeThreads", "ddpCheck", "groupCount", "deviceCheck", "virtualGpuCount", "store", "fixtures", "childNames", "childErrors", "poolErrors", "executorErrors", "torchSpawn", "testClasses", "processStatuses", "continuousTests", "unittest", "teardown", "retries", "bytecode", "pytestFiles", "iniKeys", "terminal", "capture", "logRecords", "reruns", "forkedSpawn"]
 
 class MpiEvent(TypedDict):
     type: Literal["mpi"]
@@ -201,42 +342,12 @@ class ForkedEvent(TypedDict):
 class HelperEvent(TypedDict):
     type: Literal["helper"]
 
-PythonAnswer: TypeAlias = Collection | CaseResult | PythonError | Discovery | TorchBuild | int | None
+class PartEndedEvent(TypedDict):
+    type: Literal["partEnded"]
+    part: CasePart
+    logBytes: int
 
-class Collection(TypedDict):
-    cases: list[PytestCase]
-    deselected: int
-    skipReason: NotRequired[str]
-    timeout: NotRequired[object]
-    exitStatus: NotRequired[int]
-
-class PytestCase(TypedDict):
-    name: str
-    suites: list[str]
-    line: int | None
-    marks: list[str]
-    timeout: object
-    options: dict[str, object]
-
-class CaseResult(TypedDict):
-    hasPassed: bool
-    skipReason: NotRequired[str]
-    hasExited: NotRequired[bool]
-    isBroken: NotRequired[bool]
-    wouldSkipTheRest: NotRequired[bool]
-    usesCuda: bool
-    groups: int
-
-class Discovery(TypedDict):
-    files: list[str]
-    targets: list[int]
-    nodeIds: list[str] | None
-    verbosity: int
-    captures: bool
-
-class TorchBuild(TypedDict):
-    cuda: str | None
-    hasDistributed: bool
+CasePart: TypeAlias = Literal["subtest", "body"]
 
 TorchRecord: TypeAlias = TorchFacts | GroupRecord
 

@@ -38,7 +38,7 @@ const onReady = (): void => {
   uninstallClock?.()
   uninstallClock = () => {}
 }
-publishRank(new RankServices(rank, vitest, defineLockstepRunner(rank, vitest, onReady)))
+publishRank(new RankServices(rank, defineLockstepRunner(rank, vitest, onReady)))
 
 const { init, runBaseTests, setupEnvironment } = vitest.worker
 const run =

@@ -10,7 +10,6 @@ import { Membership } from './comm/groups/membership.ts'
 import type { Owner } from './comm/owner.ts'
 import { connectToParent } from './parent-link.ts'
 import { Launcher } from './programs/launcher.ts'
-import type { PytestSession } from './pytest/session.ts'
 import { Clock } from './vitest/clock.ts'
 import { forgetModules } from './vitest/modules.ts'
 import { Progress } from './vitest/progress.ts'
@@ -30,7 +29,6 @@ export class Rank {
   /** The fixtures' groups, by key. */
   readonly fixtureGroups = new Map<string, Membership>()
   context: Context | undefined
-  pytest: PytestSession | undefined
   /** Owns what file-scoped fixtures make. */
   fileOwner: Owner | undefined
 
@@ -89,8 +87,7 @@ export class Rank {
         if (communicator)
           this.fixtureGroups.set(key, new Membership(this.started, name, communicator))
       },
-      skipDeviceCheck: () => this.pytest?.skipDeviceCheck(),
-      examineProgram: (options) => (this.pytest ?? this.launcher).examine(options),
+      examineProgram: (options) => this.launcher.examine(options),
       stopProgram: () => this.launcher.stop(),
       exit: () => {
         if (this.#backend.hasTouchedGpu) this.addon.skipLibraryTeardown()

@@ -8,12 +8,11 @@ import { checkRankList } from './comm/groups/layout.ts'
 import { NonMemberGroup } from './comm/groups/non-member.ts'
 import { type Assertions, guardEquality } from './comm/matchers/equality.ts'
 import { compareAcrossRanks } from './comm/matchers/rank-comparison.ts'
-import { type Comparison, compareBuffer } from './comm/matchers/value-comparison.ts'
+import { compareBuffer, type Comparison } from './comm/matchers/value-comparison.ts'
 import type { Device, NonMember, ProcessGroup } from './comm/types.ts'
 import { describeBackend, isProgramGroup } from './programs/result.ts'
 import type { LaunchResult } from './programs/types.ts'
 import type { Rank } from './rank.ts'
-import type { VitestModules } from './vitest/modules.ts'
 
 /** What the fixtures and matchers ask of their rank. */
 export class RankServices {
@@ -24,12 +23,10 @@ export class RankServices {
   readonly Runner: unknown
 
   readonly #rank: Rank
-  readonly #vitest: VitestModules
   #device: Device | undefined
   #isEqualityGuarded = false
 
-  constructor(rank: Rank, vitest: VitestModules, Runner: unknown) {
-    this.#vitest = vitest
+  constructor(rank: Rank, Runner: unknown) {
     this.rank = rank.config.rank
     this.worldSize = rank.config.worldSize
     this.variant = Object.freeze(rank.config.variant)
@@ -128,24 +125,6 @@ export class RankServices {
 
   launch(command: unknown, options: unknown): Promise<LaunchResult> {
     return this.#rank.launcher.launch(command, options)
-  }
-
-  /** For the test file of `vitest-nccl launch`. */
-  commandToLaunch(): { name: string; run: () => Promise<unknown> } {
-    const { config, launcher } = this.#rank
-    if (!config.launch) throw new Error('Only vitest-nccl launch runs this file.')
-    const { name, command, timeoutMs, ...options } = config.launch
-    return {
-      name,
-      run: () =>
-        launcher.launch(command, options, { timeoutMs, hasNodeVariables: false, isStreamed: true }),
-    }
-  }
-
-  /** For the module that stands for a Python file. */
-  async definePytestFile(): Promise<void> {
-    const { definePytestFile } = await import('./pytest/file.ts')
-    await definePytestFile(this.#rank, this.#vitest)
   }
 
   /** A live group's backend as its communicator gave it, or a program's group's as the probe saw it. */

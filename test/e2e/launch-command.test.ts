@@ -49,7 +49,27 @@ describe.concurrent('vitest-nccl launch', () => {
     expect((await started.done).status).toBe(0)
   })
 
+  test.runIf(canRun('Python')).for([
+    ['--standalone --nnodes=1 --nproc_per_node 2 train.py --lr 3', ['0', '1']],
+    ['--nproc-per-node=2 --master-port 29501 -m train --lr 3', ['0', '1']],
+    ['--standalone train.py --lr 3', ['0']],
+  ])("runs torchrun's command line %s", async ([line, ranks]) => {
+    const project = bareProject().write(
+      'train.py',
+      'import os, sys\nprint(os.environ["RANK"], *sys.argv[1:])',
+    )
+    const { status, stdout } = await project.cli(['launch', ...line.split(' ')], {
+      ...ENV,
+      VITEST_NCCL_PYTHON: python,
+    })
+    expect(stdout.trim().split('\n').sort()).toEqual(
+      ranks.map((rank) => `[rank ${rank}] ${rank} --lr 3`),
+    )
+    expect(status).toBe(0)
+  })
+
   test.for([
+    [['--nnodes=2', 'train.py'], '--nnodes must be 1'],
     [[], 'needs a program'],
     [['--gpus', '2', 'true'], 'either --nproc-per-node'],
     [['--timeout', '1m', 'true'], 'a number of seconds'],

@@ -113,8 +113,8 @@ test.runIf(canRun('pytest', 'pytest'))(
       ...PYTHON_ENV,
       PYTHONDONTWRITEBYTECODE: '',
     })
-    expect(stdout).toMatch(/Tests {2}1 passed \(1\)/)
-    expect(readdirSync(folder).sort()).toEqual(['.vitest-nccl', 'test_a.py'])
+    expect(stdout).toMatch(/= 1 passed in/)
+    expect(readdirSync(folder).sort()).toEqual(['.pytest_cache', '.vitest-nccl', 'test_a.py'])
 
     // Plain `npx vitest-nccl` would fetch a package that is not ours.
     await run(folder, 'npx', command.with(-1, '1'), PYTHON_ENV).catch(() => {})

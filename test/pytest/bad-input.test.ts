@@ -83,7 +83,6 @@ describe.runIf(canRun('pytest', 'pytest'))('a file that cannot run', () => {
       {},
       /must be a number of seconds, but is 'soon'/,
     ],
-    ['no case', { 'test_a.py': '' }, {}, /No test (suite )?found/],
     [
       'a status that a hook sets',
       { 'conftest.py': 'def pytest_sessionfinish(session): session.exitstatus = 3' },
@@ -109,9 +108,15 @@ describe.runIf(canRun('pytest', 'pytest'))('a file that cannot run', () => {
     ])
   })
 
+  test('a file with no case fails only a run that has no other', async () => {
+    expect((await runWith({ 'test_utils.py': 'def helper(): pass' })).status).toBe(0)
+    expect((await runWith({ 'test_a.py': '' })).status).toBe(1)
+  })
+
   test('a body that pytest does not run is no pass', async () => {
     const run = await runWith({}, { pytest: "args: '--setup-only'" })
-    expect(run.test('test_a').messages[0]).toContain('did not run the body')
+    expect(run.suite('test_a.py').messages[0]).toContain('does not run the body')
+    expect(run.states).toEqual({ test_a: 'skipped' })
   })
 
   test('os._exit(0) is no pass', async () => {

@@ -56,7 +56,7 @@ describe.runIf(canRun('pytest', 'pytest'))('children that are no ranks', () => {
   test.for(['test_written_for_torchrun', 'test_asks_for_our_fixture'])(
     '%s is told of the other per',
     (name) => {
-      expect(shared.run.test(name).messages[0]).toMatch(/--nproc-per-node.*per: 'rank'/)
+      expect(shared.run.test(name).messages[0]).toMatch(/--nccl-ranks.*per: 'rank'/)
     },
   )
 
@@ -210,5 +210,5 @@ def test_a():
     mp.start_processes(fail, nprocs=2, start_method="fork")`,
     )
     .run(['test_a.py'])
-  expect(run.test('test_a').messages[0]).toContain("pass --gpus or set per: 'node'")
+  expect(run.test('test_a').messages[0]).toContain("pass --nccl-gpus or set per: 'node'")
 })

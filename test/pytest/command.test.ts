@@ -1,5 +1,5 @@
 import { spawnSync } from 'node:child_process'
-import { copyFileSync, readdirSync } from 'node:fs'
+import { copyFileSync, existsSync, readdirSync } from 'node:fs'
 import { join } from 'node:path'
 import { describe, expect, test } from 'vitest'
 import { readReport } from '../../src/engine/report/read.ts'
@@ -48,13 +48,11 @@ async function pytest(project, args, env) {
 describe.runIf(canRun('pytest', 'pytest'))('vitest-nccl pytest', () => {
   const TREE = ['test_a.py::TestTree::test_n[1] pass', 'test_a.py::TestTree::test_n[2] pass']
 
-  test.for([
-    [['-v', 'tests/test_a.py::test_ring'], 2],
-    [['--data=x', 'tests/test_a.py::test_ring'], 3],
-  ])('loads conftest.py to find the files only if it must: %j', async ([args, loads]) => {
+  test('loads conftest.py in each rank, and nowhere else', async () => {
     const project = suite().write('conftest.py', 'with open("loads", "a") as f: f.write("+")')
-    const { ran } = await pytest(project, args)
-    expect([ran, project.read('loads').length]).toEqual([['test_a.py::test_ring pass'], loads])
+    const { ran } = await pytest(project, ['--data=x', 'tests/test_a.py::test_ring'])
+    expect(ran).toEqual(['test_a.py::test_ring pass'])
+    expect(project.read('loads')).toBe('++')
   })
 
   test("finds files by pytest's rules, merges JUnit, and writes nothing else", async () => {
@@ -71,12 +69,12 @@ describe.runIf(canRun('pytest', 'pytest'))('vitest-nccl pytest', () => {
     expect(readJunitFile(project.path('out/j.xml'))).toEqual(
       expect.arrayContaining([
         expect.objectContaining({
-          suite: 'tests.test_a.TestTree',
+          suite: expect.stringMatching(/tests.test_a.TestTree$/),
           name: 'test_n[2]',
           state: 'pass',
         }),
         expect.objectContaining({
-          name: 'test_fails',
+          name: expect.stringMatching(/test_fails$/),
           state: 'fail',
           message: expect.stringContaining('[rank 1]'),
         }),
@@ -85,7 +83,9 @@ describe.runIf(canRun('pytest', 'pytest'))('vitest-nccl pytest', () => {
     const made = readdirSync(project.root, { recursive: true }).filter(
       (name) => !before.includes(name),
     )
-    expect(made.filter((name) => !/^(\.vitest-nccl|out|leases)/.test(name))).toEqual([])
+    expect(made.filter((name) => !/^(\.vitest-nccl|\.pytest_cache|out|leases)/.test(name))).toEqual(
+      [],
+    )
   })
 
   test.for([
@@ -102,31 +102,18 @@ describe.runIf(canRun('pytest', 'pytest'))('vitest-nccl pytest', () => {
   })
 
   test.for([
-    [['-k', 'nothing'], /found no case to run/],
-    [['-k', 'skips'], /No case passed or failed/],
-    [['tests/missing.py'], /not found: tests\/missing.py/],
-    [['tests/test_a.py::missing'], /not found: .*test_a.py::missing/],
-    [['--nonsense'], /unrecognized arguments: --nonsense/],
-  ])('%j is red, in every file', async ([args, message]) => {
-    const project = suite().write(
-      'j.xml',
-      '<testsuites><testsuite><testcase name="old"/></testsuite></testsuites>',
-    )
+    [['-k', 'nothing'], 5, /No case passed/],
+    [['-k', 'skips'], 5, /No case passed/],
+    [['tests/missing.py'], 4, /not found: tests\/missing.py/],
+    [['tests/test_a.py::missing'], 4, /not found: .*test_a.py::missing/],
+    [['--nonsense'], 4, /unrecognized arguments: --nonsense/],
+  ])('%j exits with %i, and leaves no earlier JUnit file', async ([args, expected, message]) => {
+    const project = suite().write('j.xml', '<testsuite><testcase name="old"/></testsuite>')
     const { status, stderr, report } = await pytest(project, [...args, '--junitxml=j.xml'])
     expect(stderr).toMatch(message)
-    expect([status, report.status]).toEqual([1, 'failed'])
-    expect(readJunitFile(project.path('j.xml')).map(({ state }) => state)).toContain('fail')
-  })
-
-  test('--collect-only lists node ids', async () => {
-    const { status, stdout } = await suite().cli(
-      ['pytest', '--nproc_per_node=2', '--co', '-k', 'Tree'],
-      PYTHON_ENV,
-    )
-    expect([status, stdout]).toEqual([
-      0,
-      'tests/test_a.py::TestTree::test_n[1]\ntests/test_a.py::TestTree::test_n[2]\n',
-    ])
+    expect(status).toBe(expected)
+    expect(report.status).toBe('failed')
+    expect(existsSync(project.path('j.xml')) ? project.read('j.xml') : '').not.toContain('"old"')
   })
 
   test('--timeout and --retry are ours', async () => {
@@ -208,14 +195,16 @@ describe.runIf(canRun('pytest', 'pytest'))('vitest-nccl pytest', () => {
 })
 
 describe.runIf(canRun('PyTorch', 'torch', 'pytest'))('with PyTorch', () => {
-  test('a conftest.py that makes a group does not hang the search for files', async () => {
-    const project = suite().write(
-      'conftest.py',
-      'import torch.distributed as dist\ndist.init_process_group("gloo")\nassert dist.get_world_size() == 2',
-    )
-    expect(await pytest(project, ['-k', 'ring'])).toMatchObject({
-      status: 0,
-      ran: ['test_a.py::test_ring pass'],
+  test('-k goes by ids that come from the group which a conftest.py makes', async () => {
+    const project = suite()
+      .write('conftest.py', 'import torch.distributed as dist\ndist.init_process_group("gloo")')
+      .write(
+        'tests/test_ids.py',
+        'import pytest, torch.distributed as dist\n@pytest.mark.parametrize("name", [dist.get_backend()])\ndef test_id(name): assert 0',
+      )
+    expect(await pytest(project, ['-k', 'gloo or ring'])).toMatchObject({
+      status: 1,
+      ran: ['test_a.py::test_ring pass', 'test_ids.py::test_id[gloo] fail'],
     })
   })
 

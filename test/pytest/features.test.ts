@@ -45,11 +45,12 @@ describe.runIf(hasPytest)('a suite that uses what pytest offers', () => {
     })
   })
 
-  test("a wider fixture's failed teardown fails its class or its file", () => {
-    expect(run.suite('TestBadClassTeardown').messages).toEqual([
-      "[ranks 0-1] in the class's teardown",
-    ])
-    expect(run.suite('test_outcomes.py').messages).toEqual(["[ranks 0-1] in the module's teardown"])
+  test("a wider fixture's failed teardown fails the last case that it served", () => {
+    const failed = run.tests.filter(({ messages }) => /'s teardown/.test(messages.join()))
+    expect(Object.fromEntries(failed.map(({ name, messages }) => [name, messages]))).toEqual({
+      'TestBadClassTeardown > test_inside': ["[ranks 0-1] in the class's teardown"],
+      test_last: ["[ranks 0-1] in the module's teardown"],
+    })
   })
 
   test('fixtures live as long as under pytest', () => {
@@ -98,6 +99,29 @@ describe.runIf(hasPytest)("Vitest's own features", () => {
     })
     expect(ran(run)).toEqual(['test_capsys'])
     expect(run.stderr).toContain('1 test left out of lane quick, and run in lane nightly')
+  })
+
+  test.for([
+    [true, 3],
+    [false, 1],
+  ])('isolate: %s gives three files %i sessions', async ([isolate, sessions]) => {
+    const project = pytestProject(undefined, { test: `isolate: ${isolate}` }).write(
+      'conftest.py',
+      'import os, pytest\n@pytest.fixture(scope="session")\ndef wide(): open(os.environ["RANK"], "a").write("+")',
+    )
+    for (const name of ['a', 'b', 'c'])
+      project.write(`test_${name}.py`, `def test_${name}(wide): pass`)
+    const run = await project.run()
+    expect(run.states).toEqual({ test_a: 'passed', test_b: 'passed', test_c: 'passed' })
+    expect(project.read('1')).toHaveLength(sessions)
+  })
+
+  test('a file that crashes as it is imported fails alone under isolate: false', async () => {
+    const project = pytestProject(undefined, { test: 'isolate: false' })
+    for (const name of ['a', 'c']) project.write(`test_${name}.py`, `def test_${name}(): pass`)
+    const run = await project.write('test_b.py', 'import os\nos.abort()').run()
+    expect(run.states).toEqual({ test_a: 'passed', test_c: 'passed' })
+    expect(run.suite('test_b.py').messages).toEqual([expect.stringContaining('SIGABRT')])
   })
 
   test('list has every parameter', async () => {

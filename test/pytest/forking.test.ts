@@ -32,7 +32,7 @@ describe.runIf(canRun('PyTorch', 'torch', 'pytest', 'numpy'))('forking', () => {
         facts: run.tests[0].output
           .match(/(?<=facts ).*/g)
           .sort()
-          .map((text) => JSON.parse(text)),
+          .map((text) => JSON.parse(text.replace(/-cache-\w+/g, ''))),
         verdicts: run.tests.map(({ state, ranks, messages }) => [
           state,
           ranks,

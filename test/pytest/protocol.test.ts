@@ -10,6 +10,9 @@ import { bareProject, canRun, PYTHON_ENV, pytestProject, python } from '../suppo
 /** It stands where Python would, and copies all that passes. The last writes may be cut short. */
 const TAP = `exec 3< <(tee to-$$ <&3) 4> >(tee from-$$ >&4)
 tail -c +1 -s 0.01 -f "$VITEST_NCCL_EVENTS" >events-$$ 3<&- 4>&- &
+for name in torch answers.$$; do
+  tail -c +1 -s 0.01 -F "$VITEST_NCCL_PROBE_DIR/$name" >copy-$$-$name 2>&- 3<&- 4>&- &
+done
 exec "$@"`
 
 function linesOf(project, pattern) {
@@ -58,10 +61,9 @@ describe.runIf(canRun('PyTorch', 'torch', 'pytest'))('real traffic', () => {
     const answers = sent.flatMap((each) => (each.method ? [] : [each.value]))
     const requests = linesOf(project, /^to-/).flatMap(({ parameters = [] }) => parameters)
     const events = linesOf(project, /^events-/)
-    const watched = messages.flatMap(([method, { line }]) => (method === 'watched' ? line : []))
-    const records = linesOf(project, /\/torch$/)
+    const records = linesOf(project, /^copy-.*torch$/)
 
-    expect([...events, ...watched].map(({ type }) => type)).toEqual(expect.arrayContaining(types))
+    expect(events.map(({ type }) => type)).toEqual(expect.arrayContaining(types))
     for (const [field, values] of Object.entries({
       message: messages,
       answer: answers,
@@ -72,7 +74,7 @@ describe.runIf(canRun('PyTorch', 'torch', 'pytest'))('real traffic', () => {
       expect(values.length, field).toBeGreaterThan(0)
       expect(flawsIn(field, values), field).toEqual([])
     }
-    expect(flawsIn('state', linesOf(project, /\/answers\./))).toEqual([])
+    expect(flawsIn('state', linesOf(project, /^copy-.*answers\./))).toEqual([])
     expect(flawsIn('eventLine', [{ ...events[0], stray: 1 }])).toHaveLength(1)
   })
 })

@@ -67,6 +67,7 @@ const SUBJECTS = {
         options: '{ startTimeout: 6000 }',
         test: '{ testTimeout: 3000, hookTimeout: 3000 }',
       }).write('a.test.ts', SOURCE),
+    findOwner: findRank,
     findVictim: findRank,
     longestDelayMs: 2500,
   },
@@ -76,6 +77,7 @@ const SUBJECTS = {
         options: 'startTimeout: 10_000',
         test: 'testTimeout: 3000',
       }).write('test_a.py', PYTHON_SOURCE),
+    findOwner: findReaper,
     findVictim: findPython,
     longestDelayMs: 6000,
   },
@@ -93,15 +95,23 @@ function findRank(vitest, rank) {
     .find((pid) => readProc(pid, 'cmdline').includes(`{"rank":${rank},`))
 }
 
+/** That of a rank's Python has the rank's variables. */
+function findReaper(vitest, rank) {
+  return childrenOf(vitest).find((pid) =>
+    readProc(pid, 'environ').split('\0').includes(`RANK=${rank}`),
+  )
+}
+
 const outputOf = (pid) => readProc(pid, 'fd/1', readlinkSync)
 
-/** A forked Python descends from the server, and has only its output in common with its rank. */
+/** A forked Python descends from the server. Its own reaper has the same output as the rank's. */
 function findPython(vitest, rank) {
-  const output = outputOf(findRank(vitest, rank))
+  const output = outputOf(findReaper(vitest, rank))
   const isPython = (pid) => readProc(pid, 'comm').startsWith('python')
-  return descendantsOf(vitest).findLast(
-    (pid) => output && outputOf(pid) === output && isPython(pid),
-  )
+  return descendantsOf(vitest)
+    .filter((pid) => output && outputOf(pid) === output && !isPython(pid))
+    .flatMap(childrenOf)
+    .findLast(isPython)
 }
 
 async function until(condition, what) {
@@ -126,7 +136,7 @@ async function strike(pid, signal) {
   return true
 }
 
-async function runOnce({ makeProject, findVictim, longestDelayMs }) {
+async function runOnce({ makeProject, findOwner, findVictim, longestDelayMs }) {
   const project = makeProject()
   const { child, done } = project.write('signed', '').begin()
   const [injected, seen] = [[], new Set()]
@@ -141,7 +151,7 @@ async function runOnce({ makeProject, findVictim, longestDelayMs }) {
     await sleep(fault.delay)
     const [pid, family] = [findVictim(child.pid, fault.rank), descendantsOf(child.pid)]
     for (const member of family) seen.add(member)
-    const outputs = [0, 1, 2].map((rank) => outputOf(findRank(child.pid, rank))).filter(Boolean)
+    const outputs = [0, 1, 2].map((rank) => outputOf(findOwner(child.pid, rank))).filter(Boolean)
     const world = family.filter((member) => outputs.includes(outputOf(member)))
     if (!pid || !(await strike(pid, fault.signal))) continue
     injected.push(fault)

@@ -69,15 +69,15 @@ export class Project {
   }
 
   cli(args, env = {}) {
-    return this.start([join(repository, 'dist', 'src', 'cli', 'main.js'), ...args], env).done
+    return this.start([join(repository, 'dist/src/frontends/cli/main.js'), ...args], env).done
   }
 
-  start(args, env, { stdin = 'ignore' } = {}) {
+  start(args, env, { stdin = 'ignore', program = process.execPath, folder = '.' } = {}) {
     const inherited = Object.entries(process.env).filter(
       ([name]) => !/^(VITEST(?!_NCCL_(LIBRARY|SHARING)$)|CI$|GITHUB_|TEST$|FORCE_)/.test(name),
     )
-    const child = spawn(process.execPath, args, {
-      cwd: this.root,
+    const child = spawn(program, args, {
+      cwd: this.path(folder),
       env: {
         ...Object.fromEntries(inherited),
         NO_COLOR: '1',

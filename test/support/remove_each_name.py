@@ -3,7 +3,7 @@
 pytest runs this file, so that its own objects are real.
 """
 
-import importlib
+import importlib.util
 import inspect
 import json
 import multiprocessing
@@ -42,7 +42,7 @@ def report_without(hook, need, objects):
     reading, writing = os.pipe()
     if os.fork() == 0:
         try:
-            events.send = lambda event: os.write(writing, json.dumps(event).encode())
+            events.record = lambda event: os.write(writing, json.dumps(event).encode())
             for name in need.split("|") if need else []:
                 try:
                     remove(name, objects)
@@ -62,7 +62,10 @@ def fixture_request(request):
 
 
 def test_each_name(request, fixture_request):
-    for hook in hooks.TABLE.values():
+    table = list(hooks.TABLE.values())
+    if not importlib.util.find_spec("pytest_rerunfailures"):
+        table.remove(hooks.RERUNS)
+    for hook in table:
         for need in hook.needs:
             if not need.startswith("<"):
                 importlib.import_module(need.partition(":")[0])
@@ -77,9 +80,11 @@ def test_each_name(request, fixture_request):
         "item": request.node,
         "config": request.config,
         "case": case,
+        "writer": request.config.get_terminal_writer(),
+        "plugin": request.config.pluginmanager.get_plugin("logging-plugin"),
     }
     found = []
-    for hook in hooks.TABLE.values():
+    for hook in table:
         own = objects
         if hook is hooks.CONTINUOUS_TESTS:
             if hasattr(continuous, "run_rank"):

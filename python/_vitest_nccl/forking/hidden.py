@@ -32,7 +32,7 @@ def _time_import(name: str) -> None:
 
     def report(_module: ModuleType) -> None:
         duration_ms = (time.perf_counter() - started_at[0]) * 1000
-        events.report({"type": "slowImport", "module": name, "durationMs": duration_ms})
+        events.record({"type": "slowImport", "module": name, "durationMs": duration_ms})
 
     if name not in sys.modules:
         before_import(name, lambda: started_at.append(time.perf_counter()))

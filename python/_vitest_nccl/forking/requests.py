@@ -13,6 +13,7 @@ import struct
 import sys
 from dataclasses import dataclass
 
+from .. import probe
 from . import system
 
 MOST_DESCRIPTORS = 250
@@ -27,6 +28,13 @@ class Request:
     descriptors: dict[int, int]
     command: list[str]
     variables: dict[str, str]
+
+    @property
+    def variables_of_fork(self) -> dict[str, str]:
+        """A fork has its server's hash seed. The request's is for a process that starts afresh."""
+        variables = dict(self.variables)
+        probe.drop_pools_seed(variables)
+        return variables
 
     def close(self) -> None:
         for descriptor in self.descriptors.values():
@@ -46,7 +54,7 @@ class Request:
             os.close(descriptor)
         os.chdir(self.folder)
         os.environ.clear()
-        os.environ.update(self.variables)
+        os.environ.update(self.variables_of_fork)
         getattr(sys, "orig_argv", [])[:] = self.command
 
 

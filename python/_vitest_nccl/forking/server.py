@@ -41,7 +41,7 @@ def serve(listener: socket.socket, preload: Preload) -> tuple[Request, socket.so
                 reason = (
                     "the installed packages had changed"
                     if is_stale
-                    else preload.obstacle or preload.find_difference(request.variables)
+                    else preload.obstacle or preload.find_difference(request.variables_of_fork)
                 )
                 if not reason and os.fork() == 0:
                     return request, connection

@@ -16,6 +16,7 @@ from . import bytecode, children, failures, groups, mpi, output, store
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import MutableMapping
     from types import ModuleType
 
 # A real-time signal, which programs leave alone. stack-dumps.ts has the same number.
@@ -31,18 +32,23 @@ def _offer_stacks() -> None:
     faulthandler.register(STACK_SIGNAL, stacks, all_threads=True)
 
 
+def drop_pools_seed(variables: MutableMapping[str, str]) -> None:
+    """A seed that the pool gave is for one process alone. native/probe/python_start.cc says why."""
+    seed = variables.get("PYTHONHASHSEED", "")
+    if variables.pop("VITEST_NCCL_HASH_SEED", None) in (seed, f"={seed}"):
+        variables.pop("PYTHONHASHSEED", None)
+
+
 def _take_hash_seed() -> int | None:
-    """One that the pool gave is for this process alone. native/probe/python_start.cc says why."""
     seed = os.environ.get("PYTHONHASHSEED", "")
-    if os.environ.pop("VITEST_NCCL_HASH_SEED", None) == seed:
-        os.environ.pop("PYTHONHASHSEED", None)
+    drop_pools_seed(os.environ)
     return int(seed) if seed.isdigit() and not sys.flags.ignore_environment else None
 
 
 def begin_process(is_root: bool = False) -> None:
     global _virtual_gpus
     _virtual_gpus = os.environ.get("VITEST_NCCL_VIRTUAL_DEVICES", _virtual_gpus)
-    events.send = None
+    events.held = None
     if events.event_file:
         seed = "null" if _hash_seed is None else _hash_seed
         events.record_text(f'{{"type":"probed","pid":{os.getpid()},"hashSeed":{seed}}}')

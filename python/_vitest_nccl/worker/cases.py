@@ -10,78 +10,73 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 from .. import events, hooks
-from ..errors import describe_error, describe_failure, describe_text
+from ..errors import describe_error
 from ..probe import calls
 from ..probe.calls import waits
+from ..stops import describe_leaving, describe_stop
 from . import harness
 from .channel import Channel
-from .collection import suites_of
+from .outcome import Outcome
 from .plugin import Wrapper
+from .reruns import Reruns
 
 if TYPE_CHECKING:
-    from ..protocol import CasePart, CaseResult, PythonError
+    from ..protocol import CaseResult, PythonError, RunRequest
 
 NOT_FAILURES = (unittest.SkipTest, pytest.skip.Exception, pytest.xfail.Exception)
 
 
-def _reason_of_skip(report: pytest.TestReport) -> str:
-    if hasattr(report, "wasxfail"):
-        return f"xfail: {report.wasxfail.removeprefix('reason: ')}".removesuffix(": ")
-    reason = report.longrepr[2] if isinstance(report.longrepr, tuple) else str(report.longrepr)
-    return reason.removeprefix("Skipped: ")
+def _failed_report(item: pytest.Item, when: Any, error: BaseException) -> pytest.TestReport:
+    def fail() -> None:
+        __tracebackhide__ = True
+        raise error
 
-
-def _name_of_subtest(report: Any) -> str | None:
-    """pytest 9 and pytest-subtests give each a report of its own."""
-    if not hasattr(report, "context"):
-        return None
-    message, parameters = report.context.msg, report.context.kwargs.items()
-    return ", ".join([*([str(message)] if message else []), *(f"{k}={v}" for k, v in parameters)])
+    return pytest.TestReport.from_item_and_call(item, pytest.CallInfo.from_call(fail, when))
 
 
 class Cases:
-    def __init__(self, channel: Channel) -> None:
-        self._channel = channel
-        self._item: Any = None
-        self._begin()
+    def __init__(self, channel: Channel, session: pytest.Session, reruns: Reruns, per: str) -> None:
+        self._session, self._reruns = session, reruns
+        self._outcome = Outcome(channel, session.config, per == "rank")
+        self._failures_before = 0
+        session.config.pluginmanager.register(self._outcome)
 
-    def _begin(self) -> None:
-        self._result: CaseResult = {"hasPassed": False, "usesCuda": False, "groups": 0}
-        self._reported: list[BaseException] = []
-        self._exception: BaseException | None = None
-        self._has_failed = self._has_failed_subtest = self._is_body_over = False
-
-    def run(self, item: Any, is_retry: bool) -> CaseResult:
-        self._begin()
-        self._item = item
+    def run(self, request: RunRequest) -> CaseResult:
+        session, item = self._session, self._session.items[request["index"]]
+        self._outcome.begin(lambda: request["mayBeRetried"] and not self._reruns.forbids(item))
+        if not request["retry"]:
+            self._failures_before = session.testsfailed
+        session.testsfailed = self._failures_before
         try:
             # Other kinds of item, such as a doctest, have no instance to reset.
-            if is_retry and isinstance(item, pytest.Function) and hooks.RETRIES.check(item=item):
+            if (
+                request["retry"]
+                and isinstance(item, pytest.Function)
+                and hooks.RETRIES.check(item=item)
+            ):
                 self._prepare_retry(item)
-            # Which case comes next is the pool's choice, so wider fixtures stay until it says.
-            item.config.hook.pytest_runtest_protocol(item=item, nextitem=item.parent)
-        except (pytest.exit.Exception, KeyboardInterrupt) as error:
-            self._result["hasExited"] = True
-            self._fail(error)
-            self._end_body()
-            self._tear_down_to(None)
-        except Exception as error:
-            self._result["isBroken"] = True
-            self._fail(error)
-        self._end_body()
-        self._result["wouldSkipTheRest"] = harness.would_skip_the_rest(item)
-        return self._take_result()
+            self._reruns.begin(item, request["retry"])
+            item.config.hook.pytest_runtest_protocol(item=item, nextitem=self._find_next(request))
+            stop = describe_stop(session)
+        except BaseException as error:
+            stop = describe_leaving(error)
+            self._outcome.fail(error)
+        self._outcome.end_body()
+        is_ruled_out = self._outcome.has_failed and self._reruns.forbids(item)
+        result = self._take_result()
+        result["wouldSkipTheRest"] = harness.would_skip_the_rest(item)
+        result["forbidsRerun"] = is_ruled_out
+        if stop:
+            result["stop"] = stop
+        return result
 
-    def tear_down(self, depth: int | None) -> CaseResult:
-        """Ends the fixtures of the last case's classes below this depth, or with None all."""
-        self._begin()
-        self._end_body()
-        if self._item:
-            parents = [self._item, *suites_of(self._item)[::-1]][::-1]
-            self._tear_down_to(
-                None if depth is None else parents[min(depth, len(parents) - 1)].parent
-            )
-        return self._take_result()
+    def tear_down(self, request: RunRequest) -> CaseResult:
+        self._tear_down_as_step(self._session.items[request["index"]], self._find_next(request))
+        return {**self._take_result(), "hasPassed": True}
+
+    def tear_down_all(self) -> None:
+        """Only a session that ends before its last case has any fixture left."""
+        self._tear_down_as_step(None, None)
 
     def check_device(self) -> PythonError | None:
         """An error in a kernel shows only at a later synchronisation, and stays for good."""
@@ -94,25 +89,42 @@ class Cases:
             cuda.synchronize()
         except RuntimeError as error:
             return describe_error(error)
-        events.report({"type": "deviceIdle"})
+        events.record({"type": "deviceIdle"})
         return None
 
+    def _find_next(self, request: RunRequest) -> Any:
+        """pytest keeps the fixtures of this node and of those above it."""
+        item, which = self._session.items[request["index"]], request["next"]
+        if isinstance(which, int):
+            return self._session.items[which]
+        if which == "folder":
+            files = [node for node in item.listchain() if isinstance(node, pytest.File)]
+            return (files[-1] if files else item).parent
+        return item.parent if which == "parent" else None
+
     def _take_result(self) -> CaseResult:
-        # An exception holds its frames, and they the case's tensors and groups.
-        result = self._result
-        self._begin()
+        result = self._outcome.take()
         cuda = sys.modules.get("torch.cuda")
-        result["usesCuda"] = bool(cuda and hooks.DEVICE_CHECK.check() and cuda._initialized)
+        result["checksDevice"] = bool(cuda and hooks.DEVICE_CHECK.check() and cuda._initialized)
         result["groups"] = calls.count_named_groups()
         return result
 
-    def _tear_down_to(self, node: Any) -> None:
-        session = self._item.session
+    def _tear_down_as_step(self, item: pytest.Item | None, node: Any) -> None:
+        self._outcome.begin(lambda: False)
+        self._outcome.end_body()
+        capture: Any = self._session.config.pluginmanager.get_plugin("capturemanager")
+        is_captured = capture and item
+        with capture.item_capture("teardown", item) if is_captured else contextlib.nullcontext():
+            self._tear_down_to(node, item)
+
+    def _tear_down_to(self, node: Any, item: pytest.Item | None) -> None:
         try:
-            if hooks.TEARDOWN.check(session=session):
-                session._setupstate.teardown_exact(node)
+            if hooks.TEARDOWN.check(session=self._session):
+                self._session._setupstate.teardown_exact(node)
         except BaseException as error:
-            self._fail(error)
+            self._outcome.fail(
+                error, item and _failed_report(item, "teardown", error), is_final=True
+            )
 
     def _prepare_retry(self, item: Any) -> None:
         item._report_sections.clear()
@@ -124,26 +136,7 @@ class Cases:
         definitions = item._fixtureinfo.name2fixturedefs
         results = [each.cached_result for named in definitions.values() for each in named]
         if any(result and result[2] for result in results):
-            self._tear_down_to(None)
-
-    def _fail(self, error: BaseException, subtest: str | None = None) -> None:
-        if not any(error is each for each in self._reported):
-            self._reported.append(error)
-            self._tell_failure(describe_failure(error), subtest)
-
-    def _tell_failure(self, error: PythonError, subtest: str | None) -> None:
-        self._has_failed = True
-        error["subtest"] = subtest
-        self._channel.tell(("failed", error))
-
-    def _end_part(self, part: CasePart) -> None:
-        """Node must read NCCL's log up to here before the next part adds to it."""
-        self._channel.tell_and_wait(("partEnded", part))
-
-    def _end_body(self) -> None:
-        if not self._is_body_over:
-            self._is_body_over = True
-            self._end_part("body")
+            self._tear_down_to(None, item)
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_runtest_call(self, item: Any) -> Wrapper:
@@ -158,14 +151,16 @@ class Cases:
         )
 
         def call_and_report(method: object) -> None:
+            __tracebackhide__ = True
             harness.report_expectations(instance, method)
             try:
                 call_method(method)
             except BaseException as error:
                 is_control = isinstance(error, NOT_FAILURES) or type(error).__name__[0] == "_"
-                if not (is_expected or is_control or item.config.option.usepdb):
-                    self._fail(error)
-                    self._end_body()
+                is_leaving = isinstance(error, (pytest.exit.Exception, KeyboardInterrupt))
+                if not (is_expected or is_control or is_leaving or item.config.option.usepdb):
+                    self._outcome.fail(error, _failed_report(item, "call", error))
+                    self._outcome.end_body()
                 raise
 
         vars(instance)["_callTestMethod"] = call_and_report
@@ -173,32 +168,8 @@ class Cases:
         del vars(instance)["_callTestMethod"]
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
-    def pytest_runtest_makereport(self, call: Any) -> Wrapper:
-        yield
-        self._exception = call.excinfo and call.excinfo.value
-
-    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        subtest = _name_of_subtest(report)
-        error, self._exception = self._exception, None
-        if report.failed:
-            if isinstance(error, pytest.FixtureLookupError):
-                text = error.formatrepr().errorstring
-                self._tell_failure(describe_text("FixtureLookupError", text), subtest)
-            elif error:
-                self._fail(error, subtest)
-            elif not self._has_failed_subtest:
-                self._tell_failure(describe_text("Failed", report.longreprtext), subtest)
-        if subtest is not None:
-            self._has_failed_subtest |= report.failed
-            self._end_part("subtest")
-        elif report.skipped:
-            self._result["skipReason"] = _reason_of_skip(report)
-        elif report.passed and report.when == "call":
-            self._result["hasPassed"] = True
-
-    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_runtest_teardown(self) -> Wrapper:
-        self._end_body()
+        self._outcome.end_body()
         yield
         # pytest keeps the exception for a debugger.
         for name in ("last_type", "last_value", "last_traceback", "last_exc"):

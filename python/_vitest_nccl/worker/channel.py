@@ -1,4 +1,4 @@
-"""JSON lines to and from Node. src/shared/protocol/link.ts is the other end."""
+"""JSON lines to and from the engine. src/shared/protocol/link.ts is the other end."""
 
 from __future__ import annotations
 
@@ -12,14 +12,14 @@ from typing import TYPE_CHECKING, Any
 from ..events import start_thread
 
 if TYPE_CHECKING:
-    from ..protocol import PythonAnswer, PythonMessage
+    from ..protocol import Failed, PythonAnswer, PythonError, PythonMessage, RankReport
 
 FROM_NODE_FD = 3
 TO_NODE_FD = 4
 LOWEST_PRIVATE_FD = 100
 
 
-def _take_descriptor(descriptor: int) -> int:
+def take_descriptor(descriptor: int) -> int:
     """Moves it to where no test will look, and no program that a test starts will inherit it."""
     moved = fcntl.fcntl(descriptor, fcntl.F_DUPFD_CLOEXEC, LOWEST_PRIVATE_FD)
     os.close(descriptor)
@@ -44,12 +44,13 @@ class Channel:
         self._write, self._getpid, self._exit = os.write, os.getpid, os._exit
         self._encode, self._decode = json.JSONEncoder().encode, json.JSONDecoder().decode
         self._pid = os.getpid()
-        self._incoming = _take_descriptor(FROM_NODE_FD)
-        self._outgoing = _take_descriptor(TO_NODE_FD)
+        self._incoming = take_descriptor(FROM_NODE_FD)
+        self._outgoing = take_descriptor(TO_NODE_FD)
         self._writing = _thread.allocate_lock()
         self._requests: queue.SimpleQueue[Request] = queue.SimpleQueue()
         self._answers: queue.SimpleQueue[Any] = queue.SimpleQueue()
         self._read = os.read
+        self._standard = [take_descriptor(os.dup(each)) for each in (0, 1, 2)]
         start_thread(self._listen)
 
     @property
@@ -59,6 +60,9 @@ class Channel:
 
     def hand_back(self) -> None:
         """For the program that is about to replace this one."""
+        # pytest may be capturing these.
+        for number, descriptor in enumerate(self._standard):
+            os.dup2(descriptor, number)
         os.dup2(self._incoming, FROM_NODE_FD)
         os.dup2(self._outgoing, TO_NODE_FD)
 
@@ -74,11 +78,14 @@ class Channel:
     def tell(self, message: PythonMessage) -> None:
         self.post({"method": message[0], "parameters": message[1:]})
 
-    def tell_and_wait(self, message: PythonMessage) -> None:
-        """Returns once Node has answered. It is for one thread at a time."""
+    def tell_failure(self, error: PythonError, report: RankReport | None = None) -> None:
+        failed: Failed = {"error": error, "report": report}
+        self.tell(("failed", failed))
+
+    def ask(self, message: PythonMessage) -> object:
+        """Returns Node's answer. It is for one thread at a time."""
         self.post({"method": message[0], "parameters": message[1:], "id": 0})
-        if not self.is_forked:
-            self._answers.get()
+        return None if self.is_forked else self._answers.get()
 
     def next_request(self) -> Request:
         return self._requests.get()

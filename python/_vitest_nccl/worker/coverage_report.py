@@ -1,30 +1,44 @@
-"""Has pytest-cov report on every rank's data, in a session that runs no test."""
+"""Has pytest-cov report on every rank's data after a run of Vitest, in a session that runs no test."""
 
 from __future__ import annotations
 
-import importlib
 from typing import TYPE_CHECKING, Any
 
 import pytest
 
-from ..hooks import C10D
-from ..imports import when_imported
-from . import options
-from .discovery import fake_the_world
-from .plugin import Plugin
+from .. import alone
+from .channel import Channel, Request
+from .plugin import EarlyErrors, Wrapper
 
 if TYPE_CHECKING:
-    from ..protocol import CoverageRequest  # noqa: F401
+    from ..protocol import CoverageRequest
 
 
-class CoverageReport(Plugin["CoverageRequest"]):
-    def configure(self, config: pytest.Config) -> None:
-        options.take_over(config)
-        config.option.verbose = -1
+class CoverageReport:
+    def __init__(self, channel: Channel, request: Request) -> None:
+        self._channel, self._request = channel, request
+        self._settings: CoverageRequest = request.parameters[0]
 
     def run_pytest(self) -> None:
-        when_imported(C10D, fake_the_world)
-        super().run_pytest()
+        status = pytest.main(list(self._settings["args"]), [EarlyErrors(self._channel), self])
+        self._request.answer(0 if status == pytest.ExitCode.NO_TESTS_COLLECTED else int(status))
+
+    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
+    def pytest_load_initial_conftests(
+        self, early_config: pytest.Config, parser: pytest.Parser, args: list[str]
+    ) -> Wrapper:
+        alone.leave_suite_out(early_config, parser, args)
+        yield
+
+    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
+    def pytest_cmdline_main(self, config: pytest.Config) -> Wrapper:
+        alone.turn_off_xdist(config)
+        alone.turn_off(config, "xmlpath", None)
+        config.option.pythonwarnings = ["ignore"]
+        config.option.verbose = -1
+        for name in ("cacheprovider", "stepwise"):
+            config.pluginmanager.set_blocked(name)
+        yield
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_collection(self, session: pytest.Session) -> bool:
@@ -34,13 +48,6 @@ class CoverageReport(Plugin["CoverageRequest"]):
         return True
 
     @pytest.hookimpl(tryfirst=True)
-    def pytest_runtestloop(self) -> bool:
-        coverage: Any = importlib.import_module("coverage")
-        for path in self.settings["dataFiles"]:
-            data = coverage.CoverageData(path)
-            data.read()
-            coverage.Coverage.current().get_data().update(data)
+    def pytest_runtestloop(self, session: pytest.Session) -> bool:
+        alone.add_coverage(session.config, self._settings["dataFiles"])
         return True
-
-    def finish(self, status: int) -> None:
-        self.request.answer(0 if status == pytest.ExitCode.NO_TESTS_COLLECTED else status)

@@ -108,7 +108,8 @@ class Fixtures:
         is_current = distributed.group.WORLD is self._groups[0]
         self._groups = []
         if is_ours and is_current:
-            distributed.destroy_process_group()
+            with self._off_the_clock():
+                distributed.destroy_process_group()
 
     @pytest.fixture(scope="session")
     def world(self, _vitest_nccl_world: Any) -> Any:
@@ -141,7 +142,8 @@ def _refuse(name: str) -> Any:
     def fixture(self: object) -> None:
         pytest.fail(
             f"The fixture {name} needs pytest on every rank, and this file runs it once. Pass "
-            "--nproc-per-node, set pytest: { per: 'rank' }, or add a `# @nccl-per rank` comment."
+            "--nccl-ranks, set pytest: { per: 'rank' }, or add a "
+            "`# @nccl-per rank` comment."
         )
 
     return pytest.fixture(scope="session", name=name)(fixture)

@@ -69,14 +69,11 @@ def serve() -> None:
         return
     # These need a pytest that the pool has found new enough.
     from .coverage_report import CoverageReport
-    from .discovery import Discovery
     from .session import Session
 
     hooks.BYTECODE.attempt(bytecode.bypass_for_pytest)
     if request.method == "collect":
         Session(channel, request, fork.end_collection if fork else None).run_pytest()
-    elif request.method == "discover":
-        Discovery(channel, request).run_pytest()
     elif request.method == "reportCoverage":
         CoverageReport(channel, request).run_pytest()
     else:

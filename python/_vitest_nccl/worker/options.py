@@ -2,93 +2,96 @@
 
 from __future__ import annotations
 
+import math
 import os
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pytest
 
+from .. import hooks
+from ..alone import turn_off, turn_off_xdist
+from .channel import Channel
+from .plugin import Wrapper
+
 if TYPE_CHECKING:
-    from ..protocol import PytestOptions
+    from ..protocol import CollectRequest, PytestOptions
 
-# For each option that has no effect here: its flag, and the value that turns it off.
-IGNORED: dict[str, tuple[str, object]] = {
-    "numprocesses": ("-n", 0),
-    "reruns": ("--reruns", 0),
-    "forked": ("--forked", False),
-    "lf": ("--last-failed", False),
-    "failedfirst": ("--failed-first", False),
-    "stepwise": ("--stepwise", False),
-}
+PLACEHOLDER = "\0"
 
 
-def _take(config: pytest.Config, name: str, off: object) -> Any:
-    value = getattr(config.option, name, None)
-    if hasattr(config.option, name):
-        setattr(config.option, name, off)
-    return value
+def _is_target(config: pytest.Config, args: list[str], index: int) -> bool:
+    """Only pytest knows which of its options, and of its plugins', take a value."""
+    if args[index] not in config.option.file_or_dir:
+        return False
+    if args.count(args[index]) == 1 or not hooks.PYTEST_FILES.check(config=config):
+        return True
+    marked = [*args[:index], PLACEHOLDER, *args[index + 1 :]]
+    return PLACEHOLDER in config._parser.parse_known_args(marked).file_or_dir
 
 
-def take_over(config: pytest.Config) -> PytestOptions:
-    """Turns them off, and returns what they were."""
-    ignored = [flag for name, (flag, off) in IGNORED.items() if _take(config, name, off)]
-    _take(config, "dist", "no")
-    _take(config, "tx", [])
-    junit = _take(config, "xmlpath", None)
-    has_coverage = getattr(config.option, "cov_source", None) and not config.option.no_cov
-    return {
-        "ignored": ignored,
-        "maxfail": _take(config, "maxfail", 0) or 0,
-        "junitFile": junit and os.path.abspath(os.path.expanduser(os.path.expandvars(junit))),
-        "hasCoverage": bool(has_coverage),
-    }
+def _is_plain(value: object) -> bool:
+    is_number = isinstance(value, float) and math.isfinite(value)
+    return is_number or value is None or isinstance(value, (int, str))
 
 
-def silence_coverage(config: pytest.Config) -> None:
-    """One report is made after the run, from every rank's data."""
-    plugin = config.pluginmanager.get_plugin("_cov")
-    if plugin and plugin.cov_controller:
-        plugin.options.cov_report = plugin.cov_controller.cov_report = {}
-        plugin.options.cov_fail_under = None
+class Options:
+    def __init__(self, channel: Channel, settings: CollectRequest) -> None:
+        self.has_coverage = False
+        # It is told of properties and attributes as usual, and writes nothing.
+        self.junit: Any = None
+        self._channel, self._settings = channel, settings
+        self._ignored: list[str] = []
+        self._has_own_workers = False
 
+    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
+    def pytest_cmdline_main(self, config: pytest.Config) -> Wrapper:
+        option, debugger = config.option, self._settings["debugger"]
+        self._has_own_workers = bool(getattr(option, "tx", None))
+        asked = {"-n": turn_off_xdist(config), "--forked": turn_off(config, "forked", False)}
+        if debugger != "here":
+            wants_debugger = [turn_off(config, name, False) for name in ("usepdb", "trace")]
+            asked["--pdb"] = any(wants_debugger) and debugger is None
+        self._ignored = [flag for flag, value in asked.items() if value]
+        if option.basetemp and self._settings["per"] == "rank":
+            # Each rank empties it as it starts.
+            os.makedirs(option.basetemp, exist_ok=True)
+            option.basetemp = os.path.join(option.basetemp, os.environ["RANK"])
+        yield
 
-def redirect_terminal(config: pytest.Config, folder: str) -> None:
-    """pytest's own progress and summary would be printed once for each rank."""
-    reporter: Any = config.pluginmanager.get_plugin("terminalreporter")
-    if reporter:
-        # pytest writes to it until the process ends, which must not warn of an unclosed file.
-        descriptor = os.open(
-            Path(folder, "pytest.log"), os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o666
-        )
-        log = open(descriptor, "w", 1, "utf-8", "backslashreplace", closefd=False)  # noqa: SIM115
-        reporter._tw = type(reporter._tw)(log)
-        config.add_cleanup(log.flush)
-
-
-def default_timeout(config: pytest.Config) -> object:
-    """pytest-timeout's option, variable or ini key, in seconds."""
-    values = (getattr(config.option, "timeout", None), os.environ.get("PYTEST_TIMEOUT") or None)
-    seconds = next((each for each in values if each is not None), config.getini("timeout") or None)
-    # JSON has no NaN and no infinity.
-    return None if seconds is None else str(seconds)
-
-
-class TimeoutOptions:
-    """Accepts pytest-timeout's settings where it is missing, and stops its timers where it is not."""
+    @pytest.hookimpl(trylast=True)
+    def pytest_configure(self, config: pytest.Config) -> None:
+        if self._has_own_workers:
+            raise pytest.UsageError(
+                "xdist's --tx starts workers of its own, which cannot be the pool's ranks. Leave "
+                "--tx and --dist out, pass --nccl-ranks, and read the rank from the variable RANK."
+            )
+        plugins, args = config.pluginmanager, self._settings["args"]
+        values = {name: value for name, value in vars(config.option).items() if _is_plain(value)}
+        self.junit = next((p for p in plugins.get_plugins() if type(p).__name__ == "LogXML"), None)
+        if self.junit:
+            plugins.unregister(self.junit)
+        self._silence_coverage(config)
+        # The user's pytest counts the failures of all ranks, and lists the slowest of their phases.
+        config.option.maxfail, config.option.durations = 0, None
+        options: PytestOptions = {
+            "values": values,
+            "ignored": self._ignored,
+            "targets": [i for i in range(len(args)) if _is_target(config, args, i)],
+            "junitFile": self.junit and self.junit.logfile,
+            "hasCoverage": self.has_coverage,
+        }
+        self._channel.tell(("configured", options))
 
     @pytest.hookimpl(tryfirst=True)
-    def pytest_load_initial_conftests(self, parser: pytest.Parser) -> None:
-        if "timeout" not in getattr(parser, "_inidict", ()):
-            parser.addini("timeout", "seconds that each case may take")
+    def pytest_unconfigure(self, config: pytest.Config) -> None:
+        # pytest is about to take it out itself.
+        if self.junit:
+            config.pluginmanager.register(self.junit)
 
-    @pytest.hookimpl(tryfirst=True, optionalhook=True)
-    def pytest_timeout_set_timer(self) -> bool:
-        return True
-
-    @pytest.hookimpl(tryfirst=True, optionalhook=True)
-    def pytest_timeout_cancel_timer(self) -> bool:
-        return True
-
-    def pytest_configure(self, config: pytest.Config) -> None:
-        config.addinivalue_line("markers", "timeout(seconds): the time that the case may take")
-        config.addinivalue_line("markers", "nccl(check_calls=True): options of vitest-pool-nccl")
+    def _silence_coverage(self, config: pytest.Config) -> None:
+        """One report is made after the run, from every rank's data."""
+        plugin = config.pluginmanager.get_plugin("_cov")
+        if plugin and plugin.cov_controller:
+            self.has_coverage = True
+            plugin.options.cov_report = plugin.cov_controller.cov_report = {}
+            plugin.options.cov_fail_under = 0

@@ -7,6 +7,8 @@ import { WatchedRanks } from '../../engine/watching/watched-ranks.ts'
 import { PeerWait } from '../../engine/world/peer-wait.ts'
 import type { RankProcesses, RankRequest } from '../../engine/world/rank-processes.ts'
 import type { WorldPlan } from '../../engine/world/world-plan.ts'
+import type { Stream } from '../../shared/process/process-tree.ts'
+import type { RankProgramMethods } from '../../shared/protocol/messages/programs.ts'
 import type { FollowedEvent } from '../../shared/protocol/process-events.ts'
 import type { ProgramReport } from '../../shared/protocol/programs.ts'
 import {
@@ -20,11 +22,18 @@ import {
 /** For a rank to examine its program or to stop it, which takes a few seconds at worst. */
 const REQUEST_TIMEOUT_MS = 30_000
 
+/** The ranks that run the programs: Node processes under the fixture, and followers under the command. */
+export interface ProgramRanks extends Pick<RankProcesses<object>, 'ranks' | 'guard' | 'refuse'> {
+  askAll<T>(request: RankRequest<RankProgramMethods, T>): Promise<T[]>
+}
+
+export type Print = (source: number | string, stream: Stream, text: string) => void
+
 /** One launch in progress. Its deadlines are here, since a rank that is stuck runs no timers. */
 export class LaunchRun {
   /** Rejects if the ranks are lost. */
   readonly outcome: Promise<JudgedLaunch>
-  readonly #processes: RankProcesses
+  readonly #processes: ProgramRanks
   readonly #plan: WorldPlan
   readonly #setting: LaunchSetting
   readonly #watch: Watch
@@ -38,12 +47,7 @@ export class LaunchRun {
   #hasGraceBegun = false
   #hasTimedOut = false
 
-  constructor(
-    processes: RankProcesses,
-    plan: WorldPlan,
-    setting: LaunchSetting,
-    print: WatchServices['print'],
-  ) {
+  constructor(processes: ProgramRanks, plan: WorldPlan, setting: LaunchSetting, print: Print) {
     this.#processes = processes
     this.#plan = plan
     this.#setting = setting
@@ -91,7 +95,7 @@ export class LaunchRun {
     this.#stop()
   }
 
-  #makeWatch(print: WatchServices['print']): Watch {
+  #makeWatch(print: Print): Watch {
     const { per, graceMs } = this.#setting
     const { size, slots, isDebugging } = this.#plan
     const state = new WatchedState({ per, size, isPytest: false, root: process.cwd(), graceMs })
@@ -99,7 +103,7 @@ export class LaunchRun {
       ranks: this.#processes.ranks,
       isDebugging,
       hostOf: (rank) => slots[rank]?.host,
-      print,
+      print: (source, kind, text) => print(source, kind === 'stderr' ? kind : 'stdout', text),
       examine: async (rank, isToBeStopped) =>
         (await this.#ask([rank], (link) => link.ask('examineProgram', { isToBeStopped })))[0],
       isOver: () => this.#isOver,
@@ -139,7 +143,7 @@ export class LaunchRun {
     this.#stopped.catch(() => {})
   }
 
-  #ask<T>(ranks: number[], ask: RankRequest<T>['ask']): Promise<T[]> {
+  #ask<T>(ranks: number[], ask: RankRequest<RankProgramMethods, T>['ask']): Promise<T[]> {
     return this.#processes.askAll({
       ranks,
       label: 'launch()',

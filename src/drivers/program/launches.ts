@@ -2,10 +2,7 @@ import { join } from 'node:path'
 import { givenVariables } from '../../engine/placement/environment.ts'
 import type { ProgramGpus } from '../../engine/placement/gpu-numbers.ts'
 import { keepFindings } from '../../engine/watching/findings.ts'
-import type { WatchServices } from '../../engine/watching/watch.ts'
 import { findForcedLibrary, planLaunch } from '../../engine/world/launch-plan.ts'
-import type { RankProcesses } from '../../engine/world/rank-processes.ts'
-import { RanksLostError, setupFault } from '../../engine/world/ranks-lost.ts'
 import type { WorldPlan } from '../../engine/world/world-plan.ts'
 import { learnSecrets } from '../../shared/known-secrets.ts'
 import type { WorldFacts } from '../../shared/protocol/facts.ts'
@@ -19,11 +16,11 @@ import type {
   ProgramReport,
 } from '../../shared/protocol/programs.ts'
 import { messageOf } from '../../shared/text.ts'
-import { LaunchRun } from './launch-run.ts'
+import { LaunchRun, type Print, type ProgramRanks } from './launch-run.ts'
 
 export interface LaunchServices {
   facts: WorldFacts
-  print: WatchServices['print']
+  print: Print
   takeGpus(): Promise<ProgramGpus[]>
   onEnded(record: ProgramRecord): void
 }
@@ -42,14 +39,14 @@ function findDiffering(requests: LaunchRequest[]): GivenVariables {
 
 /** A world's launches, one after another. */
 export class Launches {
-  readonly #processes: RankProcesses
+  readonly #processes: ProgramRanks
   readonly #plan: WorldPlan
   readonly #services: LaunchServices
   #count = 0
   #run: LaunchRun | undefined
   #outcome: Promise<LaunchOutcome> | undefined
 
-  constructor(processes: RankProcesses, plan: WorldPlan, services: LaunchServices) {
+  constructor(processes: ProgramRanks, plan: WorldPlan, services: LaunchServices) {
     this.#processes = processes
     this.#plan = plan
     this.#services = services
@@ -98,10 +95,7 @@ export class Launches {
       this.#outcome.catch(() => {})
       return grants.map((launch) => ({ launch }))
     } catch (error) {
-      this.#processes.markLost(
-        new RanksLostError([setupFault(messageOf(error))], { isFinal: true }),
-      )
-      throw error
+      return this.#processes.refuse(messageOf(error))
     }
   }
 

@@ -5,9 +5,9 @@ import { randomUUID } from 'node:crypto'
 import { withinAwake } from '../../engine/awake-time.ts'
 import type { Host } from '../../engine/placement/host.ts'
 import type { RankSlot } from '../../engine/placement/slots.ts'
-import { serverSeedVariables } from '../../engine/world/hash-seeds.ts'
-import { findForcedLibrary, planLaunch, pytestShape } from '../../engine/world/launch-plan.ts'
-import type { PytestPlan, WorldPlan } from '../../engine/world/world-plan.ts'
+import { pytestSeedVariables } from '../../engine/world/hash-seeds.ts'
+import { findForcedLibrary, plainShape, planLaunch } from '../../engine/world/launch-plan.ts'
+import type { WorldPlan } from '../../engine/world/world-plan.ts'
 import type { RankProcess } from '../../shared/process/process-tree.ts'
 import {
   librariesToPreload,
@@ -16,8 +16,9 @@ import {
 } from '../../shared/programs/environment.ts'
 import type { ServerMessage, ServerReady, ServerSettings } from '../../shared/protocol/forking.ts'
 import type { LaunchGrant } from '../../shared/protocol/programs.ts'
-import { RUN_PYTEST } from '../../shared/pytest/python-process.ts'
+import { RUN_PYTEST } from '../../shared/pytest/interpreter.ts'
 import { show } from '../../shared/text.ts'
+import type { PytestPlan } from './plan.ts'
 
 /** On each node, since each server holds a few hundred MiB. Further ranks share these ranks' servers. */
 const MOST_RANKS_SERVED = 8
@@ -76,7 +77,7 @@ function describeServer(
   const given = programEnvironment(environments[rank]?.env ?? {}, grant)
   const { LD_PRELOAD, ...all }: NodeJS.ProcessEnv = {
     ...given,
-    ...serverSeedVariables(given, seed, rank - localRank + place),
+    ...pytestSeedVariables(given, seed, rank - localRank + place),
     // Its probes have nowhere to write.
     ...probeVariables(given, '/dev/null', undefined),
   }
@@ -122,7 +123,7 @@ function start(
   const process = host.spawn(
     {
       reaper: host.binaries.reaper,
-      command: [python, RUN_PYTEST, JSON.stringify({ ...settings, address })],
+      command: [...python, RUN_PYTEST, JSON.stringify({ ...settings, address })],
       env,
       hasTerminal: false,
       program: { cwd: root, preload, speaksJson: true },
@@ -155,8 +156,8 @@ function start(
 }
 
 /** Has each node's server import while the ranks start. What goes wrong is left for them to meet. */
-export async function prepareForkServers(plan: WorldPlan): Promise<void> {
-  const shape = pytestShape(plan)
+export async function prepareForkServers(plan: WorldPlan, pytest: PytestPlan): Promise<void> {
+  if (pytest.preload.length === 0) return
   const grants = await planLaunch(
     plan,
     {},
@@ -165,21 +166,24 @@ export async function prepareForkServers(plan: WorldPlan): Promise<void> {
       gpus: [],
       library: (await findForcedLibrary(plan, { usesOwnLibrary: false }))?.path,
     },
-    shape,
+    plainShape(pytest.per),
   )
   await Promise.all(
-    plan.processes.map(async (_, rank) => findForkServer(plan, grants[rank] as LaunchGrant, rank)),
+    plan.started.map(async (_, rank) =>
+      findForkServer(plan, pytest, grants[rank] as LaunchGrant, rank),
+    ),
   )
 }
 
 /** Starts a server if none suits this rank, and waits for its imports. Nothing, where no fork is wanted. */
 export async function findForkServer(
   plan: WorldPlan,
+  pytest: PytestPlan,
   grant: LaunchGrant,
   rank: number,
 ): Promise<ForkSource | undefined> {
-  const { pytest, isWrapped, startTimeoutMs } = plan
-  if (!pytest?.preload.length || holders === 0) return undefined
+  const { isWrapped, startTimeoutMs } = plan
+  if (pytest.preload.length === 0 || holders === 0) return undefined
   if (isWrapped) return { reason: 'wrap or debugRank is set' }
   const wanted = describeServer(plan, pytest, grant, rank)
   const isOfRank = ({ host, place, isStale }: Server): boolean =>

@@ -1,17 +1,19 @@
 import { checkSharingIsSupported, observeSharing } from '../../engine/placement/gpu-assignment.ts'
-import { numberGpus, type ProgramGpus } from '../../engine/placement/gpu-numbers.ts'
 import type { Machine } from '../../engine/placement/slots.ts'
 import type { WorldLease } from '../../engine/placement/world-lease.ts'
 import { compareNodes } from '../../engine/verdicts/nodes.ts'
-import type { RankProcesses, RankRequest } from '../../engine/world/rank-processes.ts'
+import { leaseGpus } from '../../engine/world/gpus.ts'
+import type { RankRequest } from '../../engine/world/rank-processes.ts'
 import { RanksLostError, setupFault } from '../../engine/world/ranks-lost.ts'
 import type { WorldPlan } from '../../engine/world/world-plan.ts'
 import { errorFromFailure } from '../../shared/protocol/errors.ts'
 import type { LibraryFacts, RankFacts, WorldFacts } from '../../shared/protocol/facts.ts'
 import type { Done } from '../../shared/protocol/messages/backend.ts'
+import type { RankMethods } from '../../shared/protocol/messages/methods.ts'
 import type { Fault } from '../../shared/protocol/verdicts.ts'
 import { groupBy, minorityRanks, nameRanks, ranksOf } from '../../shared/ranks.ts'
 import { indentedTable, messageOf } from '../../shared/text.ts'
+import type { NodeRanks } from './node-ranks.ts'
 import type { RankLogs } from './rank-logs.ts'
 
 function findSharingFaults(ranks: RankFacts[]): Fault[] {
@@ -38,11 +40,10 @@ function compareLibraries(libraries: LibraryFacts[], warnings: string[]): Fault[
   return byVersion.length === 1 ? [] : [setupFault(message, minorityRanks(byVersion))]
 }
 
-function tellGpus(processes: RankProcesses, machines: Machine[], granted: string[][]): void {
+function tellGpus(processes: NodeRanks, machines: Machine[], granted: string[][]): void {
   for (const [index, { ranks, assignment }] of machines.entries()) {
     const gpus = granted[index] ?? []
-    // Where pytest runs once, it has the GPUs of ranks that the pool does not start.
-    for (const [position, rank] of ranks.slice(0, processes.ranks.length).entries())
+    for (const [position, rank] of ranks.entries())
       processes.link(rank).tell('learnGpus', gpus, gpus[assignment.ordinals[position] ?? 0] ?? '')
   }
 }
@@ -62,48 +63,19 @@ async function checkVariables(
 }
 
 /** Waits for the lease, and tells each rank which GPU is its own. Resolves to each machine's. */
-async function takeGpus(
-  processes: RankProcesses,
-  { machines, purpose, obstacle }: WorldPlan,
-  lease: WorldLease,
-): Promise<string[][]> {
-  const refuse = (message: string): never => {
-    processes.markLost(new RanksLostError([setupFault(message)], { isFinal: true }))
-    throw processes.lostError
-  }
-  if (obstacle) refuse(obstacle)
-  const granted = await processes.guard(
-    lease.acquire(machines, purpose).catch((error: unknown) => refuse(messageOf(error))),
-  )
-  tellGpus(processes, machines, granted)
-  return granted
-}
-
-/** Takes the GPUs for programs, which open them themselves, and writes them into `facts`. One entry for each rank. */
-export async function takeGpusForPrograms(
-  processes: RankProcesses,
+export async function takeGpus(
+  processes: NodeRanks,
   plan: WorldPlan,
   lease: WorldLease,
-  facts: WorldFacts,
-): Promise<ProgramGpus[]> {
-  const hosts = plan.machines.length > 0 ? [...new Set(plan.slots.map(({ host }) => host))] : []
-  const [leased, described, byBus] = await Promise.all([
-    takeGpus(processes, plan, lease),
-    plan.describeGpus(),
-    Promise.all(hosts.map((host) => plan.listGpusByBus(host))),
-  ])
-  facts.gpus = described.filter(({ uuid = '' }) => leased.flat().includes(uuid))
-  const sharings = plan.machines.map(({ assignment }) => assignment.sharing)
-  if (facts.ranks.length === 0) facts.sharing = sharings.find((each) => each !== 'none') ?? 'none'
-  return plan.slots.map(({ host }, rank) => {
-    const uuids = leased[plan.machines.findIndex(({ ranks }) => ranks.includes(rank))] ?? []
-    return { uuids, numbers: numberGpus(uuids, byBus[hosts.indexOf(host)] ?? []) }
-  })
+): Promise<string[][]> {
+  const granted = await leaseGpus(processes, plan, lease)
+  tellGpus(processes, plan.machines, granted)
+  return granted
 }
 
 /** Has the ranks make their contexts while they import. A failure is left for the real start. */
 export async function prepareGpus(
-  processes: RankProcesses,
+  processes: NodeRanks,
   { machines, purpose }: WorldPlan,
   lease: WorldLease,
 ): Promise<void> {
@@ -116,7 +88,7 @@ export async function prepareGpus(
 
 /** Takes the GPUs, has every rank start its backend, and writes what they found into `facts`. */
 export async function startBackend(
-  processes: RankProcesses,
+  processes: NodeRanks,
   plan: WorldPlan,
   lease: WorldLease,
   logs: RankLogs,
@@ -126,7 +98,7 @@ export async function startBackend(
     if (faults.length > 0) processes.markLost(new RanksLostError(faults, { isFinal: true }))
     if (processes.lostError) throw processes.lostError
   }
-  const askAll = async <T>(ask: RankRequest<Done<T>>['ask']): Promise<T[]> => {
+  const askAll = async <T>(ask: RankRequest<RankMethods, Done<T>>['ask']): Promise<T[]> => {
     const results = await processes.askAll({
       ranks: processes.ranks,
       label: 'the start of the backend',

@@ -1,21 +1,25 @@
 import { tmpdir } from 'node:os'
-import { FileResults } from '../../engine/schedule/file-results.ts'
+import { CANCELLED, FileResults } from '../../engine/schedule/file-results.ts'
 import type { FileObserver } from '../../engine/schedule/observer.ts'
 import { OutputBudget, type RunAllowance } from '../../engine/schedule/output-budget.ts'
-import { MOST_RESTARTS, RestartPolicy } from '../../engine/schedule/restart-policy.ts'
-import { amend, mergeOutcomes } from '../../engine/verdicts/verdict.ts'
+import {
+  CANNOT_START,
+  NODE_LOST,
+  RestartPolicy,
+  TOO_MANY_RESTARTS,
+} from '../../engine/schedule/restart-policy.ts'
+import { amend, verdictOf } from '../../engine/verdicts/verdict.ts'
 import { RanksLostError, setupFault } from '../../engine/world/ranks-lost.ts'
 import { maskText } from '../../shared/known-secrets.ts'
 import type { Stream } from '../../shared/process/process-tree.ts'
 import { TemporaryFolder } from '../../shared/process/temporary-folder.ts'
 import type { HookName } from '../../shared/protocol/messages/lifecycle.ts'
-import type { PytestFindings } from '../../shared/protocol/messages/pytest.ts'
 import type { ProgramRecord } from '../../shared/protocol/programs.ts'
 import type { WhyNotRun } from '../../shared/protocol/states.ts'
 import type { Fault, TaskShape, Verdict } from '../../shared/protocol/verdicts.ts'
 import { firstLine, messageOf } from '../../shared/text.ts'
 import type { WorldListener } from './handlers.ts'
-import { CANCELLED, Lockstep } from './lockstep.ts'
+import { Lockstep } from './lockstep.ts'
 import type { World } from './world.ts'
 
 export interface FileJob {
@@ -49,11 +53,6 @@ export class FileRun implements WorldListener {
   readonly #policy = new RestartPolicy()
   /** It outlasts a restart of the ranks. */
   readonly #sharedDir = new TemporaryFolder('vitest-nccl-shared-')
-  #setCaseOrder: (ids: string[]) => void = () => {}
-  /** Fresh ranks pick up by position, so they take the order of the first. */
-  readonly #caseOrder = new Promise<string[]>((resolve) => {
-    this.#setCaseOrder = resolve
-  })
   #world: World | undefined
   /** Fresh ranks, which start while the lost ones die: a GPU is slow to let a process go. */
   #nextWorld: Promise<World> | undefined
@@ -97,7 +96,6 @@ export class FileRun implements WorldListener {
   onLines(source: number | string, stream: Stream, lines: string, origin?: string): void {
     const text = maskText(lines)
     const task = this.#results.current
-    this.#job.observer.stream(source, stream, text)
     const admitted = this.#budget.admit(task.id, source, text)
     if (admitted) this.#job.observer.output(task, source, stream, admitted, origin)
   }
@@ -111,15 +109,6 @@ export class FileRun implements WorldListener {
 
   onProgram(record: ProgramRecord): void {
     this.#results.addProgram(record)
-  }
-
-  onPytestFindings(findings: PytestFindings, folder: string): void {
-    this.#job.observer.pytestFindings(findings, folder)
-  }
-
-  orderCases(rank: number, ids: string[]): Promise<string[]> {
-    if (rank === 0) this.#setCaseOrder(ids)
-    return this.#caseOrder
   }
 
   sharedDir(): string {
@@ -156,7 +145,7 @@ export class FileRun implements WorldListener {
     return undefined
   }
 
-  #startNextWorld({ plan, processes: { lostError }, isStarting, hasLostNode }: World): void {
+  #startNextWorld({ plan, processes: { lostError, hasLostNode }, isStarting }: World): void {
     const { isCancelled, isPastCollection } = this.#lockstep
     if (isCancelled || !isPastCollection || !this.#results.hasOtherTests) return
     if (plan.isDebugging || lostError?.isFinal || isStarting || hasLostNode) return
@@ -177,38 +166,34 @@ export class FileRun implements WorldListener {
       hasDied,
       isFinal,
       hasCompletedAttempt,
-      hasLostNode: world.hasLostNode,
+      hasLostNode: world.processes.hasLostNode,
       wasStarting: world.isStarting || !isPastCollection,
     })
     const isRecorded = (judged.isFault || isCancelled) && reason !== 'died twice'
     this.#results.interrupt(isRecorded ? verdict : undefined, world.round.startTime)
     await this.#job.observer.flushed()
     if (this.#lockstep.isCancelled) return {}
-    const stopReason = world.processes.lostError?.stopReason ?? world.round.stopReason
-    if (stopReason) return { why: { code: 'sessionEnded', reason: stopReason } }
     const isDone = tasks !== undefined && !this.#results.hasWork
     switch (reason) {
       case 'node lost':
-        return { why: { code: 'nodeLost', reason: 'a node was lost' } }
+        return { why: NODE_LOST }
       case 'died twice': {
         const again = `fresh ranks died while starting too. ${firstLine(verdict.errors[0]?.message ?? '')}`
         if (!tasks) this.#results.amendFileFailure(`Then ${again}`)
         return { why: { code: 'cannotStart', reason: again } }
       }
       case 'cannot start':
-        return { why: { code: 'cannotStart', reason: 'the world could not start' } }
-      case 'too many restarts': {
+        return { why: CANNOT_START }
+      case 'too many restarts':
         if (isDone) return {}
-        const message = `The ranks were lost ${MOST_RESTARTS} times in a row, so the rest of the file was not run.`
-        this.#failFile({ kind: 'setup', ranks: [], error: { name: 'RestartLimitError', message } })
-        return { why: { code: 'tooManyRestarts', reason: 'too many restarts' } }
-      }
+        this.#failFile(TOO_MANY_RESTARTS.fault)
+        return { why: TOO_MANY_RESTARTS.why }
       case undefined:
         return isDone ? {} : undefined
     }
   }
 
   #failFile(fault: Fault): void {
-    this.#results.failFile(mergeOutcomes({ worldSize: 0, outcomes: new Map(), faults: [fault] }))
+    this.#results.failFile(verdictOf(fault))
   }
 }

@@ -1,12 +1,9 @@
-import type { StateEvent } from '../../engine/watching/state.ts'
 import type { Stream } from '../../shared/process/process-tree.ts'
 import type { Call, SentCall } from '../../shared/protocol/calls.ts'
 import type { FixtureGroup } from '../../shared/protocol/messages/backend.ts'
 import type { HookName } from '../../shared/protocol/messages/lifecycle.ts'
 import type { ParentMethods } from '../../shared/protocol/messages/methods.ts'
-import type { ParentPytestMethods, PytestFindings } from '../../shared/protocol/messages/pytest.ts'
 import type { ProgramRecord } from '../../shared/protocol/programs.ts'
-import { PytestWorld } from '../pytest/pytest-world.ts'
 import type { Barrier } from './barrier.ts'
 import type { Round, WorldParts } from './round.ts'
 
@@ -18,10 +15,6 @@ export interface WorldListener {
   /** Rank 0 has entered hooks of this kind, or left them. */
   onHook(hook: HookName | undefined): void
   onProgram(record: ProgramRecord): void
-  /** `folder` is that of the rank's logs. */
-  onPytestFindings(findings: PytestFindings, folder: string): void
-  /** Resolves to the ids that rank 0 gave first, whichever set of ranks it was in. */
-  orderCases(rank: number, ids: string[]): Promise<string[]>
   sharedDir(): string
 }
 
@@ -34,40 +27,6 @@ export interface Recipients extends WorldParts {
   start(group?: FixtureGroup): Promise<void>
 }
 
-function pytestHandlersFor(rank: number, world: Recipients): ParentPytestMethods {
-  const note = (event: StateEvent): void => {
-    world.round.watched?.note(rank, event)
-    world.round.onProgress()
-  }
-  return {
-    needPytest: () => (world.pytest as PytestWorld).grant(rank),
-    pytestFindings: (findings) => world.pytest?.learn(rank, findings),
-    orderCases: (ids) => {
-      // It has collected, so it is not to blame if rank 0 never does.
-      world.watchdog.watch(rank, undefined)
-      note({ type: 'arrived', state: 'pass' })
-      return world.listener.orderCases(rank, ids)
-    },
-    uncheckedCase: () => note({ type: 'checkingOff' }),
-    pythonFailed: (error) => note({ type: 'caseFailed', error }),
-    partEnded: async (part) => {
-      const released = world.round.watchedRanks?.endPart(rank, part)
-      world.round.onProgress()
-      await released
-    },
-    caseEnded: (end) => note({ type: 'caseEnded', end }),
-    pythonDied: (death) => {
-      const watched = world.round.watchedRanks
-      const report = (): void => world.processes.onPythonDied(rank, death)
-      watched?.note(rank, { type: 'pythonDied', ending: death.ending })
-      // The peers that kept it waiting must give their stacks before they are killed.
-      if (watched?.evidence.abandoned.some((wait) => wait.rank === rank))
-        void watched.examineAll([rank]).then(report, report)
-      else report()
-    },
-  }
-}
-
 /** Routes each message of one rank to the part of the world that deals with it. */
 export function handlersFor(rank: number, world: Recipients): ParentMethods {
   const withMembers = (call: SentCall): Call => ({
@@ -75,7 +34,6 @@ export function handlersFor(rank: number, world: Recipients): ParentMethods {
     group: world.groups.labelOf(call.group),
   })
   return {
-    ...pytestHandlersFor(rank, world),
     vitest: (message) =>
       world.listener.onVitestMessage(rank, message, (reply) =>
         world.processes.link(rank).tell('vitest', reply),
@@ -88,8 +46,6 @@ export function handlersFor(rank: number, world: Recipients): ParentMethods {
     sync: (arrival) => {
       world.watchdog.watch(rank, undefined)
       if (rank === 0) world.listener.onHook(undefined)
-      // A rank 0 that could not collect has no order to give, and the others must not wait for one.
-      if (rank === 0 && arrival.point === 'collected') void world.listener.orderCases(rank, [])
       world.round.arrive(rank, arrival.outcome)
       return world.barrier.arrive(rank, arrival)
     },
@@ -115,10 +71,7 @@ export function handlersFor(rank: number, world: Recipients): ParentMethods {
     },
     backendFailed: (communicator, failure) =>
       world.round.backendFailed(rank, communicator, failure),
-    watched: (events) => {
-      if (!world.pytest) world.launches.onEvents(rank, events)
-      else if (world.round.watched?.add(rank, events)) world.round.onProgress()
-    },
+    watched: (events) => world.launches.onEvents(rank, events),
     programEnded: (report) => world.launches.ended(rank, report),
     release: (communicator, isReusable) => world.groups.release(rank, communicator, isReusable),
     abort: (communicator, group, { busyOn }) =>

@@ -1,5 +1,11 @@
 import { setTimeout as sleep } from 'node:timers/promises'
-import type { FileResults } from '../../engine/schedule/file-results.ts'
+import {
+  AGREED,
+  CANCELLED,
+  type FileResults,
+  NOT_COLLECTED,
+  NOT_RUN,
+} from '../../engine/schedule/file-results.ts'
 import type { FileObserver } from '../../engine/schedule/observer.ts'
 import {
   compareCollections,
@@ -9,7 +15,6 @@ import { mergeSnapshots } from '../../engine/verdicts/snapshots.ts'
 import { amend } from '../../engine/verdicts/verdict.ts'
 import { RanksLostError } from '../../engine/world/ranks-lost.ts'
 import type { Arrival, SyncReply } from '../../shared/protocol/messages/lifecycle.ts'
-import type { WhyNotRun } from '../../shared/protocol/states.ts'
 import type { Fault, TaskShape, Verdict } from '../../shared/protocol/verdicts.ts'
 import type { NonEmpty } from '../../shared/ranks.ts'
 import { findDivergence } from './barrier.ts'
@@ -17,18 +22,6 @@ import type { Round } from './round.ts'
 import type { World } from './world.ts'
 
 const BETWEEN_TASKS = 'the runner, between tests and hooks'
-export const CANCELLED: WhyNotRun = { code: 'cancelled', reason: 'the run was cancelled' }
-const NOT_COLLECTED: WhyNotRun = { code: 'notCollected', reason: 'its file could not be collected' }
-const NOT_RUN: Verdict = {
-  state: 'skip',
-  failures: [],
-  errors: [],
-  isFault: false,
-  ranks: [],
-  durationMs: 0,
-  meta: {},
-}
-const AGREED: Verdict = { ...NOT_RUN, state: 'pass' }
 
 /** Takes one file's ranks from sync point to sync point, and records each verdict. */
 export class Lockstep {
@@ -58,12 +51,11 @@ export class Lockstep {
   /** Returns when the ranks have finished the file. Rejects with a `RanksLostError` if they cannot. */
   async drive(world: World): Promise<void> {
     for (;;) {
-      const { arrivals, reply, needsRestart, stopReason } = await world.endRound((round, all) => ({
+      const { arrivals, reply, needsRestart } = await world.endRound((round, all) => ({
         arrivals: all,
         reply: this.#record(round, all),
         // Fresh ranks would import the file to the same effect.
         needsRestart: all[0].point !== 'collected' && round.restartReason !== undefined,
-        stopReason: round.stopReason,
       }))
       const [arrival] = arrivals
       if (arrival.point === 'finished') return
@@ -73,7 +65,7 @@ export class Lockstep {
         arrival.point === 'testExit'
           ? await this.#followAttempt(reply, world, arrivals, needsRestart)
           : reply
-      if (needsRestart) throw new RanksLostError([], { stopReason })
+      if (needsRestart) throw new RanksLostError()
       await world.release(answer, BETWEEN_TASKS, { needsGroups: this.#results.isInsideFile })
     }
   }

@@ -5,6 +5,7 @@ import type { WorldSize } from '../../shared/options/types.ts'
 import type { Verdict } from '../../shared/protocol/verdicts.ts'
 import { type FileJob, FileRun } from './file-run.ts'
 import type { WorldListener } from './handlers.ts'
+import type { RunnerSetting } from './node-ranks.ts'
 import { World } from './world.ts'
 
 /** The messages of Vitest's worker protocol. They are opaque here: parent/vitest/ builds them. */
@@ -16,7 +17,7 @@ export interface WorkerScript {
 
 export interface FileRequest
   extends Pick<FileJob, 'file' | 'observer' | 'allowance' | 'onVitestMessage' | 'select'> {
-  prepare(): Promise<{ request: WorldRequest; size: WorldSize }>
+  prepare(): Promise<{ request: WorldRequest; runner: RunnerSetting; size: WorldSize }>
   script: WorkerScript
   /** Whether the ranks may serve another file afterwards. */
   keepRanks: boolean
@@ -53,11 +54,6 @@ export class Supervisor {
   /** `onPlanned` hears how many worlds like each new one could hold GPUs at once. */
   constructor(onPlanned: (capacity: number) => void = () => {}) {
     this.#onPlanned = onPlanned
-  }
-
-  /** That of the ranks that it has now. */
-  get plan(): WorldPlan | undefined {
-    return this.#current?.world.plan
   }
 
   async runFile(job: FileRequest): Promise<void> {
@@ -116,9 +112,9 @@ export class Supervisor {
   }
 
   async #startRanks(job: FileRequest, listener: WorldListener, restarts: number): Promise<World> {
-    const { request, size } = await job.prepare()
+    const { request, runner, size } = await job.prepare()
     const kept = restarts === 0 ? this.#current : undefined
-    const kind = `${size} ${request.isListing} ${request.pytest?.file} ${job.startKey}`
+    const kind = `${size} ${request.isListing} ${job.startKey}`
     const wasStale = this.isStale
     this.isStale = false
     if (kept) kept.world.listener = listener
@@ -133,7 +129,7 @@ export class Supervisor {
       )
 
     const plan = await planWorld(request, size)
-    const world = new World(plan, this.#lease, listener, restarts)
+    const world = new World(plan, runner, this.#lease, listener, restarts)
     this.#onPlanned(capacityOf(plan))
     this.#current = { world, kind, stopMessage: job.script.stop, hasStarted: false }
     if (this.isKilled) world.processes.markLost(new RanksLostError([], { isFinal: true }))

@@ -1,21 +1,21 @@
-import type { ProgramGpus } from '../../engine/placement/gpu-numbers.ts'
 import type { WorldLease } from '../../engine/placement/world-lease.ts'
-import { PYTEST } from '../../engine/watching/state.ts'
-import { RankProcesses } from '../../engine/world/rank-processes.ts'
+import { type Death, examineCrash } from '../../engine/verdicts/deaths.ts'
+import { describeForPrograms } from '../../engine/world/gpus.ts'
+import { describeWhen } from '../../engine/world/ranks-lost.ts'
 import { plannedFacts, type WorldPlan } from '../../engine/world/world-plan.ts'
 import { TEARDOWN } from '../../shared/protocol/calls.ts'
 import type { WorldFacts } from '../../shared/protocol/facts.ts'
 import type { FixtureGroup } from '../../shared/protocol/messages/backend.ts'
 import type { Arrival, SyncReply } from '../../shared/protocol/messages/lifecycle.ts'
+import type { Ending } from '../../shared/protocol/programs.ts'
 import type { CallRecord, Fault } from '../../shared/protocol/verdicts.ts'
 import { type NonEmpty, range } from '../../shared/ranks.ts'
 import { Launches } from '../program/launches.ts'
-import { PytestWorld } from '../pytest/pytest-world.ts'
-import { prepareGpus, startBackend, takeGpusForPrograms } from './backend-start.ts'
+import { prepareGpus, startBackend, takeGpus } from './backend-start.ts'
 import { Barrier } from './barrier.ts'
 import { Groups } from './communicators/groups.ts'
-import { killAndExplain } from './crash-report.ts'
 import { handlersFor, type Recipients, type WorldListener } from './handlers.ts'
+import { NodeRanks, type RunnerSetting } from './node-ranks.ts'
 import { RankLogs } from './rank-logs.ts'
 import { Round } from './round.ts'
 import { Watchdog } from './timeouts/watchdog.ts'
@@ -24,12 +24,11 @@ import { Watchdog } from './timeouts/watchdog.ts'
 export class World implements Recipients {
   readonly plan: WorldPlan
   readonly facts: WorldFacts
-  readonly processes: RankProcesses
+  readonly processes: NodeRanks
   readonly barrier: Barrier
   readonly watchdog: Watchdog
   readonly groups: Groups
   readonly launches: Launches
-  readonly pytest: PytestWorld | undefined
   listener: WorldListener
   readonly #lease: WorldLease
   readonly #logs: RankLogs
@@ -39,7 +38,13 @@ export class World implements Recipients {
   #backendStarted: Promise<void> | undefined
   #startsPending = 0
 
-  constructor(plan: WorldPlan, lease: WorldLease, listener: WorldListener, restarts: number) {
+  constructor(
+    plan: WorldPlan,
+    runner: RunnerSetting,
+    lease: WorldLease,
+    listener: WorldListener,
+    restarts: number,
+  ) {
     this.plan = plan
     this.facts = plannedFacts(plan, restarts)
     this.listener = listener
@@ -49,50 +54,35 @@ export class World implements Recipients {
       plan.environments.map(({ user }) => user),
       (rank, text) => this.listener.onLines(rank, 'stdout', text),
     )
-    this.barrier = new Barrier(plan.processes.length)
+    this.barrier = new Barrier(plan.started.length)
     this.watchdog = new Watchdog(plan, {
       isWaiting: (rank) => this.round.waits().some((wait) => wait.rank === rank),
       onOverdue: (...overdue) => this.round.timeouts.onOverdueStep(...overdue),
     })
-    const print: WorldListener['onLines'] = (...output) => this.listener.onLines(...output)
-    this.processes = new RankProcesses(plan, {
+    this.processes = new NodeRanks(plan, runner, {
       handlersFor: (rank) => handlersFor(rank, this),
-      onLines: (rank, ...lines) => print(plan.pytest?.per === 'node' ? PYTEST : rank, ...lines),
+      onLines: (...output) => this.listener.onLines(...output),
       onDoomed: () => this.round.onProgress(),
       onOverdue: (...overdue) => this.round.timeouts.onOverdueRequest(...overdue),
     })
     this.groups = new Groups(this.processes)
-    const takeGpus = (): Promise<ProgramGpus[]> =>
-      this.#whileStarting(() => takeGpusForPrograms(this.processes, plan, lease, this.facts))
     this.launches = new Launches(this.processes, plan, {
       facts: this.facts,
-      takeGpus,
-      print,
+      takeGpus: () =>
+        this.#whileStarting(() =>
+          describeForPrograms(takeGpus(this.processes, plan, lease), plan, this.facts),
+        ),
+      print: (...output) => this.listener.onLines(...output),
       onEnded: (record) => this.listener.onProgram(record),
     })
-    this.pytest =
-      plan.pytest &&
-      new PytestWorld({
-        plan,
-        processes: this.processes,
-        facts: this.facts,
-        takeGpus,
-        print,
-        sharedDir: () => this.listener.sharedDir(),
-        onFindings: (...findings) => this.listener.onPytestFindings(...findings),
-      })
     this.#round = new Round(this)
     this.#watchAll('its start')
-    if (plan.preparesGpus) void prepareGpus(this.processes, plan, lease)
+    // A context that is made early would keep a program, or the ranks that these replace, off the GPU.
+    if (runner.preparesGpus && !plan.hasExclusiveGpu) void prepareGpus(this.processes, plan, lease)
   }
 
   get round(): Round {
     return this.#round
-  }
-
-  /** Then no fresh ranks can be had. */
-  get hasLostNode(): boolean {
-    return [...this.processes.deaths.values()].some(({ how }) => how === 'lost')
   }
 
   /** The backend or a fixture's group is starting, or was when the ranks were lost. */
@@ -137,7 +127,6 @@ export class World implements Recipients {
   async endRound<T>(record: (round: Round, arrivals: NonEmpty<Arrival>) => T): Promise<T> {
     const arrivals = await this.processes.guard(this.barrier.full())
     await this.round.timeouts.settled()
-    await this.round.watched?.settled()
     await this.processes.drainOutput()
     this.#logs.forward()
     this.processes.checkAlive()
@@ -157,8 +146,6 @@ export class World implements Recipients {
 
   /** Releases every rank from its calls, for a run that has been cancelled. */
   cancelCalls(): void {
-    // Nothing else ends a Python that is inside a call.
-    if (this.pytest) return this.processes.markLost()
     this.round.release(this.processes.ranks, TEARDOWN, [])
     this.launches.cancel()
   }
@@ -170,19 +157,28 @@ export class World implements Recipients {
 
   /** Resolves, when all processes are gone, to the faults that explain why the ranks were lost. */
   async killAll(): Promise<Fault[]> {
-    this.round.watched?.close()
-    const faults = await killAndExplain(this, (rank) => [
-      ...(this.#earlierCalls[rank] ?? []),
-      ...this.round.log.of(rank),
-    ])
-    await this.round.watched?.settled()
+    this.watchdog.stop()
+    const faults = await this.processes.killAndExplain((...death) => this.#describeDeath(...death))
     this.#logs.close()
     return faults
   }
 
+  async #describeDeath(rank: number, ending: Ending): Promise<Death> {
+    const { processes, plan, watchdog } = this
+    const [process, host] = [processes.processOf(rank), plan.slots[rank]?.host]
+    return {
+      rank,
+      subject: 'The process',
+      when: describeWhen((processes.requests.get(rank) ?? watchdog.stepOf(rank))?.label, host),
+      ending,
+      crash: await examineCrash(host, ending, { trace: process?.crashTrace ?? '', stack: [] }),
+      calls: [...(this.#earlierCalls[rank] ?? []), ...this.round.log.of(rank)],
+      lastOutput: process?.lastOutput ?? [],
+    }
+  }
+
   #beginRound(): void {
-    const { log, watched } = this.round
-    watched?.close()
+    const { log } = this.round
     for (const rank of this.processes.ranks)
       if (log.of(rank).length > 0) this.#earlierCalls[rank] = log.of(rank)
     this.#round = new Round(this)

@@ -4,10 +4,11 @@ import { hostname } from 'node:os'
 import { dirname, join } from 'node:path'
 import { connect, type TLSSocket } from 'node:tls'
 import { ensureBinaries } from '../../shared/addon/ensure.ts'
-import { type ProcessSpec, ProcessTree } from '../../shared/process/process-tree.ts'
+import type { ProcessSpec, RankProcess } from '../../shared/process/process-tree.ts'
 import { Link } from '../../shared/protocol/link.ts'
 import { messageOf } from '../../shared/text.ts'
 import { makeServices } from '../placement/host-services.ts'
+import { localHost } from '../placement/host.ts'
 import { interfaceOf } from './addresses.ts'
 import { Channel } from './channel.ts'
 import {
@@ -91,20 +92,21 @@ export async function serveAsAgent(ticketFile: string): Promise<string | undefin
     console.error(message)
   })
   const socket = await dial(ticket)
-  const processes = new Map<number, ProcessTree>()
-  socket.on('drain', () => processes.forEach((tree) => tree.holdOutput(false)))
+  const here = localHost(binaries, () => {})
+  const processes = new Map<number, RankProcess>()
+  socket.on('drain', () => processes.forEach((tree) => tree.holdOutput?.(false)))
 
   const whyLost = await new Promise<string | undefined>((resolve) => {
     const channel = new Channel(socket, ticket.linkTimeoutMs, {
       onMessage: (message) => link.receive(message),
       onLost: resolve,
     })
-    const spawn = (id: number, spec: ProcessSpec): void => {
-      const tree = new ProcessTree(spec, {
+    const spawn = (id: number, spec: ProcessSpec | 'follower'): void => {
+      const tree: RankProcess = here.spawn(spec, {
         onMessage: (message) => link.tell('message', id, message),
         onLines: (stream, text) => {
           link.tell('lines', id, stream, text)
-          if (channel.unsentBytes > MOST_UNSENT_BYTES) tree.holdOutput(true)
+          if (channel.unsentBytes > MOST_UNSENT_BYTES) tree.holdOutput?.(true)
         },
       })
       processes.set(id, tree)
@@ -131,7 +133,7 @@ export async function serveAsAgent(ticketFile: string): Promise<string | undefin
   })
   await Promise.all(
     Array.from(processes.values(), (tree) => {
-      tree.holdOutput(false)
+      tree.holdOutput?.(false)
       tree.kill()
       return tree.ended
     }),

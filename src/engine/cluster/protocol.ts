@@ -41,7 +41,7 @@ export interface ProcessResult {
 }
 
 export interface AgentMethods extends HostServices {
-  spawn(id: number, spec: ProcessSpec): void
+  spawn(id: number, spec: ProcessSpec | 'follower'): void
   send(id: number, message: unknown): void
   drainOutput(id: number): Promise<void>
   kill(id: number): void

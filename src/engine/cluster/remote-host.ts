@@ -1,11 +1,11 @@
 import { setMaxListeners } from 'node:events'
+import pTimeout from 'p-timeout'
 import type { Binaries } from '../../shared/addon/binaries.ts'
 import type { ProcessEvents, ProcessSpec, RankProcess } from '../../shared/process/process-tree.ts'
 import type { Link } from '../../shared/protocol/link.ts'
 import type { Ending } from '../../shared/protocol/programs.ts'
 import type { Host } from '../placement/host.ts'
 import type { AgentMethods, Hello, ParentMethodsForAgent, ProcessResult } from './protocol.ts'
-import pTimeout from 'p-timeout'
 
 /** They describe the machine that has them, and must not travel from the parent's. */
 const OF_ONE_MACHINE =
@@ -69,7 +69,7 @@ export class RemoteHost implements Host {
   readonly ask: Host['ask'] = (name, ...parameters) =>
     this.#guard(this.#link.ask(name, ...(parameters as never))) as never
 
-  spawn(spec: ProcessSpec, events: ProcessEvents): RankProcess {
+  spawn(spec: ProcessSpec | 'follower', events: ProcessEvents): RankProcess {
     const id = this.#nextId++
     const result = { lastOutput: [] as string[], crashTrace: '' }
     const ended = new Promise<Ending>((resolve) => {

@@ -58,7 +58,7 @@ function judgeOwnRanks(state: WatchedState, evidence: Evidence, round: WatchedRo
   const mpi = verdict.state === 'fail' ? undefined : blameMpi(state)
   if (mpi) return judgeRanks(state, evidence, { ...round, faults: [mpi] })
   const advice = [...state.active].some(({ launched }) => launched)
-    ? "It started ranks of its own, on every rank. To run it once, pass --gpus or set per: 'node'."
+    ? `It started ranks of its own, on every rank. To run it once, pass ${state.setting.isPytest ? '--nccl-gpus' : '--gpus'} or set per: 'node'.`
     : adviseOnMpi(state)
   return advice ? amend(verdict, advice) : verdict
 }
@@ -97,7 +97,7 @@ function judgeChildren(state: WatchedState, round: WatchedRound): Verdict {
   return needsTorchrun && !job
     ? amend(
         verdict,
-        "It seems to be written for torchrun. To run it on every rank, pass --nproc-per-node or set per: 'rank'.",
+        `It seems to be written for torchrun. To run it on every rank, pass ${state.setting.isPytest ? '--nccl-ranks' : '--nproc-per-node'} or set per: 'rank'.`,
       )
     : verdict
 }

@@ -1,4 +1,5 @@
 import type { Binaries } from '../../shared/addon/binaries.ts'
+import { Follower } from '../../shared/following/follower.ts'
 import {
   type ProcessEvents,
   type ProcessSpec,
@@ -30,7 +31,7 @@ export interface Host extends HostFacts {
     name: Name,
     ...parameters: Parameters<HostServices[Name]>
   ): Promise<Awaited<ReturnType<HostServices[Name]>>>
-  spawn(spec: ProcessSpec, events: ProcessEvents): RankProcess
+  spawn(spec: ProcessSpec | 'follower', events: ProcessEvents): RankProcess
 }
 
 export function localHost(binaries: Binaries, announce: (message: string) => void): Host {
@@ -46,6 +47,7 @@ export function localHost(binaries: Binaries, announce: (message: string) => voi
     inherit: (env) => env,
     ask: async (name, ...parameters) =>
       (services[name] as (...values: unknown[]) => never)(...parameters),
-    spawn: (spec, events) => new ProcessTree(spec, events),
+    spawn: (spec, events) =>
+      spec === 'follower' ? new Follower(binaries, events) : new ProcessTree(spec, events),
   }
 }

@@ -45,7 +45,7 @@ export function ofRuns(
     observed({
       commit: distinct(commits),
       'vitest-pool-nccl': distinct(runs.map(({ poolVersion }) => poolVersion)),
-      Vitest: distinct(runs.map(({ vitestVersion }) => vitestVersion)),
+      Vitest: distinct(runs.map(({ vitestVersion }) => vitestVersion || undefined)),
       Node: distinct(runs.map(({ nodeVersion }) => nodeVersion)),
     }),
   )

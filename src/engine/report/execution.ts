@@ -26,7 +26,7 @@ function ranAlone(report: Report, test: ReportedTest): boolean {
 }
 
 const CURES = {
-  node: "If the suite is written for torchrun, pass --nproc-per-node or set per: 'rank'.",
+  node: "If the suite is written for torchrun, pass --nccl-ranks or set per: 'rank'.",
   programs:
     "A program that starts its own ranks, or is started by mpirun, needs --gpus or per: 'node', and one that is written for torchrun needs --nproc-per-node or per: 'rank'.",
 }
@@ -54,13 +54,9 @@ export function describeRanksUsed(report: Report): string[] {
   ]
 }
 
-/** Why the run must fail though none of its tests did, if it must. Only a strict lane needs several ranks. */
-export function explainEmptyRun(report: Report, isStrict: boolean): string | undefined {
+/** Why a strict lane must fail though none of its tests did, if it must. */
+export function explainEmptyRun(report: Report): string | undefined {
   const executed = executedIn(report)
-  if (!isStrict)
-    return executed.length > 0
-      ? undefined
-      : 'No case passed or failed: all were skipped, xfailed or deselected.'
   if (executed.length === 0)
     return `Lane ${report.lane} is strict, and no test executed in it: all were skipped, filtered or left out. Check the tests' tags and the run's filters.`
   return executed.every((test) => test.state === 'pass' && ranAlone(report, test))

@@ -1,8 +1,8 @@
 import { appendFileSync } from 'node:fs'
 import { join } from 'node:path'
 import { backendInUse, type PytestFacts, type WorldFacts } from '../../shared/protocol/facts.ts'
-import type { PytestOptions } from '../../shared/protocol/pytest.ts'
 import type { TaskResult, TaskShape } from '../../shared/protocol/verdicts.ts'
+import { labelLines } from '../schedule/output-budget.ts'
 import { causeKeyOf } from './causes.ts'
 import {
   reportError,
@@ -38,8 +38,8 @@ export interface FileSetting {
   isFromConfig: (variable: string) => boolean
   makeLogFolder(): string
   onChange(): void
-  /** `folder` is that of one rank's logs. */
-  onPytestOptions(options: PytestOptions, folder: string): void
+  /** The words that start pytest with our plugin, if the user started it so. */
+  pytestCommand?: string[] | undefined
 }
 
 /** What one file adds to the report, and its ranks' logs. */
@@ -74,10 +74,12 @@ export class FileRecord {
     return this.#nextLogFolder
   }
 
-  addWorld(world: WorldFacts): void {
+  /** A world that serves several files has one `logFolder` for all. */
+  addWorld(world: WorldFacts, logFolder = this.#nextLogFolder): void {
+    if (this.worlds.at(-1) === world) return
     this.worlds.push(world)
     this.#headings = []
-    this.#logFolder = this.#nextLogFolder
+    this.#logFolder = logFolder
   }
 
   addTasks(tasks: TaskShape[]): void {
@@ -100,7 +102,10 @@ export class FileRecord {
     this.#open.add(id)
   }
 
-  addOutput(id: string, rank: number, text: string): void {
+  /** The lines of a process that is no rank are kept with those of rank 0, under their label. */
+  addOutput(id: string, source: number | string, lines: string): void {
+    const [rank, text] =
+      typeof source === 'number' ? [source, lines] : [0, labelLines(lines, source)]
     const byRank = this.#output.get(id) ?? []
     const all = `${byRank[rank]?.output ?? ''}${text}`
     // A slice would keep the whole of a large block alive.
@@ -108,15 +113,17 @@ export class FileRecord {
     byRank[rank] = { rank, output, ...(all.length > OUTPUT_KEPT && { isOutputCut: true }) }
     this.#output.set(id, byRank)
 
+    // A log for a rank beyond the world's would be a new file in the project, which a test may look for.
+    const log = rank < (this.worlds.at(-1)?.size ?? Infinity) ? rank : 0
     const heading =
-      this.#headings[rank] === id
+      this.#headings[log] === id
         ? ''
         : `--- ${[this.setting.file, ...this.#namesOf(id)].join(' > ')}\n`
-    this.#headings[rank] = id
+    this.#headings[log] = id
     try {
       appendFileSync(
-        join((this.#logFolder ??= this.makeLogFolder()), `rank-${rank}.log`),
-        heading + text,
+        join((this.#logFolder ??= this.makeLogFolder()), `rank-${log}.log`),
+        heading + (log === rank ? text : labelLines(text, rank)),
       )
     } catch {
       // A full disk fails no test. Writing the report will say what is wrong.
@@ -173,9 +180,9 @@ export class FileRecord {
     // While the file is imported, nothing has begun, and only it can have printed.
     const [imported = ''] = this.#output.keys()
     const id = [...this.#open].at(-1) ?? imported
-    return this.#hasEnded || this.worlds.length === 0
-      ? []
-      : [{ ...this.#place(id), outputs: this.#outputsOf(id) }]
+    // Under pytest a file is not run as a whole, and has begun only while one of its cases has.
+    const hasBegun = this.setting.setup.command ? this.#open.size > 0 : this.worlds.length > 0
+    return hasBegun && !this.#hasEnded ? [{ ...this.#place(id), outputs: this.#outputsOf(id) }] : []
   }
 
   describeWorld(world: WorldFacts | undefined): Omit<ReportedWorld, 'id'> {
@@ -223,7 +230,7 @@ export class FileRecord {
 
   #reproduce(world: WorldFacts | undefined, id: string, isTest: boolean): string {
     const target = { ...this.#place(id), ...this.#nodeIdOf(id), isTest }
-    return reproduceCommand(this.describeWorld(world), target, this.setting.isFromConfig)
+    return reproduceCommand(this.describeWorld(world), target, this.setting)
   }
 
   #nodeIdOf(id: string): Pick<Failure, 'nodeId'> {

@@ -1,9 +1,11 @@
 import { join } from 'node:path'
+import { maskArguments } from '../../shared/known-secrets.ts'
+import type { Settings } from '../../shared/options/types.ts'
 import { ownCommand } from '../../shared/own-command.ts'
 import { mayLoadCode } from '../../shared/parsers/code-variables.ts'
 import { isMasked } from '../../shared/parsers/secrets.ts'
 import { escapeRegExp } from '../../shared/text.ts'
-import type { ReportedWorld } from './types.ts'
+import type { Failure, ReportedWorld, WorldSetup } from './types.ts'
 
 /** A test, a suite, or with no name a whole file. */
 export interface Target {
@@ -75,13 +77,25 @@ export function commandArguments(
     ...(timeoutSeconds === null ? [] : [`--timeout=${timeoutSeconds}`]),
   ]
   if (program) return ['launch', ...flags, '--', ...program]
+  return ['pytest', ...flags, ...pytestArguments(setup, targets)]
+}
+
+/** The same, after `pytest`. */
+function pluginArguments(
+  { size, setup }: Pick<ReportedWorld, 'size' | 'setup'>,
+  targets: string[],
+): string[] {
+  const { per, timeoutSeconds = null } = setup.command ?? {}
   return [
-    'pytest',
-    ...flags,
-    // A word such as --cov would take the first of them for its value.
-    ...targets.map((target) => target.replace(/^[-@]/, './$&')),
-    ...(setup.pytest?.args ?? []),
+    `${per === 'node' ? '--nccl-gpus' : '--nccl-ranks'}=${size}`,
+    ...(timeoutSeconds === null ? [] : [`--nccl-timeout=${timeoutSeconds}`]),
+    ...pytestArguments(setup, targets),
   ]
+}
+
+function pytestArguments({ pytest }: WorldSetup, targets: string[]): string[] {
+  // A word such as --cov would take the first of them for its value.
+  return [...targets.map((target) => target.replace(/^[-@]/, './$&')), ...(pytest?.args ?? [])]
 }
 
 /** The NCCL library that a world loaded, or was told to. None if its ranks differed, which a rerun must not hide. */
@@ -100,7 +114,10 @@ export function libraryOf({
 export function reproduceCommand(
   world: Omit<ReportedWorld, 'id'>,
   target: Target,
-  isFromConfig: (variable: string) => boolean,
+  {
+    isFromConfig,
+    pytestCommand,
+  }: { isFromConfig: (variable: string) => boolean; pytestCommand?: string[] | undefined },
 ): string {
   const { size, backend, sharing, setup } = world
   const given = Object.entries(setup.variables).filter(
@@ -114,7 +131,7 @@ export function reproduceCommand(
   const variables = {
     VITEST_NCCL_LANE: setup.lane,
     VITEST_NCCL_WORLD_SIZE: !setup.command && size,
-    VITEST_NCCL_PYTHON: setup.pytest?.python,
+    VITEST_NCCL_PYTHON: !pytestCommand && setup.pytest?.python,
     VITEST_NCCL_BACKEND: backend ?? setup.backend,
     VITEST_NCCL_SHARING: (sharing !== 'none' || setup.sharing !== 'network') && setup.sharing,
     VITEST_NCCL_LIBRARY: libraryOf(world),
@@ -126,12 +143,42 @@ export function reproduceCommand(
   const assignments = [...Object.entries(variables).filter(([, value]) => value), ...given].map(
     ([name, value]) => `${name}=${quoteWord(String(value))}`,
   )
-  const words = setup.command
-    ? [...ownCommand(), ...commandArguments(world, [target.nodeId ?? target.file])]
-    : [
-        'npx',
-        'vitest',
-        ...vitestArguments(world, [target.file], target.name && namePattern(target)),
-      ]
+  const targets = [target.nodeId ?? target.file]
+  const words = pytestCommand
+    ? [...pytestCommand, ...pluginArguments(world, targets)]
+    : setup.command
+      ? [...ownCommand(), ...commandArguments(world, targets)]
+      : [
+          'npx',
+          'vitest',
+          ...vitestArguments(world, [target.file], target.name && namePattern(target)),
+        ]
   return [...assignments, ...words.map(quoteWord)].join(' ')
+}
+
+/** A failure that only the whole run's command can reproduce. */
+export function runFailure(
+  command: string[],
+  failure: Pick<Failure, 'cause' | 'errors'>,
+  file = '',
+): Omit<Failure, 'world'> & { world: undefined } {
+  const line = maskArguments(command).map(quoteWord).join(' ')
+  const lane = process.env.VITEST_NCCL_LANE
+  const reproduce = lane ? `VITEST_NCCL_LANE=${quoteWord(lane)} ${line}` : line
+  return { project: '', file, name: '', world: undefined, ...failure, reproduce }
+}
+
+/** The part of a world's setup that comes from the pool's own options. */
+export function describeSettings(
+  settings: Settings,
+): Pick<WorldSetup, 'backend' | 'library' | 'sharing' | 'checkCalls' | 'virtualGpus' | 'fork'> {
+  const { backend, library = null, sharing, checkCalls, virtualGpus, fork } = settings
+  return {
+    backend,
+    library,
+    sharing,
+    checkCalls,
+    ...(virtualGpus !== undefined && { virtualGpus }),
+    ...(fork !== undefined && { fork }),
+  }
 }

@@ -8,7 +8,7 @@ import { mergeReports } from './merge.ts'
 import { type Failure, type Report, type ReportedRun, SCHEMA_VERSION } from './types.ts'
 import { WorldList } from './world-list.ts'
 
-/** One run of Vitest, from which a report can be drawn up at any moment. */
+/** One run, from which a report can be drawn up at any moment. */
 export class RunRecord {
   readonly files: FileRecord[] = []
   /** Errors that belong to no file's run, such as unhandled ones. */
@@ -48,14 +48,15 @@ export class RunRecord {
     const list = new WorldList()
     const ids = new Map<WorldFacts | undefined, number>()
     for (const file of this.files)
-      for (const world of file.worlds) ids.set(world, list.add(file.describeWorld(world)))
+      for (const world of file.worlds)
+        if (!ids.has(world)) ids.set(world, list.add(file.describeWorld(world)))
     const place = <Entry>(entry: Unplaced<Entry>): Entry =>
       ({ ...entry, world: ids.get(entry.world) ?? null }) as Entry
     const keyed = <Entry extends Omit<Failure, 'world'>>(failure: Entry): Entry => ({
       ...failure,
       causeKey: keyOfFailure(failure),
     })
-    const worlds = this.files.flatMap((file) => file.worlds)
+    const worlds = [...ids.keys()].flatMap((world) => world ?? [])
     const lostChecks = worlds.flatMap((world) => world.lostChecks)
     const durationMs = Date.now() - this.#startedAt.getTime()
     return {

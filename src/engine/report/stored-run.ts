@@ -23,6 +23,7 @@ export class StoredRun {
 
   #checkpoint: NodeJS.Timeout | undefined
   #checkpointGapMs = SHORTEST_CHECKPOINT_GAP_MS
+  #savedAt = performance.now()
   #isOpen = false
   #isFinished = false
 
@@ -36,7 +37,7 @@ export class StoredRun {
     try {
       this.folder.create()
       this.#isOpen = true
-      writeReport(this.record.toReport('running'), [this.folder.outputDir], { hasPage: false })
+      writeReport(this.record.toReport('running'), this.#folders, { hasPage: false })
     } catch (error) {
       throw new Error(
         `outputDir cannot be written: ${messageOf(error)}. Set outputDir or VITEST_NCCL_OUTPUT_DIR to a folder that can.`,
@@ -45,22 +46,29 @@ export class StoredRun {
     }
   }
 
-  /** So that even SIGKILL of Vitest leaves the verdicts of all but the last moments. */
+  /**
+   * So that even SIGKILL leaves the verdicts of all but the last moments. It saves between tests where
+   * it can, since a test that looks for new files in its project would find the one that is being written.
+   */
   scheduleCheckpoint(): void {
     if (this.#isFinished) return
-    this.#checkpoint ??= setTimeout(() => {
-      const startedAt = performance.now()
-      try {
-        writeReport(this.record.toReport('running'), this.#folders, { hasPage: false })
-      } catch {
-        // The final write will meet the same trouble, and report it.
-      }
-      this.#checkpointGapMs = Math.max(
-        SHORTEST_CHECKPOINT_GAP_MS,
-        (performance.now() - startedAt) * CHECKPOINT_SPACING,
-      )
-      this.#checkpoint = undefined
-    }, this.#checkpointGapMs).unref()
+    clearTimeout(this.#checkpoint)
+    if (performance.now() - this.#savedAt >= this.#checkpointGapMs) this.#save()
+    else this.#checkpoint = setTimeout(() => this.#save(), this.#checkpointGapMs).unref()
+  }
+
+  #save(): void {
+    const startedAt = performance.now()
+    try {
+      writeReport(this.record.toReport('running'), this.#folders, { hasPage: false })
+    } catch {
+      // The final write will meet the same trouble, and report it.
+    }
+    this.#savedAt = performance.now()
+    this.#checkpointGapMs = Math.max(
+      SHORTEST_CHECKPOINT_GAP_MS,
+      (this.#savedAt - startedAt) * CHECKPOINT_SPACING,
+    )
   }
 
   /** Writes the report and its views. A later failure may call it again. */

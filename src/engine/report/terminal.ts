@@ -25,7 +25,7 @@ function describeCause({ kind, headline, failures }: CauseGroup): string {
     ...(rest > 0 ? [`and ${rest} more`] : []),
     ...(failures[0].reproduce ? [`Reproduce: ${failures[0].reproduce}`] : []),
   ]
-  return `${failures.length} × ${kind}: ${headline.slice(0, LONGEST_HEADLINE)}\n${indent(details.join('\n'))}`
+  return `${failures.length} × ${kind}: ${headline.slice(0, LONGEST_HEADLINE)}\n${indent(details.filter(Boolean).join('\n'))}`
 }
 
 function describeGrid({ title, columns, rows }: Grid): string {
@@ -56,6 +56,18 @@ function describeSkips(report: Report): string[] {
   ]
 }
 
+function describeFlakes({ tests }: Report): string[] {
+  const flaky = tests.filter(({ state, errors }) => state === 'pass' && errors.length > 0)
+  const rest = flaky.length - TESTS_SHOWN
+  const names = [
+    ...flaky.slice(0, TESTS_SHOWN).map(titleOf),
+    ...(rest > 0 ? [`and ${rest} more`] : []),
+  ]
+  return flaky.length > 0
+    ? [`${plural(flaky.length, 'test')} passed only on a retry:\n${indent(names.join('\n'))}`]
+    : []
+}
+
 /** The backend and its versions, then warnings, then the failures grouped by cause. */
 export function summarize(report: Report, extraLines: string[] = []): string {
   const causes = groupByCause(failuresIn(report))
@@ -65,6 +77,7 @@ export function summarize(report: Report, extraLines: string[] = []): string {
     ...describeWorlds(report.worlds),
     ...describePrograms(report),
     ...report.warnings.map((warning) => `Warning: ${warning}`),
+    ...describeFlakes(report),
     ...describeSkips(report),
     ...describeNotRun(report),
     ...drawGrids(report).map(describeGrid),

@@ -53,7 +53,7 @@ export interface WorldSetup {
   matrix: { name: string; axes: AxisFacts[] } | null
   /** For a pytest file: the options `python` and `pytest.args`. */
   pytest?: { python: string | null; args: string[] }
-  /** Present if `vitest-nccl pytest` made the run, or with a `program` `vitest-nccl launch`. */
+  /** Present if pytest or `vitest-nccl pytest` made the run, or with a `program` `vitest-nccl launch`. */
   command?: { per: Per; timeoutSeconds: number | null; program?: string[] }
 }
 
@@ -178,6 +178,7 @@ export interface ReportedRun {
   startedAt: string
   durationMs: number
   poolVersion: string
+  /** Empty if Vitest had no part in the run. */
   vitestVersion: string
   nodeVersion: string
   /** `null` outside a git repository. */
@@ -188,7 +189,7 @@ export interface Report {
   schemaVersion: typeof SCHEMA_VERSION
   /** The runs that it holds: one, or several after a merge. */
   runs: ReportedRun[]
-  /** `'running'` in a file whose run is over means that Vitest itself was killed. */
+  /** `'running'` in a file whose run is over means that the run was killed. */
   status: 'running' | 'passed' | 'failed' | 'interrupted'
   lane: string | null
   worlds: ReportedWorld[]

@@ -10,6 +10,24 @@ import type { FileObserver } from './observer.ts'
 /** A test's own reason to skip, or the pool's for giving it up. */
 type Skip = Pick<Verdict, 'note' | 'givenUp'>
 
+export const CANCELLED: WhyNotRun = { code: 'cancelled', reason: 'the run was cancelled' }
+export const NOT_COLLECTED: WhyNotRun = {
+  code: 'notCollected',
+  reason: 'its file could not be collected',
+}
+
+/** Two verdicts on whether a task should run. */
+export const NOT_RUN: Verdict = {
+  state: 'skip',
+  failures: [],
+  errors: [],
+  isFault: false,
+  ranks: [],
+  durationMs: 0,
+  meta: {},
+}
+export const AGREED: Verdict = { ...NOT_RUN, state: 'pass' }
+
 const SUITE_FAILED: Skip = { givenUp: { code: 'suiteFailed', reason: 'its suite failed' } }
 const HOOK_FAILED: Skip = { givenUp: { code: 'suiteFailed', reason: 'a beforeAll hook failed' } }
 
@@ -146,18 +164,18 @@ export class FileResults {
     if (!test?.attempts) throw new Error('An attempt ended while no test was running.')
     test.attempts.record({ ...verdict, programs: this.#programs.splice(0) }, startTime)
     if (test.attempts.next) {
-      this.#observer.retried(test.task, { ...this.#resultOfAttempts(test.attempts), state: 'run' })
+      this.#observer.retried(test.task, { ...test.attempts.result, state: 'run' })
     } else {
       this.#path.pop()
-      this.#finish(test, this.#resultOfAttempts(test.attempts))
+      this.#finish(test, test.attempts.result)
     }
     return test.attempts.next
   }
 
   /** The running test gets no further attempt. */
-  abandonTest(): void {
+  abandonTest(givenUp?: WhyNotRun): void {
     const test = this.#path.pop()
-    if (test) this.#skip(test, {})
+    if (test) this.#skip(test, { givenUp })
   }
 
   stateOf(id: string): TaskResult['state'] | undefined {
@@ -226,20 +244,6 @@ export class FileResults {
     this.#observer.finished(entry.task, entry.result, isInSkippedSuite)
   }
 
-  #resultOfAttempts({ deciding, errors, made }: Attempts): TaskResult {
-    const verdicts = deciding ? [deciding.verdict] : []
-    const state = deciding?.verdict.state ?? 'skip'
-    const durationMs = made.reduce((total, { verdict }) => total + verdict.durationMs, 0)
-    return {
-      state,
-      errors: state === 'skip' ? [] : errors,
-      note: deciding?.verdict.note,
-      attempts: made,
-      verdicts,
-      durationMs,
-    }
-  }
-
   /** Settles a task, and all inside it, that will not run or not run further. */
   #skip(entry: Entry, why: Skip, isAnnounced = true): void {
     if (entry.result) return
@@ -250,7 +254,7 @@ export class FileResults {
       for (const child of entry.children) this.#skip(child, why, isAnnounced && !isUntouched)
       if (entry !== this.#file) this.#finishSuite(entry, why, !isAnnounced)
     } else if (attempts?.deciding?.verdict.state === 'fail') {
-      this.#finish(entry, this.#resultOfAttempts(attempts))
+      this.#finish(entry, attempts.result)
     } else {
       const state = task.mode === 'todo' ? 'todo' : 'skip'
       this.#finish(

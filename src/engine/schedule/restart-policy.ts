@@ -1,3 +1,6 @@
+import type { WhyNotRun } from '../../shared/protocol/states.ts'
+import type { Fault } from '../../shared/protocol/verdicts.ts'
+
 /** Restarts in a row, with no test attempt completed in between, before a file is given up. */
 export const MOST_RESTARTS = 20
 
@@ -15,6 +18,20 @@ export interface LostRanks {
 }
 
 export type StopReason = 'node lost' | 'died twice' | 'cannot start' | 'too many restarts'
+
+export const TOO_MANY_RESTARTS = {
+  fault: {
+    kind: 'setup',
+    ranks: [],
+    error: {
+      name: 'RestartLimitError',
+      message: `The ranks were lost ${MOST_RESTARTS} times in a row, so the rest of the file was not run.`,
+    },
+  },
+  why: { code: 'tooManyRestarts', reason: 'too many restarts' },
+} satisfies { fault: Fault; why: WhyNotRun }
+export const NODE_LOST: WhyNotRun = { code: 'nodeLost', reason: 'a node was lost' }
+export const CANNOT_START: WhyNotRun = { code: 'cannotStart', reason: 'the world could not start' }
 
 /** Decides whether fresh ranks run the rest of one file. */
 export class RestartPolicy {

@@ -1,7 +1,8 @@
 import type { Attempt } from '../../shared/protocol/messages/lifecycle.ts'
 import type {
-  ErrorData,
   JudgedAttempt,
+  RetryPolicy,
+  TaskResult,
   TaskShape,
   Verdict,
 } from '../../shared/protocol/verdicts.ts'
@@ -18,6 +19,17 @@ function invert(verdict: Verdict): Verdict {
   const cause = { kind: 'assertion', ranks } as const
   const error = { name: 'Error', message: 'Expect test to fail' }
   return { ...verdict, state: 'fail', ...withFailures([{ ...cause, error }]), cause }
+}
+
+/** Whether another attempt follows this one, before which there were `retry` others. */
+export function mayRetry(
+  { count, condition }: RetryPolicy,
+  retry: number,
+  verdict: Verdict,
+): boolean {
+  if (verdict.state !== 'fail' || verdict.forbidsRetry) return false
+  const message = verdict.failures.at(-1)?.error.message ?? ''
+  return retry < count && (!condition || message.search(condition) >= 0)
 }
 
 /** Applies a test's `retry`, `repeats` and `fails` to its merged verdicts. It outlives restarts. */
@@ -39,7 +51,7 @@ export class Attempts {
     const attempt = { retry, repeat, verdict, startTime }
     this.made.push(attempt)
 
-    if (verdict.state === 'fail' && this.#mayRetry(retry, verdict)) {
+    if (mayRetry(this.#test.retry, retry, verdict)) {
       this.next = { retry: retry + 1, repeat }
       return
     }
@@ -54,13 +66,16 @@ export class Attempts {
   }
 
   /** As in Vitest, a test that passes on a retry keeps its earlier errors. */
-  get errors(): ErrorData[] {
-    return this.made.flatMap(({ verdict }) => verdict.errors)
-  }
-
-  #mayRetry(retry: number, verdict: Verdict): boolean {
-    const { count, condition } = this.#test.retry
-    const message = verdict.failures.at(-1)?.error.message ?? ''
-    return retry < count && (!condition || message.search(condition) >= 0)
+  get result(): TaskResult {
+    const verdict = this.deciding?.verdict
+    const state = verdict?.state ?? 'skip'
+    return {
+      state,
+      errors: state === 'skip' ? [] : this.made.flatMap((each) => each.verdict.errors),
+      note: verdict?.note,
+      attempts: this.made,
+      verdicts: verdict ? [verdict] : [],
+      durationMs: this.made.reduce((total, each) => total + each.verdict.durationMs, 0),
+    }
   }
 }

@@ -145,6 +145,11 @@ export function mergeOutcomes({
   }
 }
 
+/** For what went wrong outside any set of ranks. */
+export function verdictOf(fault: Fault): Verdict {
+  return mergeOutcomes({ worldSize: 0, outcomes: new Map(), faults: [fault] })
+}
+
 /** The two fields of a verdict that hold its errors, which must agree. */
 export function withFailures(failures: Fault[]): Pick<Verdict, 'failures' | 'errors'> {
   return { failures, errors: failures.map(({ error, ranks }) => labelError(error, ranks)) }
@@ -155,5 +160,18 @@ export function amend(verdict: Verdict, line: string): Verdict {
   const [first, ...rest] = verdict.failures
   if (!first) return verdict
   const error = reword(first.error, `${first.error.message}\n${line}`)
-  return { ...verdict, ...withFailures([{ ...first, error }, ...rest]) }
+  const evidence = [...(first.evidence ?? []), line]
+  return { ...verdict, ...withFailures([{ ...first, error, evidence }, ...rest]) }
+}
+
+/** Ranks that were killed never said how long they took. `lostAt` is when they were, if they were. */
+export function withLifetime(
+  verdict: Verdict,
+  startTime: number,
+  lostAt: number | undefined,
+): Verdict {
+  if (lostAt === undefined) return verdict
+  const livedMs = Math.max(0, lostAt - startTime)
+  const ranks = verdict.ranks.map((each) => ({ ...each, durationMs: each.durationMs || livedMs }))
+  return { ...verdict, durationMs: livedMs, ranks }
 }

@@ -1,5 +1,12 @@
-import type { CaseEnd } from '../../shared/protocol/messages/pytest.ts'
 import type { SeenCall } from './conflicts.ts'
+
+export interface CaseEnd {
+  isSkipped: boolean
+  /** How many groups PyTorch has named. */
+  groups?: number
+  /** Its process has exited, so not even a later case can make a call. */
+  isGone?: boolean
+}
 
 /** A rank's first failure. */
 export interface RankFailure {

@@ -2,15 +2,14 @@
 // and judging only reads it. So a recorded list of events gives the same state again.
 
 import type { Per } from '../../shared/options/types.ts'
-import type { CaseEnd } from '../../shared/protocol/messages/pytest.ts'
 import {
   type Examination,
   type FollowedEvent,
   isWatchEvent,
   type ProcessEvent,
+  type ProgramEvent,
 } from '../../shared/protocol/process-events.ts'
 import type { Ending } from '../../shared/protocol/programs.ts'
-import type { CasePart } from '../../shared/protocol/pytest.ts'
 import type { PythonError } from '../../shared/protocol/python.ts'
 import type { RankState } from '../../shared/protocol/states.ts'
 import type { CrashFacts } from '../verdicts/deaths.ts'
@@ -24,6 +23,7 @@ import {
   ProcessTable,
   type WatchedProcess,
 } from './process-table.ts'
+import type { CaseEnd } from './rank-progress.ts'
 import { WatchedGroups } from './watched-groups.ts'
 
 /** What messages call the process, where it runs once and is no rank. */
@@ -44,7 +44,6 @@ export interface WatchedSetting {
 /** What the pool's own rank says of the program that it runs. It counts only with `per: 'rank'`. */
 export type RankEvent =
   | { type: 'caseFailed'; error: Failure }
-  | { type: 'partEnded'; part: CasePart }
   | { type: 'caseEnded'; end: CaseEnd }
   /** It waits for the other ranks. A round that ran no case, such as an import, ends only so. */
   | { type: 'arrived'; state: RankState }
@@ -237,7 +236,12 @@ export class WatchedState {
       evidence.of(owner).hasRaised = true
   }
 
-  #addOfRank(evidence: Evidence, rank: number, event: RankEvent, atMs: number): void {
+  #addOfRank(
+    evidence: Evidence,
+    rank: number,
+    event: RankEvent | (ProgramEvent & { type: 'partEnded' }),
+    atMs: number,
+  ): void {
     const own = evidence.of(rank)
     switch (event.type) {
       case 'caseFailed':

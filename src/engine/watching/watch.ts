@@ -1,10 +1,14 @@
-import type { Stream } from '../../shared/process/process-tree.ts'
-import type { Examination, FollowedEvent } from '../../shared/protocol/process-events.ts'
+import type {
+  Examination,
+  FollowedEvent,
+  OutputKind,
+} from '../../shared/protocol/process-events.ts'
 import type { Crash } from '../../shared/protocol/programs.ts'
 import { awakeNow, AwakeTimer } from '../awake-time.ts'
 import { judge, type Judgement, type WatchedRound } from '../judge/judge.ts'
 import type { Host } from '../placement/host.ts'
 import { examineCrash } from '../verdicts/deaths.ts'
+import type { WatchedProcess } from './process-table.ts'
 import type { Examined, StateEvent, WatchedState } from './state.ts'
 
 /** Examining stacks takes a moment, so it is never repeated sooner than this. */
@@ -17,7 +21,7 @@ export interface WatchServices {
   hostOf(rank: number): Host | undefined
   /** Nothing, for a rank that runs no program or does not answer. Rejects if the ranks are lost. */
   examine(rank: number, isToBeStopped: boolean): Promise<Examination | undefined>
-  print: (source: number | string, stream: Stream, text: string) => void
+  print: (source: number | string, kind: OutputKind, text: string, from: WatchedProcess) => void
   /** The programs are being stopped already. */
   isOver(): boolean
   stop(): void
@@ -50,7 +54,8 @@ export abstract class Watch {
       if (event.type === 'ended' && event.crash) this.#examineCrash(owner, event.pid, event.crash)
       if (event.type !== 'output') continue
       const process = this.state.lasting.table.find(owner, event.pid)
-      if (process) this.services.print(this.state.nameOf(process), event.stream, event.text)
+      if (process)
+        this.services.print(this.state.nameOf(process), event.stream, event.text, process)
     }
     return events.some(({ type }) => type !== 'output')
   }

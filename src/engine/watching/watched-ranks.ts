@@ -1,4 +1,3 @@
-import type { CasePart } from '../../shared/protocol/pytest.ts'
 import type { Evidence } from './evidence.ts'
 import { listRunning } from './running.ts'
 import { isWaiting, pythonStacksOf } from './stacks.ts'
@@ -29,9 +28,8 @@ export class WatchedRanks extends Watch {
     )
   }
 
-  endPart(rank: number, part: CasePart): Promise<void> {
-    this.note(rank, { type: 'partEnded', part })
-    if (!this.evidence.of(rank).failure) return Promise.resolve()
+  /** For a rank that has failed. Resolves when its peers have ended the same part of the case. */
+  hold(rank: number): Promise<void> {
     return new Promise((resolve) => this.#held.set(rank, resolve))
   }
 

@@ -16,12 +16,15 @@ export function firstHashSeed(seed: number, rank: number): number {
   return start + SEEDS_FOR_SERVERS + rank * SEEDS_IN_A_RANGE
 }
 
-/** For the server from which this rank's pytest is forked. A seed that the user has set stays. */
-export function serverSeedVariables(
+/**
+ * For this rank's pytest, or the server from which it is forked. A seed that the user has set stays.
+ * The mark differs from the seed, so that the library probe leaves it for the Python probe to remove.
+ */
+export function pytestSeedVariables(
   env: NodeJS.ProcessEnv,
   seed: number,
   rank: number,
 ): NodeJS.ProcessEnv {
   const own = `${firstHashSeed(seed, rank) - 1}`
-  return env.PYTHONHASHSEED ? {} : { PYTHONHASHSEED: own, VITEST_NCCL_HASH_SEED: own }
+  return env.PYTHONHASHSEED ? {} : { PYTHONHASHSEED: own, VITEST_NCCL_HASH_SEED: `=${own}` }
 }

@@ -1,5 +1,6 @@
 import { randomUUID } from 'node:crypto'
 import { join } from 'node:path'
+import type { Per } from '../../shared/options/types.ts'
 import type { WorldFacts } from '../../shared/protocol/facts.ts'
 import type {
   LaunchGrant,
@@ -43,13 +44,9 @@ export function findStrayLibraries(
 type LaunchShape = Pick<LaunchRequest, 'per' | 'hasNodeVariables' | 'checkCalls' | 'virtualGpus'>
 type Variables = LaunchGrant['variables']
 
-export function pytestShape({ pytest }: WorldPlan): LaunchShape {
-  return {
-    per: pytest?.per ?? 'rank',
-    hasNodeVariables: false,
-    checkCalls: undefined,
-    virtualGpus: undefined,
-  }
+/** That of pytest, and of `vitest-nccl launch`. */
+export function plainShape(per: Per): LaunchShape {
+  return { per, hasNodeVariables: false, checkCalls: undefined, virtualGpus: undefined }
 }
 
 /** The pool's ranks have these, and suites read them as "already launched". */
@@ -137,6 +134,7 @@ export async function planLaunch(
   }
   return plan.slots.map(({ host, localRank, localSize }, rank) => {
     const user = plan.environments[rank]?.user ?? {}
+    const uuids = gpus[rank]?.uuids ?? []
     const rasPort = user.NCCL_RAS_ADDR ? undefined : ports.ras[rank]
     const hasVirtualGpus =
       wantsVirtualGpus && (gpuOfRank(plan.machines, rank)?.sharing ?? 'none') !== 'none'
@@ -152,11 +150,13 @@ export async function planLaunch(
         ...(!isPlain && { TORCH_NCCL_ASYNC_ERROR_HANDLING: '1' }),
       },
       variables: {
+        // The fixture's rank has these already, unless its test has changed them.
+        ...(!hasNodeVariables && uuids.length > 0 && { CUDA_VISIBLE_DEVICES: uuids.join() }),
         ...(isPlain
           ? Object.fromEntries(TORCHRUN_VARIABLES.map((name) => [name, user[name]]))
           : { ...torchrunVariables(plan, rank, per, hasVirtualGpus), ...elastic }),
         ...(hasVirtualGpus
-          ? virtualVariables(plan, rank, gpus[rank]?.uuids ?? [])
+          ? virtualVariables(plan, rank, uuids)
           : per === 'node' && hostIdOfNode(plan, rank)),
         VITEST_NCCL_HASH_SEEDS: `${firstHashSeed(plan.seed, rank)}`,
         ...(!user.GLOO_SOCKET_IFNAME && { GLOO_SOCKET_IFNAME: host.interfaceName }),

@@ -1,25 +1,23 @@
-import type { RankProcess, Stream } from '../../shared/process/process-tree.ts'
-import { Link } from '../../shared/protocol/link.ts'
-import type { ParentMethods, RankMethods } from '../../shared/protocol/messages/methods.ts'
-import type { PythonDeath } from '../../shared/protocol/messages/pytest.ts'
+import type { ProcessSpec, RankProcess, Stream } from '../../shared/process/process-tree.ts'
+import { Link, type Methods } from '../../shared/protocol/link.ts'
 import type { Ending } from '../../shared/protocol/programs.ts'
 import type { Fault } from '../../shared/protocol/verdicts.ts'
 import { range } from '../../shared/ranks.ts'
-import { AwakeTimer, totalSuspendedMs, withinAwake } from '../awake-time.ts'
+import { AwakeTimer, withinAwake } from '../awake-time.ts'
+import { type Death, explainDeaths } from '../verdicts/deaths.ts'
 import { mergeFaults } from '../verdicts/error-merge.ts'
-import { RanksLostError } from './ranks-lost.ts'
+import { blameLostNode, blameUnkillable, RanksLostError, setupFault } from './ranks-lost.ts'
 import type { WorldPlan } from './world-plan.ts'
-
-/** How long a rank has to show that its event loop still turns. */
-export const PING_TIMEOUT_MS = 1000
 
 /** A process that SIGKILL has not ended by then is stuck in the kernel. */
 const KILL_TIMEOUT_MS = 20_000
 
-export type RankLink = Link<ParentMethods, RankMethods>
+export type RankLink<Remote extends Methods<Remote>> = Pick<Link<object, Remote>, 'ask' | 'tell'>
 
 export interface RankProcessEvents {
-  handlersFor(rank: number): ParentMethods
+  /** What runs as this rank. */
+  specFor(rank: number): ProcessSpec | 'follower'
+  handlersFor(rank: number): object
   onLines(rank: number, stream: Stream, text: string): void
   /** The ranks cannot go on, but are still alive. The listener must soon call `markLost`. */
   onDoomed(): void
@@ -27,64 +25,64 @@ export interface RankProcessEvents {
   onOverdue(ranks: number[], label: string, timeoutMs: number): void
 }
 
-export interface RankRequest<T> {
+export interface RankRequest<Remote extends Methods<Remote>, T> {
   ranks: readonly number[]
   /** Follows "in", as in "in the start of the backend". */
   label: string
   /** It is part of a call that the user's code made, such as `newGroup()`. */
   isPartOfCall?: boolean
   timeoutMs?: number
-  ask(link: RankLink, rank: number): Promise<T>
+  ask(link: RankLink<Remote>, rank: number): Promise<T>
 }
 
 /**
  * A world's processes, and the parent's calls to them. They start together and are killed
  * together. Once they are lost, every wait on them rejects.
  */
-export class RankProcesses {
+export class RankProcesses<Remote extends Methods<Remote>> {
   readonly ranks: number[]
   /** How each rank ended that did so by itself and unasked. */
   readonly deaths = new Map<number, Ending>()
-  /** More is known of those among them that were a rank's Python. */
-  readonly pythonDeaths = new Map<number, PythonDeath>()
   /** What each rank has been asked to do, and has not yet done. */
-  readonly requests = new Map<number, Pick<RankRequest<unknown>, 'label' | 'isPartOfCall'>>()
+  readonly requests = new Map<
+    number,
+    Pick<RankRequest<Remote, unknown>, 'label' | 'isPartOfCall'>
+  >()
   lostAt: number | undefined
   readonly #plan: WorldPlan
   readonly #events: RankProcessEvents
-  readonly #links: RankLink[]
+  readonly #links: Link<object, Remote>[]
   readonly #processes: RankProcess[]
   readonly #waits = new Set<(error: RanksLostError) => void>()
   /** Faults that end the world, found before it is marked lost. */
   readonly #fatalFaults: Fault[] = []
   #lostError: RanksLostError | undefined
-  #isLeaving = false
+  /** The ranks have been asked to exit, so a status of 0 is no death. */
+  isLeaving = false
 
   constructor(plan: WorldPlan, events: RankProcessEvents) {
     this.#plan = plan
     this.#events = events
-    this.ranks = range(plan.processes.length)
-    this.#links = this.ranks.map((rank) => {
-      let toldMs = totalSuspendedMs()
-      const post = (message: unknown): void => {
-        // Ranks that are about to be killed must not react to a peer's death.
-        if (this.lostError) return
-        // The rank must set its clock back before any reply lets its test end.
-        const untoldMs = totalSuspendedMs() - toldMs
-        toldMs += untoldMs
-        if (untoldMs > 0) this.link(rank).tell('parentWasSuspended', untoldMs)
-        this.#processes[rank]?.send(message)
-      }
-      return new Link(post, events.handlersFor(rank))
-    })
-    this.#processes = plan.processes.map(({ host, spec }, rank) => {
-      const spawned = host.spawn(spec, {
-        onMessage: (message) => this.link(rank).receive(message),
+    this.ranks = range(plan.started.length)
+    this.#links = this.ranks.map(
+      (rank) =>
+        new Link<object, Remote>((message) => {
+          // Ranks that are about to be killed must not react to a peer's death.
+          if (!this.lostError) this.send(rank, message)
+        }, events.handlersFor(rank)),
+    )
+    this.#processes = plan.started.map(({ host }, rank) => {
+      const spawned = host.spawn(events.specFor(rank), {
+        onMessage: (message) => this.#links[rank]?.receive(message),
         onLines: (stream, text) => events.onLines(rank, stream, text),
       })
-      void spawned.ended.then((ending) => this.#onEnded(rank, ending))
+      void spawned.ended.then((ending) => this.onEnded(rank, ending))
       return spawned
     })
+  }
+
+  protected send(rank: number, message: unknown): void {
+    this.#processes[rank]?.send(message)
   }
 
   processOf(rank: number): RankProcess | undefined {
@@ -95,7 +93,7 @@ export class RankProcesses {
     return this.#lostError
   }
 
-  link(rank: number): RankLink {
+  link(rank: number): RankLink<Remote> {
     const link = this.#links[rank]
     if (!link) throw new RangeError(`There is no rank ${rank}.`)
     return link
@@ -112,18 +110,17 @@ export class RankProcesses {
     if (this.lostError) throw this.lostError
   }
 
-  /** A rank is of no use without its Python. */
-  onPythonDied(rank: number, death: PythonDeath): void {
-    if (this.lostError) return
-    this.pythonDeaths.set(rank, death)
-    this.#onEnded(rank, death.ending)
-  }
-
   /** For a failure to start, which fresh ranks would meet too. Rejects once the ranks are lost. */
   failToStart(faults: Fault[]): Promise<never> {
     this.#fatalFaults.push(...faults)
     this.#events.onDoomed()
     return this.guard(new Promise(() => {}))
+  }
+
+  /** Kills the ranks at once, for a reason that fresh ones would meet too. */
+  refuse(message: string): never {
+    this.markLost(new RanksLostError([setupFault(message)], { isFinal: true }))
+    throw this.lostError
   }
 
   /** Kills the ranks at once. Only the first error counts. */
@@ -140,10 +137,31 @@ export class RankProcesses {
     for (const each of this.#processes) each.kill()
   }
 
-  /** Resolves when all are gone, to the ranks that SIGKILL could not end. */
-  async killAll(): Promise<number[]> {
+  /** Resolves when all are gone, to the faults that explain why. `describe` says how a rank died. */
+  async killAndExplain(
+    describe: (rank: number, ending: Ending) => Promise<Death>,
+  ): Promise<Fault[]> {
+    const unkillable = await this.#killAll()
+    const deaths = [...this.deaths]
+      .filter(([, { how }]) => how !== 'lost')
+      .sort(([left], [right]) => left - right)
+    return [
+      ...blameLostNode(this.deaths),
+      ...explainDeaths(await Promise.all(deaths.map((each) => describe(...each)))),
+      ...(this.lostError?.faults ?? []),
+      ...blameUnkillable(unkillable),
+    ]
+  }
+
+  /** Then no fresh ranks can be had. */
+  get hasLostNode(): boolean {
+    return [...this.deaths.values()].some(({ how }) => how === 'lost')
+  }
+
+  /** Resolves to the ranks that SIGKILL could not end. */
+  async #killAll(): Promise<number[]> {
     this.markLost()
-    const patienceMs = Math.max(...this.#plan.processes.map(({ host }) => host.patienceMs))
+    const patienceMs = Math.max(...this.#plan.started.map(({ host }) => host.patienceMs))
     const unkillable = this.#processes.map(async (each, rank) => {
       if (await withinAwake(KILL_TIMEOUT_MS + patienceMs, each.ended)) return []
       each.abandon()
@@ -165,12 +183,6 @@ export class RankProcesses {
     })
   }
 
-  /** Asks them, since a rank that held a GPU takes a while to die and is reported only then. */
-  isResponsive(): Promise<boolean> {
-    const answers = this.guard(Promise.all(this.#links.map((link) => link.ask('ping'))))
-    return withinAwake(PING_TIMEOUT_MS, answers).then(Boolean, () => false)
-  }
-
   /** Asks several ranks at once, under a deadline. */
   async askAll<T>({
     ranks,
@@ -178,7 +190,7 @@ export class RankProcesses {
     isPartOfCall,
     timeoutMs = this.#plan.startTimeoutMs,
     ...request
-  }: RankRequest<T>): Promise<T[]> {
+  }: RankRequest<Remote, T>): Promise<T[]> {
     const pending = new Set(ranks)
     const timer = this.#plan.isDebugging
       ? undefined
@@ -198,22 +210,9 @@ export class RankProcesses {
     }
   }
 
-  /** Lets the ranks exit by themselves, so that profilers and wrappers can write their results. */
-  async askToExit(): Promise<void> {
-    this.#isLeaving = true
-    await this.askAll({
-      ranks: this.ranks,
-      label: 'its exit',
-      ask: async (link, rank) => {
-        link.tell('exit')
-        await this.#processes[rank]?.ended
-      },
-    })
-    this.checkAlive()
-  }
-
-  #onEnded(rank: number, ending: Ending): void {
-    const hasLeftAsAsked = this.#isLeaving && ending.how === 'exit' && ending.status === 0
+  /** The rank's process has ended, or the one without which it is of no use. */
+  onEnded(rank: number, ending: Ending): void {
+    const hasLeftAsAsked = this.isLeaving && ending.how === 'exit' && ending.status === 0
     if (ending.how !== 'killed' && !hasLeftAsAsked) this.deaths.set(rank, ending)
     if (hasLeftAsAsked) this.requests.delete(rank)
     if (ending.how === 'unrunnable' || ending.how === 'lost')

@@ -1,12 +1,8 @@
 import { tmpdir } from 'node:os'
 import { defaultStartTimeout } from '../../shared/options/resolve.ts'
-import type { Settings, WorldSize } from '../../shared/options/types.ts'
-import { compiledFile } from '../../shared/package.ts'
-import type { ProcessSpec } from '../../shared/process/process-tree.ts'
-import type { DeviceFacts, Variant, WorldFacts } from '../../shared/protocol/facts.ts'
-import type { RankConfig } from '../../shared/protocol/messages/lifecycle.ts'
-import type { PytestConfig } from '../../shared/protocol/messages/pytest.ts'
-import { BY_BUS, type CommandToLaunch } from '../../shared/protocol/programs.ts'
+import type { Per, Settings, WorldSize } from '../../shared/options/types.ts'
+import type { DeviceFacts, WorldFacts } from '../../shared/protocol/facts.ts'
+import { BY_BUS, type DebuggerPlace } from '../../shared/protocol/programs.ts'
 import {
   findPorts,
   givenVariables,
@@ -22,12 +18,6 @@ import { DRAWN_SEED } from './hash-seeds.ts'
 /** The list of GPUs is cached for the whole run, so a short `startTimeout` must not cut the probe off. */
 const SHORTEST_PROBE_TIMEOUT_MS = 10_000
 
-export interface PytestPlan extends PytestConfig {
-  graceMs: number
-  /** For a fork server to import. None if forking is off, or the file does not begin by importing one. */
-  preload: string[]
-}
-
 /** What the pool knows of the ranks that it wants. */
 export interface WorldRequest {
   settings: Settings
@@ -35,29 +25,30 @@ export interface WorldRequest {
   /** For temporary files that every node must see. The system's folder serves one machine. */
   sharedFolder: string | undefined
   inheritedEnv: NodeJS.ProcessEnv
-  execArgv: string[]
-  vitestDist: string
-  /** A new folder for these ranks' logs. */
-  makeLogFolder(): string
+  /** The ranks run a user's program or pytest: on every rank, or once. */
+  per?: Per | undefined
+  /** A new folder for these ranks' logs, if they are to be kept. */
+  makeLogFolder(): string | undefined
   /** Listing tests takes no GPU, and one process unless an import may wait for its peers. */
   isListing: boolean
   /** Someone may be sitting at a breakpoint. */
   isDebugging: boolean
-  variant: Variant
-  strictLane: string | undefined
   /** What the GPUs are for, as other runs will be told. */
   purpose: string
-  /** The file is sure to need them, so the ranks need not wait for a test to ask. */
-  preparesGpus: boolean
-  pytest?: PytestPlan | undefined
-  launch?: CommandToLaunch | undefined
+}
+
+export interface StartedRank {
+  host: Host
+  env: NodeJS.ProcessEnv
+  wrap: string[]
+  debugger: DebuggerPlace
 }
 
 export interface WorldPlan extends Placement {
-  pytest: PytestPlan | undefined
   size: number
   purpose: string
-  preparesGpus: boolean
+  /** One of the GPUs in sight admits only one process. */
+  hasExclusiveGpu: boolean
   /** With the driver's and the fabric's facts, for a world whose ranks open no GPU themselves. */
   describeGpus(): Promise<DeviceFacts[]>
   /** All of that node's, with the ordinals that they have when nothing hides any. */
@@ -75,10 +66,11 @@ export interface WorldPlan extends Placement {
   startTimeoutMs: number
   isDebugging: boolean
   environments: RankEnvironment[]
-  processes: { host: Host; spec: ProcessSpec }[]
+  /** The ranks that the pool starts. One that runs once stands for all. */
+  started: StartedRank[]
 }
 
-/** For a plan that is only looked at, and whose ranks are never started. */
+/** For ranks on this process's own variables, with no folder for their logs. */
 export function bareRequest(settings: Settings, hosts: Host[], purpose: string): WorldRequest {
   return {
     settings,
@@ -86,14 +78,9 @@ export function bareRequest(settings: Settings, hosts: Host[], purpose: string):
     purpose,
     sharedFolder: undefined,
     inheritedEnv: process.env,
-    execArgv: [],
-    vitestDist: '',
     isListing: false,
     isDebugging: false,
-    variant: {},
-    strictLane: undefined,
-    preparesGpus: false,
-    makeLogFolder: () => '',
+    makeLogFolder: () => undefined,
   }
 }
 
@@ -116,48 +103,17 @@ async function survey(request: WorldRequest, host: Host): Promise<GpuSurvey> {
   }
 }
 
-function describeProcess(
-  request: WorldRequest,
-  host: Host,
+function describeDebugging(
+  { settings, isListing, per }: WorldRequest,
+  { isRemote }: Host,
   rank: number,
-  worldSize: number,
-  env: NodeJS.ProcessEnv,
-): ProcessSpec {
-  const { settings, vitestDist, isDebugging, execArgv, isListing } = request
-  const { binaries, isRemote } = host
-  // The ranks then only drive the user's program, so `wrap` is for that.
-  const program = request.pytest ?? request.launch
+): Pick<StartedRank, 'wrap' | 'debugger'> {
   // One that runs once stands for all the ranks that it starts.
-  const debugRank =
-    program?.per === 'node' && settings.debugRank !== undefined ? 0 : settings.debugRank
-  const wrap = !isListing && (debugRank ?? rank) === rank ? settings.wrap(rank) : []
+  const debugRank = per === 'node' && settings.debugRank !== undefined ? 0 : settings.debugRank
   const hasTerminal = !isListing && !isRemote && debugRank === rank
-  const place = hasTerminal ? 'here' : debugRank === undefined ? null : 'elsewhere'
-  const config: RankConfig = {
-    rank,
-    worldSize,
-    vitestDist,
-    isDebugging,
-    binaries,
-    debugger: place,
-    address: isRemote ? host.address : undefined,
-    checkCalls: settings.checkCalls,
-    variant: request.variant,
-    strictLane: request.strictLane,
-    pytest: request.pytest && { wrap },
-    launch: request.launch && { ...request.launch, wrap },
-  }
   return {
-    reaper: binaries.reaper,
-    command: [
-      ...(program ? [] : wrap),
-      process.execPath,
-      ...execArgv,
-      compiledFile('src/rank/main.js'),
-      JSON.stringify(config),
-    ],
-    env,
-    hasTerminal,
+    wrap: !isListing && (debugRank ?? rank) === rank ? settings.wrap(rank) : [],
+    debugger: hasTerminal ? 'here' : debugRank === undefined ? null : 'elsewhere',
   }
 }
 
@@ -178,7 +134,7 @@ function checkChoices({ settings }: WorldRequest, { slots, machines }: Placement
 /** Decides how many ranks run, on what, and with which commands and variables. */
 export async function planWorld(request: WorldRequest, wanted: WorldSize): Promise<WorldPlan> {
   const { settings, inheritedEnv, isListing } = request
-  const runsOnce = request.pytest?.per === 'node'
+  const runsOnce = request.per === 'node'
   const hosts = runsOnce ? request.hosts.slice(0, 1) : request.hosts
   const needsGpus = settings.backend !== 'host' && !isListing
   const surveys =
@@ -194,12 +150,12 @@ export async function planWorld(request: WorldRequest, wanted: WorldSize): Promi
   checkChoices(request, placement)
 
   const { slots, machines } = placement
-  const started = runsOnce || (isListing && !request.pytest) ? slots.slice(0, 1) : slots
+  const started = runsOnce || (isListing && !request.per) ? slots.slice(0, 1) : slots
   const users = started.map(({ host }, rank) =>
     userEnvironment(host.inherit(inheritedEnv), settings, rank),
   )
-  // Python gets ports of its own as it starts.
-  const ports = request.pytest ? { master: undefined, ras: [] } : await findPorts(started)
+  // A program gets ports of its own as it starts.
+  const ports = request.per ? { master: undefined, ras: [] } : await findPorts(started)
   const environments = rankEnvironments(users, slots, machines, ports)
   const describeGpus = async (): Promise<DeviceFacts[]> =>
     (
@@ -215,15 +171,12 @@ export async function planWorld(request: WorldRequest, wanted: WorldSize): Promi
     return (await host.ask('findGpus', { env: { ...env, CUDA_DEVICE_ORDER: BY_BUS }, timeoutMs }))
       .gpus
   }
-  // A context that is made early would keep a program, or the ranks that these replace, off the GPU.
-  const isExclusive = surveys.some(({ gpus }) => gpus.some((gpu) => gpu.isExclusive))
   return {
     ...placement,
     size: slots.length,
     purpose: request.purpose,
-    preparesGpus: request.preparesGpus && !isExclusive,
+    hasExclusiveGpu: surveys.some(({ gpus }) => gpus.some((gpu) => gpu.isExclusive)),
     listGpusByBus,
-    pytest: request.pytest,
     describeGpus,
     library: settings.library,
     isWrapped: request.isDebugging || started.some((_, rank) => settings.wrap(rank).length > 0),
@@ -236,9 +189,10 @@ export async function planWorld(request: WorldRequest, wanted: WorldSize): Promi
     startTimeoutMs: settings.startTimeout ?? defaultStartTimeout(slots[0]?.localSize ?? 1),
     isDebugging: request.isDebugging,
     environments,
-    processes: started.map(({ host }, rank) => ({
+    started: started.map(({ host }, rank) => ({
       host,
-      spec: describeProcess(request, host, rank, slots.length, environments[rank]?.env ?? {}),
+      env: environments[rank]?.env ?? {},
+      ...describeDebugging(request, host, rank),
     })),
   }
 }
@@ -265,17 +219,5 @@ export function plannedFacts(plan: WorldPlan, restarts: number): WorldFacts {
     warnings: [],
     lostChecks: [],
     slowImports: [],
-    ...(plan.pytest && {
-      pytest: {
-        per: plan.pytest.per,
-        python: '',
-        pythonVersion: '',
-        version: '',
-        torch: null,
-        libraries: [],
-        transports: [],
-        hasUsedNccl: false,
-      },
-    }),
   }
 }

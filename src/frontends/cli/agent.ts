@@ -1,6 +1,7 @@
 import { hostname } from 'node:os'
 import { serveAsAgent } from '../../engine/cluster/agent.ts'
-import { type Command, UsageError } from './command.ts'
+import { UsageError } from '../../shared/options/command.ts'
+import type { Command } from './command.ts'
 
 export const agent: Command = {
   summary: "Run one node's ranks for a cluster. The pool starts it through your launcher",

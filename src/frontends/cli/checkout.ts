@@ -29,11 +29,6 @@ function findVitest(root: string | undefined, file: string): string {
   )
 }
 
-/** That of the Vitest beside this package, which commands with no config run on. */
-export function ownVitestVersion(): string {
-  return (createRequire(import.meta.url)('vitest/package.json') as { version: string }).version
-}
-
 export function vitestCommand(root: string | undefined): string {
   return findVitest(root, 'vitest.mjs')
 }

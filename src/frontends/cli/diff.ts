@@ -1,8 +1,9 @@
 import { type Diff, diffReports, type VerdictChange } from '../../engine/report/diff.ts'
 import { titleOf } from '../../engine/report/digest.ts'
 import { readReport } from '../../engine/report/read.ts'
+import { UsageError } from '../../shared/options/command.ts'
 import { indent, indentedTable, plural, printable } from '../../shared/text.ts'
-import { type Command, UsageError } from './command.ts'
+import type { Command } from './command.ts'
 
 const TESTS_SHOWN = 50
 

@@ -1,24 +1,28 @@
-import { basename, dirname } from 'node:path'
-import type { Reporter } from 'vitest/node'
-import { compiledFile } from '../../shared/package.ts'
-import { printable } from '../../shared/text.ts'
-import { type Command, UsageError } from './command.ts'
-import { RANK_OPTIONS, readCommandLine, readRetries } from './no-config/flags.ts'
-import { escapeGlob, runVitest } from './no-config/own-vitest.ts'
+import { constants } from 'node:os'
+import { verdictOf } from '../../engine/verdicts/verdict.ts'
+import { setupFault } from '../../engine/world/ranks-lost.ts'
+import { maskText } from '../../shared/known-secrets.ts'
+import { readCommandLine } from '../../shared/options/command.ts'
+import { ownCommand } from '../../shared/own-command.ts'
+import { findPython } from '../../shared/pytest/interpreter.ts'
+import { messageOf, printable } from '../../shared/text.ts'
+import { CommandRun } from '../command-run.ts'
+import { SIGNALLED } from '../process.ts'
+import type { Command } from './command.ts'
+import { LaunchCommand } from './launch-run.ts'
+import { pickFlag, RANK_OPTIONS } from './rank-flags.ts'
+import { asTorchrun, readProgram, TORCHRUN_OPTIONS } from './torchrun.ts'
 
-const KILLED_BY_SIGPIPE = 141
+const SIGNALS = ['SIGINT', 'SIGTERM', 'SIGHUP'] as const
 
-/** Vitest's own reporters would speak of a test file that is not the user's. */
-const ERRORS_ONLY: Reporter = {
-  onTestRunEnd(modules, unhandled) {
-    const tests = modules.flatMap((module) => [...module.children.allTests()])
-    const errors = [
-      ...tests.flatMap((test) => (test.ok() ? [] : (test.result().errors ?? []))),
-      ...modules.flatMap((module) => module.errors()),
-      ...unhandled,
-    ]
-    for (const { message } of errors) console.error(printable(`\n${message}\n`))
-  },
+/** Resolves to the exit status, if something ends the run from outside. */
+function whenInterrupted(): Promise<number> {
+  return new Promise((resolve) => {
+    for (const signal of SIGNALS)
+      process.once(signal, () => resolve(SIGNALLED + constants.signals[signal]))
+    // Whoever read the output has gone, as head does.
+    process.stdout.on('error', () => resolve(SIGNALLED + constants.signals.SIGPIPE))
+  })
 }
 
 export const launch: Command = {
@@ -33,24 +37,36 @@ backend is 'auto', and the VITEST_NCCL_ variables work. The exit status is 0 onl
                       virtual if there are fewer. With neither flag, this is 2
   --timeout seconds   Stop it after so long, and say where each rank was. By default it has no limit
   --retry n           Run it up to n more times if it fails
-  --seed s            Give Python's ranks the hash seeds of an earlier run`,
-  options: { ...RANK_OPTIONS, seed: { type: 'string' } },
+  --seed s            Give Python's ranks the hash seeds of an earlier run
+
+As under torchrun, the program may be a Python script, or with -m a module. torchrun's other flags for
+one machine are accepted: --max-restarts is --retry, and those for its ports and logs have no effect.`,
+  options: { ...RANK_OPTIONS, ...TORCHRUN_OPTIONS, seed: { type: 'string' } },
   takesProgram: true,
 
-  async run({ values, positionals: program }) {
-    if (!program[0]) throw new UsageError('launch needs a program, such as: -- python3 train.py')
-    // Whoever read the output has gone, as head does. The reapers end the program.
-    process.stdout.on('error', () => process.exit(KILLED_BY_SIGPIPE))
-    const file = compiledFile('src/rank/programs/command.js')
-    return runVitest(
-      { ...readCommandLine(values, 'seed'), program },
-      {
-        watch: false,
-        dir: dirname(file),
-        include: [escapeGlob(basename(file))],
-        retry: readRetries(values),
-        reporters: [ERRORS_ONLY],
-      },
-    )
+  async run(invocation) {
+    const { values } = invocation
+    const given = readCommandLine({
+      ranks: pickFlag(values, 'nproc-per-node', 'nproc_per_node'),
+      gpus: pickFlag(values, 'gpus'),
+      timeout: pickFlag(values, 'timeout'),
+      retry: pickFlag(values, 'retry', 'max-restarts', 'max_restarts'),
+      seed: pickFlag(values, 'seed'),
+    })
+    const line = asTorchrun(given, values)
+    const run = new CommandRun(line, [...ownCommand(), ...process.argv.slice(2)])
+    const python = findPython(run.settings.python, process.cwd(), process.env)
+    const command = new LaunchCommand(run, line, readProgram(invocation, python))
+    run.stored.open()
+    const running = command.run().catch((error: unknown) => {
+      console.error(printable(maskText(messageOf(error))))
+      run.fail(verdictOf(setupFault(messageOf(error))))
+      return false
+    })
+    const outcome = await Promise.race([running, whenInterrupted()])
+    await command.stop()
+    const status = typeof outcome === 'number' ? 'interrupted' : outcome ? 'passed' : 'failed'
+    const isWritten = await run.finish(status)
+    return typeof outcome === 'number' ? outcome : Number(!(outcome && isWritten))
   },
 }

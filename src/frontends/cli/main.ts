@@ -1,8 +1,9 @@
 #!/usr/bin/env node
 import { maskText } from '../../shared/known-secrets.ts'
+import { UsageError } from '../../shared/options/command.ts'
 import { packageVersion } from '../../shared/package.ts'
 import { indentedTable, messageOf, printable, suggest } from '../../shared/text.ts'
-import { type Command, type Invocation, parseInvocation, UsageError } from './command.ts'
+import { type Command, type Invocation, parseInvocation } from './command.ts'
 
 // Loaded when asked for, so that an agent does not wait for the other commands' modules.
 const COMMANDS = new Map<string, () => Promise<Command>>([

@@ -11,7 +11,7 @@ import { RunState } from './run-state.ts'
 import { defineTags } from './tags.ts'
 import { NcclWorker } from './worker.ts'
 
-export { noteGivenTimeout } from '../../drivers/pytest/plan.ts'
+export { noteGivenTimeout } from './pytest/timeout.ts'
 
 function setUp(project: TestProject, vitest: Vitest, own: Declaration): void {
   const all = [vitest, ...vitest.projects].flatMap((each) => declarationIn(each) ?? [])
@@ -39,7 +39,7 @@ function setUp(project: TestProject, vitest: Vitest, own: Declaration): void {
   RunReporter.register(vitest)
   RunState.of(vitest).addProject(setup)
   vitest.onClose(holdForkServers())
-  vitest.onClose(RunState.of(vitest).waitingRanks.open())
+  vitest.onClose(() => RunState.of(vitest).sessions.endRun())
 }
 
 /** Vitest will exit without calling a reporter, and the last run's report must not stay. */

@@ -4,12 +4,11 @@ import type { TestProject } from 'vitest/node'
 import type { FileRecord } from '../../engine/report/file-record.ts'
 import type { FileObserver } from '../../engine/schedule/observer.ts'
 import { labelLines } from '../../engine/schedule/output-budget.ts'
+import { shapeOf } from '../../engine/schedule/tasks.ts'
 import { maskData, maskText } from '../../shared/known-secrets.ts'
-import { isRerun } from '../../shared/options/overrides.ts'
 import type { Stream } from '../../shared/process/process-tree.ts'
 import type { WorldFacts } from '../../shared/protocol/facts.ts'
 import type { HookName } from '../../shared/protocol/messages/lifecycle.ts'
-import type { PytestFindings } from '../../shared/protocol/messages/pytest.ts'
 import type { TaskResult, TaskShape } from '../../shared/protocol/verdicts.ts'
 import { isPytestFile, PythonFiles } from './pytest/python-files.ts'
 import type { Relay } from './relay.ts'
@@ -37,22 +36,20 @@ function queuedFile(project: TestProject, filepath: string): RunnerTestFile {
 /** Tells Vitest of one file's run, in the words that a single worker would use. */
 export class FileReporter implements FileObserver {
   readonly shape: TaskShape
+  /** pytest's `-x` or `--maxfail`. */
+  maxfail = 0
 
   readonly #relay: Relay
   readonly #project: TestProject
   /** None when tests are only being listed. */
   readonly #record: FileRecord | undefined
   readonly #isListing: boolean
-  /** Output goes straight to the terminal, with no limit, and Vitest keeps none of it. */
-  readonly #isStreaming: boolean
   readonly #tasks = new Map<string, RunnerTask>()
   #file: RunnerTestFile
   /** Rank 0's tree, which counts only once every rank has collected. */
   #offered: RunnerTestFile | undefined
   #world: WorldFacts | undefined
   #isCollected = false
-  /** pytest's `-x` or `--maxfail`. */
-  #maxfail = 0
   #sent: Promise<void> = Promise.resolve()
 
   constructor(
@@ -60,27 +57,14 @@ export class FileReporter implements FileObserver {
     project: TestProject,
     filepath: string,
     record: FileRecord | undefined,
-    { isStreaming }: { isStreaming: boolean },
   ) {
-    this.#isStreaming = isStreaming
     this.#relay = relay
     this.#project = project
     this.#record = record
     this.#isListing = !record
     this.#file = queuedFile(project, filepath)
     const { id, name } = this.#file
-    this.shape = {
-      id,
-      name,
-      type: 'suite',
-      mode: 'run',
-      only: false,
-      fails: false,
-      shuffle: false,
-      retry: { count: 0, delay: 0 },
-      repeats: 0,
-      tags: [],
-    }
+    this.shape = shapeOf({ id, name, type: 'suite' })
     if (isPytestFile(filepath)) PythonFiles.of(project.vitest).onStart(filepath)
     this.#send('onQueued', this.#file)
   }
@@ -98,12 +82,15 @@ export class FileReporter implements FileObserver {
     this.#record?.addWorld(world)
   }
 
-  pytestFindings({ options, imported }: PytestFindings, folder: string): void {
-    const { vitest } = this.#project
-    if (imported) PythonFiles.of(vitest).addImports(this.#file.filepath, imported)
-    if (!options) return
-    if (!isRerun()) this.#maxfail = options.maxfail
-    this.#record?.setting.onPytestOptions(options, folder)
+  /** For a pytest file, which has no runner to make its tasks. */
+  growFile<Tree>(grow: (file: RunnerTestFile) => Tree): Tree {
+    this.#offered = queuedFile(this.#project, this.#file.filepath)
+    return grow(this.#offered)
+  }
+
+  /** The modules of the project that a pytest file has imported. */
+  addImports(modules: string[]): void {
+    PythonFiles.of(this.#project.vitest).addImports(this.#file.filepath, modules)
   }
 
   collected(tasks: TaskShape[]): void {
@@ -154,10 +141,6 @@ export class FileReporter implements FileObserver {
     )
   }
 
-  stream(source: number | string, stream: Stream, text: string): void {
-    if (this.#isStreaming) process[stream].write(labelLines(text, source))
-  }
-
   output(
     { id }: TaskShape,
     source: number | string,
@@ -166,10 +149,7 @@ export class FileReporter implements FileObserver {
     origin?: string,
   ): void {
     const content = labelLines(text, source)
-    // The lines of a process that is no rank are kept with those of rank 0, under their label.
-    if (typeof source === 'number') this.#record?.addOutput(id, source, text)
-    else this.#record?.addOutput(id, 0, content)
-    if (this.#isStreaming) return
+    this.#record?.addOutput(id, source, text)
     this.#send('onUserConsoleLog', {
       type,
       content,
@@ -198,7 +178,7 @@ export class FileReporter implements FileObserver {
 
   #applyBail(): void {
     const { vitest, serializedConfig } = this.#project
-    const bail = serializedConfig.bail || this.#maxfail
+    const bail = serializedConfig.bail || this.maxfail
     if (bail && vitest.state.getCountOfFailedTests() >= bail)
       void vitest.cancelCurrentRun('test-failure')
   }

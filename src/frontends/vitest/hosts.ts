@@ -15,9 +15,8 @@ export async function findHosts(
 ): Promise<Pick<WorldRequest, 'hosts' | 'sharedFolder'>> {
   const announce = (message: string): void => vitest.logger.warn(`[nccl] ${message}`)
   const binaries = await ensureBinaries(announce)
-  const { clusters, outputDir, waitingRanks } = RunState.of(vitest)
-  if (!settings.cluster)
-    return { hosts: [waitingRanks.serving(localHost(binaries, announce))], sharedFolder: undefined }
+  const { clusters, outputDir } = RunState.of(vitest)
+  if (!settings.cluster) return { hosts: [localHost(binaries, announce)], sharedFolder: undefined }
 
   const cluster = await clusters.get({
     settings: settings.cluster,

@@ -4,14 +4,12 @@ import type { StoredRun } from '../../engine/report/stored-run.ts'
 import { summarize } from '../../engine/report/terminal.ts'
 import type { Report } from '../../engine/report/types.ts'
 import { messageOf } from '../../shared/text.ts'
+import { SIGNALLED } from '../process.ts'
 import { BlobWriter } from './blobs.ts'
 import { isOnlyLoadingConfig } from './invocation.ts'
 import { PrintedErrors, reportThrown } from './printed-errors.ts'
 import { failReporterFiles, removeReporterFiles } from './reporter-files.ts'
-import { runFailure, RunState } from './run-state.ts'
-
-/** A shell's status for a process that a signal ended is above this. */
-const SIGNALLED = 128
+import { RunState, vitestFailure } from './run-state.ts'
 
 function exitStatus(): number {
   return Number(process.exitCode ?? 0)
@@ -125,7 +123,7 @@ export class RunOutcome {
       ? `Vitest's exit status was set to ${exitStatus()} outside any test, with no error. Look for process.exit or process.exitCode in a global setup, a plugin or a reporter.`
       : 'Vitest failed before it started the run. Its own output has the reason.'
     run.record.errors.push(
-      runFailure({
+      vitestFailure({
         cause: { kind: this.#ended ? 'error' : 'setup', ranks: [] },
         errors: errors.length > 0 ? errors : [reportThrown(silent)],
       }),

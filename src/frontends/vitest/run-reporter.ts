@@ -10,7 +10,7 @@ import { isPytestFile } from './pytest/python-files.ts'
 import { THROWN_ON } from './relay.ts'
 import { findReporters, removeReporterFiles } from './reporter-files.ts'
 import { RunOutcome } from './run-outcome.ts'
-import { runFailure, RunState } from './run-state.ts'
+import { RunState, vitestFailure } from './run-state.ts'
 import type { NcclMeta } from './task-results.ts'
 
 function recordUnhandled(thrown: RawError, vitest: Vitest): void {
@@ -93,7 +93,7 @@ export class RunReporter implements Reporter {
     this.#hasFiles = specifications.length > 0
     const own = specifications.filter(({ pool }) => pool === POOL_NAME)
     const hasOwnFiles = own.length > 0
-    state.waitingRanks.filesLeft = own.filter(({ moduleId }) => isPytestFile(moduleId)).length
+    state.sessions.specifications = own.filter(({ moduleId }) => isPytestFile(moduleId))
     state.usesPool ||= hasOwnFiles
     if (state.usesPool) removeReporterFiles(vitest, ['json'])
     if (!hasOwnFiles && (this.#hasFiles || !state.usesPool || vitest.config.watch)) return
@@ -126,12 +126,12 @@ export class RunReporter implements Reporter {
     // Even if only other pools had files, the last report must not stay green.
     if (hasFailed && state.usesPool && !vitest.config.watch) state.begin()
     for (const error of unhandled) recordUnhandled(error, vitest)
-    await state.pools.endRun()
+    await Promise.all([state.pools.endRun(), state.sessions.endRun()])
 
     const record = state.current?.record
     const explain = (kind: 'error' | 'setup', message: string): void =>
       void record?.errors.push(
-        runFailure({ cause: { kind, ranks: [] }, errors: [reportThrown(message)] }),
+        vitestFailure({ cause: { kind, ranks: [] }, errors: [reportThrown(message)] }),
       )
     if (hasFailed && !record?.hasFailure) {
       if (failed.length > 0) explain('error', describeFailedModules(failed, vitest))
@@ -141,6 +141,13 @@ export class RunReporter implements Reporter {
           "No test file was found. Check the run's filters and the config's include.",
         )
     }
+    // As under pytest, a file with no case is no failure by itself.
+    const hasNoTests = modules.length > 0 && modules.every(({ children }) => children.size === 0)
+    if (hasNoTests && reason === 'passed' && !hasFailed && !vitest.config.passWithNoTests)
+      explain(
+        'setup',
+        "No test was found in any file. Check the config's include and pytest's arguments.",
+      )
     // With no module, a run that had files failed before them, and the lane is not the reason.
     const hasFailedEarly = hasFailed && this.#hasFiles && modules.length === 0
     if (reason !== 'interrupted' && !hasFailedEarly) state.requireExecution()

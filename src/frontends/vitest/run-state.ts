@@ -1,33 +1,30 @@
 import { join, relative, resolve } from 'node:path'
 import type { TestProject, Vitest } from 'vitest/node'
-import { describePytest } from '../../drivers/pytest/plan.ts'
-import { WaitingRanks } from '../../drivers/typescript/waiting-ranks.ts'
 import { reportError } from '../../engine/report/entries.ts'
 import { explainEmptyRun, explainLostChecks } from '../../engine/report/execution.ts'
 import { FileRecord, type FileSetting, type Unplaced } from '../../engine/report/file-record.ts'
-import { quoteWord } from '../../engine/report/reproduce.ts'
+import { describeSettings, runFailure } from '../../engine/report/reproduce.ts'
 import { StoredRun } from '../../engine/report/stored-run.ts'
 import type { Failure } from '../../engine/report/types.ts'
 import { RunAllowance } from '../../engine/schedule/output-budget.ts'
 import { maskArguments, maskText } from '../../shared/known-secrets.ts'
-import { type CommandLine, LAUNCH_FILE } from '../../shared/options/command.ts'
-import { isRerun } from '../../shared/options/overrides.ts'
 import type { ProjectSetup } from '../../shared/options/project.ts'
 import { findStrayVariables } from '../../shared/options/resolve.ts'
 import { DEFAULT_OUTPUT_DIR } from '../../shared/options/types.ts'
-import { ownCommand } from '../../shared/own-command.ts'
 import { findCommit } from '../../shared/probes/commit.ts'
+import { TemporaryFolder } from '../../shared/process/temporary-folder.ts'
 import type { Verdict } from '../../shared/protocol/verdicts.ts'
 import { messageOf } from '../../shared/text.ts'
 import { Clusters } from './clusters.ts'
 import { reportThrown } from './printed-errors.ts'
 import { PytestOutputs } from './pytest/outputs.ts'
 import { isPytestFile } from './pytest/python-files.ts'
+import { SharedSessions } from './pytest/sessions.ts'
 import { SupervisorPools } from './supervisor-pools.ts'
 
 function describeSetup(
   { vitest, config, serializedConfig }: TestProject,
-  { settings, lane, matrix, axes, command }: ProjectSetup,
+  { settings, lane, matrix, axes }: ProjectSetup,
   file: string,
   fallbackSeed: number,
 ): FileSetting['setup'] {
@@ -41,40 +38,20 @@ function describeSetup(
     lane: lane ?? null,
     seed: seed ?? fallbackSeed,
     shufflesTests: shuffle === true,
-    backend: settings.backend,
-    library: settings.library ?? null,
-    sharing: settings.sharing,
-    checkCalls: settings.checkCalls,
-    ...(settings.virtualGpus !== undefined && { virtualGpus: settings.virtualGpus }),
-    ...(settings.fork !== undefined && { fork: settings.fork }),
+    ...describeSettings(settings),
     matrix: matrix === undefined ? null : { name: matrix, axes },
     ...(isPytestFile(file) && {
       pytest: { python: settings.python ?? null, args: maskArguments(settings.pytest.args ?? []) },
-    }),
-    ...(command && {
-      command: {
-        per: command.per,
-        timeoutSeconds: command.timeoutSeconds ?? null,
-        ...(command.program && { program: maskArguments(command.program) }),
-      },
     }),
   }
 }
 
 /** A failure that only the whole run's command can reproduce. */
-export function runFailure(
+export function vitestFailure(
   failure: Pick<Failure, 'cause' | 'errors'>,
   file = '',
 ): Unplaced<Failure> {
-  const isOwn = ['pytest', 'launch'].includes(process.argv[2] ?? '')
-  const words = [
-    ...(isOwn ? ownCommand() : ['npx', 'vitest']),
-    ...maskArguments(process.argv.slice(2)),
-  ]
-  const command = words.map(quoteWord).join(' ')
-  const lane = process.env.VITEST_NCCL_LANE
-  const reproduce = lane ? `VITEST_NCCL_LANE=${quoteWord(lane)} ${command}` : command
-  return { project: '', file, name: '', world: undefined, ...failure, reproduce }
+  return runFailure(['npx', 'vitest', ...process.argv.slice(2)], failure, file)
 }
 
 /** What all projects and files of one run share. In watch mode each rerun starts it afresh. */
@@ -92,13 +69,14 @@ export class RunState {
 
   readonly clusters: Clusters
   readonly pools: SupervisorPools
-  readonly waitingRanks = new WaitingRanks()
+  readonly sessions = new SharedSessions((verdict) => this.#addFailureToStop(verdict))
+  /** For pytest's cache. */
+  readonly temporary = new TemporaryFolder('vitest-nccl-cache-')
 
   readonly #vitest: Vitest
   #outputDir: string | undefined
   #lane: string | undefined
   #isStrict = false
-  #command: CommandLine | undefined
   #warnings: string[] = []
   #run: StoredRun | undefined
 
@@ -130,8 +108,7 @@ export class RunState {
     this.#warnings = []
   }
 
-  addProject({ settings: { outputDir }, lane, isStrict, warnings, command }: ProjectSetup): void {
-    this.#command = command
+  addProject({ settings: { outputDir }, lane, isStrict, warnings }: ProjectSetup): void {
     this.usesPool = true
     this.#warnings.push(...warnings)
     this.#lane = lane
@@ -151,7 +128,7 @@ export class RunState {
 
   recordFile(project: TestProject, setup: ProjectSetup, filepath: string): FileRecord {
     const run = this.begin()
-    const file = setup.command?.program ? LAUNCH_FILE : relative(project.config.root, filepath)
+    const file = relative(project.config.root, filepath)
     const fileRecord = new FileRecord({
       setup: describeSetup(project, setup, file, this.seed),
       isFromConfig: (name) => name in setup.settings.env(0) || name in (project.config.env ?? {}),
@@ -159,15 +136,6 @@ export class RunState {
       file,
       makeLogFolder: () => run.folder.makeLogFolder(file),
       onChange: () => run.scheduleCheckpoint(),
-      onPytestOptions: ({ junitFile, hasCoverage }, folder) => {
-        if (junitFile && !isRerun()) PytestOutputs.of(run).addJunit(junitFile)
-        if (hasCoverage && !isRerun())
-          PytestOutputs.of(run).addCoverage(
-            folder,
-            describePytest(project, setup, filepath),
-            setup.settings,
-          )
-      },
     })
     run.record.files.push(fileRecord)
     return fileRecord
@@ -180,7 +148,7 @@ export class RunState {
     const source = record?.files.findLast(
       ({ setting }) => resolve(setting.setup.projectRoot, setting.file) === resolve(root, file),
     )
-    record?.errors.push(source?.describeFailure(failure) ?? runFailure(failure, file))
+    record?.errors.push(source?.describeFailure(failure) ?? vitestFailure(failure, file))
   }
 
   async reportCoverage(): Promise<void> {
@@ -190,7 +158,7 @@ export class RunState {
       .reportCoverage((text) => this.#vitest.logger.log(maskText(text)))
       .catch((error: unknown) =>
         run.record.errors.push(
-          runFailure({
+          vitestFailure({
             cause: { kind: 'error', ranks: [] },
             errors: [reportThrown(messageOf(error))],
           }),
@@ -198,17 +166,15 @@ export class RunState {
       )
   }
 
-  /** A strict lane must not pass by running nothing or with a check lost. The command must run something too. */
+  /** A strict lane must not pass by running nothing or with a check lost. */
   requireExecution(): void {
-    if (!this.#isStrict && !this.#command) return
+    if (!this.#isStrict) return
     const { record } = this.begin()
     const report = record.toReport('running')
-    const message =
-      explainEmptyRun(report, this.#isStrict) ??
-      (this.#isStrict ? explainLostChecks(report) : undefined)
-    if (!message || (!this.#isStrict && record.hasFailure)) return
+    const message = explainEmptyRun(report) ?? explainLostChecks(report)
+    if (!message) return
     record.errors.push(
-      runFailure({
+      vitestFailure({
         cause: { kind: 'requirement', ranks: [] },
         errors: [{ name: 'RequirementError', message }],
       }),
@@ -219,7 +185,6 @@ export class RunState {
   createRun(): StoredRun {
     const run = new StoredRun(this.outputDir, this.#vitest.version)
     run.record.lane = this.#lane ?? null
-    if (this.#command?.junitFile) PytestOutputs.of(run).addJunit(this.#command.junitFile)
     run.record.warnings.push(...findStrayVariables(process.env), ...this.#warnings)
     return run
   }
@@ -244,7 +209,7 @@ export class RunState {
   /** Between the runs of watch mode there is no report to put it in. */
   #addFailureToStop({ cause, errors }: Verdict): void {
     this.#run?.record.errors.push(
-      runFailure({ cause: cause ?? null, errors: errors.map(reportError) }),
+      vitestFailure({ cause: cause ?? null, errors: errors.map(reportError) }),
     )
     for (const error of errors) {
       process.exitCode = 1

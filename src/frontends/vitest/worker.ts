@@ -1,27 +1,25 @@
 import { EventEmitter } from 'node:events'
 import type { PoolOptions, PoolWorker, WorkerRequest } from 'vitest/node'
-import { planPytest } from '../../drivers/pytest/plan.ts'
 import { type FileRequest, Supervisor } from '../../drivers/typescript/supervisor.ts'
 import type { FileRecord } from '../../engine/report/file-record.ts'
-import { quoteWord } from '../../engine/report/reproduce.ts'
 import { leaveOut } from '../../engine/verdicts/selection.ts'
 import type { WorldRequest } from '../../engine/world/world-plan.ts'
-import { maskArguments } from '../../shared/known-secrets.ts'
-import { syntaxOf } from '../../shared/options/comments.ts'
+import { JAVASCRIPT } from '../../shared/options/comments.ts'
 import {
   findIgnoredComments,
-  PER,
   readWorldSizeComment,
   WORLD_SIZE,
 } from '../../shared/options/file-comment.ts'
 import { surelyNeedsGpu } from '../../shared/options/file-needs.ts'
 import type { FilePlan, ProjectSetup } from '../../shared/options/project.ts'
-import type { CommandToLaunch } from '../../shared/protocol/programs.ts'
 import { readTextFile } from '../../shared/text-file.ts'
 import { POOL_NAME } from './declaration.ts'
 import { FileReporter } from './file-reporter.ts'
 import { findHosts } from './hosts.ts'
+import type { PytestFileRun } from './pytest/file-run.ts'
+import { makePytestFileRun } from './pytest/plan.ts'
 import { isPytestFile } from './pytest/python-files.ts'
+import type { FileFilters } from './pytest/task-tree.ts'
 import { Relay, type RelayEvents, type RpcMessage } from './relay.ts'
 import { RunState } from './run-state.ts'
 import {
@@ -33,19 +31,6 @@ import {
   type StartRequest,
   variablesThatVitestAdds,
 } from './start-message.ts'
-
-function describeLaunch({ command }: ProjectSetup): CommandToLaunch | undefined {
-  const { program, per = 'node', timeoutSeconds = 0 } = command ?? {}
-  const timeoutMs = Math.ceil(timeoutSeconds * 1000)
-  return (
-    program && {
-      name: maskArguments(program).map(quoteWord).join(' '),
-      command: program,
-      per,
-      timeoutMs,
-    }
-  )
-}
 
 /** N ranks, as the one worker that Vitest expects. */
 export class NcclWorker implements PoolWorker {
@@ -59,6 +44,7 @@ export class NcclWorker implements PoolWorker {
   readonly #relay = new Relay((message) => this.#events.emit('message', message))
   /** That of the file that is running. */
   #supervisor: Supervisor | undefined
+  #pytestRun: PytestFileRun | undefined
   #start: StartRequest | undefined
   #isCancelled = false
 
@@ -87,6 +73,7 @@ export class NcclWorker implements PoolWorker {
 
   async stop(): Promise<void> {
     this.#relay.close()
+    this.#pytestRun?.cancel(true)
     await this.#supervisor?.kill()
     await this.#leave()
   }
@@ -114,42 +101,53 @@ export class NcclWorker implements PoolWorker {
   #cancel(message: RpcMessage): void {
     this.#isCancelled = true
     this.#supervisor?.cancel(message)
+    this.#pytestRun?.cancel(false)
   }
 
   async #runFiles(request: FilesRequest): Promise<void> {
     const { project } = this.#options
-    const pool = project.config.isolate
-      ? undefined
-      : RunState.of(project.vitest).pools.join(project, this)
     for (const file of request.context.files) {
-      const supervisor = (await pool?.borrow()) ?? new Supervisor()
-      this.#supervisor = supervisor
-      try {
-        if (this.#isCancelled) project.vitest.state.cancelFiles([file], project)
-        else
-          await supervisor.runFile(
-            this.#requestFor(
-              { ...request, context: { ...request.context, files: [file] } },
-              file.filepath,
-            ),
-          )
-      } finally {
-        this.#supervisor = undefined
-        pool?.giveBack(supervisor)
-      }
+      const own = { ...request, context: { ...request.context, files: [file] } }
+      if (this.#isCancelled) project.vitest.state.cancelFiles([file], project)
+      else if (isPytestFile(file.filepath)) await this.#runPytestFile(own, file)
+      else await this.#runTypeScriptFile(own, file)
     }
   }
 
-  #startNextRanks(): void {
-    const { vitest, config } = this.#options.project
-    const { waitingRanks } = RunState.of(vitest)
-    const plan = this.#supervisor?.plan
-    // The user's flags may have Node read a file as it starts, which could change before its turn.
-    if (config.execArgv.length > 0 || plan?.processes.some(({ spec }) => spec.env.NODE_OPTIONS))
-      return
-    // Vitest gives a file the lowest free id, and the id is among a rank's variables.
-    if (plan && this.#start?.poolId === 1 && (vitest.config.watch || waitingRanks.filesLeft > 0))
-      waitingRanks.startLike(plan)
+  async #runTypeScriptFile(request: FilesRequest, file: FileFilters): Promise<void> {
+    const { project } = this.#options
+    const pool = project.config.isolate
+      ? undefined
+      : RunState.of(project.vitest).pools.join(project, this)
+    const supervisor = (await pool?.borrow()) ?? new Supervisor()
+    this.#supervisor = supervisor
+    try {
+      if (this.#isCancelled) project.vitest.state.cancelFiles([file], project)
+      else await supervisor.runFile(this.#requestFor(request, file.filepath))
+    } finally {
+      this.#supervisor = undefined
+      pool?.giveBack(supervisor)
+    }
+  }
+
+  async #runPytestFile({ type }: FilesRequest, filters: FileFilters): Promise<void> {
+    const { project } = this.#options
+    const { filepath } = filters
+    const record =
+      type === 'run'
+        ? RunState.of(project.vitest).recordFile(project, this.#setup, filepath)
+        : undefined
+    this.#pytestRun = makePytestFileRun({
+      project,
+      setup: this.#setup,
+      filters,
+      config: (this.#start as StartRequest).context.config,
+      record,
+      reporter: new FileReporter(this.#relay, project, filepath, record),
+      describeWorld: (plan) => this.#describeWorld(filepath, plan, record),
+    })
+    await this.#pytestRun.run()
+    this.#pytestRun = undefined
   }
 
   #leave(): Promise<void> {
@@ -160,23 +158,15 @@ export class NcclWorker implements PoolWorker {
   #requestFor(runMessage: FilesRequest, filepath: string): FileRequest {
     const { project } = this.#options
     const run = RunState.of(project.vitest)
-    const launch = describeLaunch(this.#setup)
     const record =
       runMessage.type === 'run' ? run.recordFile(project, this.#setup, filepath) : undefined
-    const reporter = new FileReporter(this.#relay, project, filepath, record, {
-      isStreaming: launch !== undefined,
-    })
+    const reporter = new FileReporter(this.#relay, project, filepath, record)
     const events: RelayEvents = {
       worldSize: () => reporter.worldSize(),
-      onCollected: (file) => {
-        reporter.onCollected(file)
-        this.#startNextRanks()
-      },
+      onCollected: (file) => reporter.onCollected(file),
       onConsole: (...output) => this.#supervisor?.addOutput(...output),
     }
     const start = this.#start as StartRequest
-    const isPython = isPytestFile(filepath)
-    if (isPython) run.waitingRanks.filesLeft--
     let plan: FilePlan | undefined
     return {
       script: {
@@ -194,23 +184,25 @@ export class NcclWorker implements PoolWorker {
       file: reporter.shape,
       observer: reporter,
       allowance: run.allowance,
-      keepRanks: !project.config.isolate && !isPython,
+      keepRanks: !project.config.isolate,
       onVitestMessage: (rank, message, reply) =>
         this.#relay.fromRank(rank, message as RpcMessage, reply, events, reporter.flushed()),
       prepare: async () => {
         const source = readTextFile(filepath)
-        const [syntax, settings] = [syntaxOf(filepath), isPython ? [WORLD_SIZE, PER] : [WORLD_SIZE]]
-        for (const { line, warning } of findIgnoredComments(source, settings, syntax))
+        for (const { line, warning } of findIgnoredComments(source, [WORLD_SIZE], JAVASCRIPT))
           record?.warnings.push(`${record.setting.file}:${line}: ${warning}`)
-        plan = this.#setup.planFile(readWorldSizeComment(source, syntax))
-        const pytest = isPython ? planPytest(project, this.#setup, filepath, source) : undefined
+        plan = this.#setup.planFile(readWorldSizeComment(source))
         const request = await this.#describeWorld(filepath, plan, record)
-        const preparesGpus =
-          !isPython &&
-          !request.isDebugging &&
-          runsEveryTest(start, runMessage) &&
-          surelyNeedsGpu(source)
-        return { size: plan.size, request: { ...request, preparesGpus, pytest, launch } }
+        const { variant, isStrict, lane } = this.#setup
+        const runner = {
+          execArgv: this.#options.execArgv,
+          vitestDist: this.#options.distPath,
+          variant,
+          strictLane: isStrict ? lane : undefined,
+          preparesGpus:
+            !request.isDebugging && runsEveryTest(start, runMessage) && surelyNeedsGpu(source),
+        }
+        return { size: plan.size, request, runner }
       },
     }
   }
@@ -219,7 +211,7 @@ export class NcclWorker implements PoolWorker {
     filepath: string,
     plan: FilePlan,
     record: FileRecord | undefined,
-  ): Promise<Omit<WorldRequest, 'preparesGpus'>> {
+  ): Promise<WorldRequest> {
     const { config } = this.#start?.context ?? {}
     if (config?.runner)
       throw new Error(
@@ -230,8 +222,8 @@ export class NcclWorker implements PoolWorker {
         'The nccl pool does not run `vitest bench`: its timed loops would make a different number of calls on each rank. Use group.measure().',
       )
 
-    const { project, env, execArgv, distPath } = this.#options
-    const { settings, variant, isStrict, lane } = this.#setup
+    const { project, env } = this.#options
+    const { settings } = this.#setup
     const isListing = !record || plan.isWhollyLeftOut
     return {
       ...(await findHosts(
@@ -241,14 +233,10 @@ export class NcclWorker implements PoolWorker {
       )),
       settings,
       inheritedEnv: { ...variablesThatVitestAdds(this.#start as StartRequest), ...env },
-      execArgv,
-      vitestDist: distPath,
       isListing,
       isDebugging: settings.debugRank !== undefined || config?.inspector?.enabled === true,
-      variant,
-      strictLane: isStrict ? lane : undefined,
       purpose: record?.setting.file ?? '',
-      makeLogFolder: () => record?.makeLogFolder() ?? '',
+      makeLogFolder: () => record?.makeLogFolder(),
     }
   }
 }

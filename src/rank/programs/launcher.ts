@@ -1,13 +1,14 @@
+import { print } from '../../shared/process/lines.ts'
+import type { ProgramProcess } from '../../shared/programs/program-process.ts'
 import { NO_COMMUNICATOR, type SentCall } from '../../shared/protocol/calls.ts'
 import { errorFromRefusal, ProgramError } from '../../shared/protocol/errors.ts'
 import type { RankConfig } from '../../shared/protocol/messages/lifecycle.ts'
 import type { ParentLink } from '../../shared/protocol/messages/methods.ts'
 import type { Examination } from '../../shared/protocol/process-events.ts'
 import type { LaunchGrant, ProgramReport } from '../../shared/protocol/programs.ts'
-import { messageOf, show } from '../../shared/text.ts'
+import { show } from '../../shared/text.ts'
 import type { Activity } from '../comm/activity.ts'
 import type { CallSite } from '../comm/call-site.ts'
-import type { ProgramProcess } from './program-process.ts'
 import { checkRequest, type LaunchSettings } from './request.ts'
 import { resultOf } from './result.ts'
 import type { LaunchResult } from './types.ts'
@@ -23,20 +24,6 @@ export interface LauncherServices {
   environment(): NodeJS.ProcessEnv
 }
 
-function unrunnable(rank: number, error: unknown): ProgramReport {
-  const nothing = { traceback: [], lastOutput: [], transports: [], groups: [], cases: [] }
-  const ending = { how: 'unrunnable', reason: messageOf(error) } as const
-  return {
-    rank,
-    ending,
-    wasStopped: false,
-    crash: undefined,
-    library: undefined,
-    torch: undefined,
-    ...nothing,
-  }
-}
-
 /** This rank's part in `launch`. The parent has the deadlines, and says when the program must stop. */
 export class Launcher {
   readonly #services: LauncherServices
@@ -46,18 +33,10 @@ export class Launcher {
     this.#services = services
   }
 
-  /** `forCommand` is what `vitest-nccl launch` sets, and the fixture's options cannot. */
-  launch(
-    command: unknown,
-    options: unknown,
-    forCommand?: Pick<LaunchSettings, 'timeoutMs' | 'hasNodeVariables' | 'isStreamed'>,
-  ): Promise<LaunchResult> {
+  launch(command: unknown, options: unknown): Promise<LaunchResult> {
     const { activity, config } = this.#services
     return activity.perform((site) => {
-      const request = {
-        ...checkRequest(command, options, config.rank),
-        ...forCommand,
-      }
+      const request = checkRequest(command, options, config.rank)
       const call = this.#describe(request, site)
       return activity.enqueue(async () => {
         const restartClock = this.#services.stopClock()
@@ -106,25 +85,28 @@ export class Launcher {
   async #run(request: LaunchSettings, call: SentCall): Promise<LaunchResult> {
     const { parent, config } = this.#services
     // Few tests launch, and it brings a parser of XML along.
-    const copies = await import('./program-process.ts')
-    const { cwd: _cwd, wrap: _wrap, isStreamed: _isStreamed, rejects, ...shared } = request
+    const copies = await import('../../shared/programs/program-process.ts')
+    const { cwd: _cwd, wrap: _wrap, rejects, ...shared } = request
     const decision = await parent.ask('clear', call, shared)
     if ('refusal' in decision) throw errorFromRefusal(decision.refusal)
     const grant = decision.launch as LaunchGrant
 
     const runProgram = async (): Promise<ProgramReport> => {
       this.#program = new copies.ProgramProcess(
-        config,
-        request,
-        grant,
-        this.#services.environment(),
-        (events) => parent.tell('watched', events),
+        {
+          ...config,
+          ...request,
+          grant,
+          inherited: this.#services.environment(),
+          isStreamed: false,
+        },
+        { onEvents: (events) => parent.tell('watched', events), onLines: print },
       )
       return this.#program.report
     }
     const report =
       grant.runningRank === config.rank
-        ? await runProgram().catch((error: unknown) => unrunnable(config.rank, error))
+        ? await runProgram().catch((error: unknown) => copies.reportUnrunnable(config.rank, error))
         : undefined
     const { record, failure } = await parent.ask('programEnded', report)
     const output = this.#program?.output ?? { stdout: '', stderr: '' }

@@ -10,10 +10,9 @@ import {
 } from '../../shared/checks.ts'
 import { FIELDS, LONGEST_TIMEOUT } from '../../shared/options/fields.ts'
 import { DEFAULT_GRACE_MS, PERS } from '../../shared/options/types.ts'
-import type { LaunchRequest } from '../../shared/protocol/programs.ts'
+import { JUNIT_PLACEHOLDER, type LaunchRequest } from '../../shared/protocol/programs.ts'
 import { show } from '../../shared/text.ts'
 
-export const JUNIT_PLACEHOLDER = '{junit}'
 const DEFAULT_TIMEOUT_MS = 120_000
 const OPTIONS = [
   'per',
@@ -34,12 +33,6 @@ export interface LaunchSettings extends LaunchRequest {
   cwd: string
   wrap: string[]
   rejects: boolean
-  /** Someone reads its output as it comes. Otherwise the result has all of it, in its order. */
-  isStreamed: boolean
-}
-
-export function fillJunit(word: string, { hasCases }: LaunchSettings, junitFile: string): string {
-  return hasCases ? word.replaceAll(JUNIT_PLACEHOLDER, () => junitFile) : word
 }
 
 function checkCommand(given: unknown): string[] {
@@ -84,7 +77,6 @@ export function checkRequest(command: unknown, options: unknown, rank: number): 
     checkCalls: optional('checkCalls'),
     virtualGpus: optional('virtualGpus'),
     hasNodeVariables: true,
-    isStreamed: false,
   }
   const hasPlaceholder = [...request.command, ...Object.values(request.env)].some((word) =>
     word?.includes(JUNIT_PLACEHOLDER),

@@ -32,7 +32,6 @@ export class RankRound implements ActiveRound {
   readonly owner: Owner
   phase: Phase = BODY
   restartReason: Outcome['restartReason']
-  stopReason: Outcome['stopReason']
 
   readonly #rank: Rank
   readonly #result: () => LiveResult | undefined
@@ -107,12 +106,6 @@ export class RankRound implements ActiveRound {
     if (result)
       Object.assign(result, { state: 'fail', errors: [...(result.errors ?? []), ...errors] })
     return errors
-  }
-
-  /** Records an error that nothing here has thrown, and tells the parent at once. */
-  fail(error: Error): void {
-    this.#addOwnError(error)
-    this.#reportFailure()
   }
 
   #addOwnError(error: unknown): void {
@@ -192,8 +185,7 @@ export class RankRound implements ActiveRound {
       (error, index) => cut === undefined || index < cut || this.#ownErrors.has(error),
     ) as RawError[]
     const hasFailedSilently = state === 'fail' && (cut === undefined || this.#reportedErrors >= 0)
-    if (errors.length > 0 || hasFailedSilently)
-      return { state: 'fail', errors, stopReason: this.stopReason }
+    if (errors.length > 0 || hasFailedSilently) return { state: 'fail', errors }
     if (cut !== undefined) return { state: 'blocked', errors }
     if (this.#skipNote !== undefined) return { state: 'skip', errors, note: this.#skipNote }
     return pending || state === 'skip' ? { state: 'skip', errors, note } : { state: 'pass', errors }

@@ -4,9 +4,8 @@ import { checkChoice } from '../checks.ts'
 import type { AxisFacts, Variant } from '../protocol/facts.ts'
 import type { LeftOut } from '../protocol/verdicts.ts'
 import { plural } from '../text.ts'
-import type { CommandLine } from './command.ts'
 import { checkLanes, type LaneDefinition, LaneTable } from './lanes.ts'
-import { type Combination, checkAxisValue, labelOf, variantOf, whatAxisSets } from './matrix.ts'
+import { checkAxisValue, type Combination, labelOf, variantOf, whatAxisSets } from './matrix.ts'
 import { type Overrides, overridesLayer, readOverrides } from './overrides.ts'
 import { readOptions, readVariables, stackLayers } from './resolve.ts'
 import type { NcclOptions, Settings, WorldSize } from './types.ts'
@@ -15,8 +14,6 @@ import type { NcclOptions, Settings, WorldSize } from './types.ts'
 export interface Declaration {
   options: NcclOptions | undefined
   matrix?: { name: string; combination: Combination; lanes: string[] | undefined }
-  /** In a run that has no config. */
-  command?: CommandLine
   /** What `ncclMatrix()` found wrong with its arguments. */
   error?: unknown
 }
@@ -106,7 +103,6 @@ export class ProjectSetup {
   readonly matrix: string | undefined
   readonly axes: AxisFacts[]
   readonly warnings: string[]
-  readonly command: CommandLine | undefined
 
   /** The lanes that run this project at all. */
   readonly #ownLanes: string[]
@@ -134,7 +130,6 @@ export class ProjectSetup {
       options,
       definition?.options ?? {},
       readVariables(env),
-      own.command?.flags ?? {},
       ...axisLayers,
       overridesLayer(overrides),
     ]
@@ -151,7 +146,6 @@ export class ProjectSetup {
         Object.hasOwn(moved, name) ? moved[name] : value,
       ]),
     )
-    this.command = own.command
     this.matrix = own.matrix?.name
     this.axes = combination.map(({ axis }) => ({
       name: axis.name,

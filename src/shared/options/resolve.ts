@@ -11,6 +11,7 @@ const VARIABLES = [
   ...[
     'CACHE_DIR',
     'CLUSTER_ADDRESS',
+    'ENGINE_FD',
     'EVENTS',
     'HASH_SEED',
     'HASH_SEEDS',

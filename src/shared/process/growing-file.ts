@@ -31,27 +31,29 @@ export class GrowingFile {
     this.#freedUpTo += length
   }
 
+  get size(): number {
+    const descriptor = this.#open()
+    return descriptor === undefined ? 0 : fstatSync(descriptor).size
+  }
+
   get unreadBytes(): number {
-    return this.#descriptor === undefined ? 0 : fstatSync(this.#descriptor).size - this.#offset
+    return this.size - this.#offset
   }
 
   /** A last line that the writer left open. */
   readRest(): string {
     this.#assembler.flush()
-    return this.readNew()
+    const lines = this.#lines
+    this.#lines = ''
+    return lines
   }
 
-  /** The lines added since the last call, or about `limit` bytes of them. */
-  readNew(limit = 16 << 20): string {
-    // Most never come to exist, and an exception for each look is slow.
-    if (this.#descriptor === undefined && !existsSync(this.#path)) return ''
-    try {
-      this.#descriptor ??= openSync(this.#path, 'r')
-    } catch {
-      return ''
-    }
-    for (let length = 1; length > 0 && this.#lines.length < limit; ) {
-      length = readSync(this.#descriptor, chunk)
+  /** The lines added since the last call, or about `limit` bytes of them. None lies past byte `end`. */
+  readNew(limit = 16 << 20, end = Infinity): string {
+    const descriptor = this.#offset < end ? this.#open() : undefined
+    if (descriptor === undefined) return ''
+    for (let length = chunk.length; length === chunk.length && this.#lines.length < limit; ) {
+      length = readSync(descriptor, chunk, 0, Math.min(chunk.length, end - this.#offset), null)
       this.#offset += length
       this.#assembler.write(chunk.subarray(0, length))
     }
@@ -63,5 +65,16 @@ export class GrowingFile {
   close(): void {
     if (this.#descriptor !== undefined) closeSync(this.#descriptor)
     this.#descriptor = undefined
+  }
+
+  #open(): number | undefined {
+    try {
+      // Most never come to exist, and an exception for each look is slow.
+      if (this.#descriptor === undefined && existsSync(this.#path))
+        this.#descriptor = openSync(this.#path, 'r')
+    } catch {
+      // It has been removed since.
+    }
+    return this.#descriptor
   }
 }

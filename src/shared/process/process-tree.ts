@@ -49,7 +49,7 @@ export function signalName(number: number): string {
 let hasKilledLeftovers = false
 
 /** Kills what survived earlier runs that were killed with their reapers. Nothing waits for it. */
-function killLeftoversOnce(reaper: string): void {
+export function killLeftoversOnce(reaper: string): void {
   if (hasKilledLeftovers) return
   hasKilledLeftovers = true
   spawn(reaper, ['--kill-leftovers'], { stdio: 'ignore' })
@@ -68,6 +68,8 @@ export interface RankProcess {
   send(message: unknown): void
   /** Resolves after everything that it has written so far has been delivered. */
   drainOutput(): Promise<void>
+  /** While it is held, the process blocks once its pipes are full. Only its own machine can do so. */
+  holdOutput?(isHeld: boolean): void
   kill(): void
   /** Stops waiting for a process that cannot be ended, so that Vitest can still exit. */
   abandon(): void
@@ -152,7 +154,6 @@ export class ProcessTree implements RankProcess {
     this.#flushOutput()
   }
 
-  /** While it is held, the process blocks once its pipes are full. */
   holdOutput(isHeld: boolean): void {
     for (const stream of [this.#reaper.stdout, this.#reaper.stderr])
       stream?.[isHeld ? 'pause' : 'resume']()

@@ -4,11 +4,13 @@ import { CallReader } from '../parsers/nccl-calls.ts'
 import { findEnd } from '../probes/processes.ts'
 import { GrowingFile } from '../process/growing-file.ts'
 import { signalName } from '../process/process-tree.ts'
-import type {
-  EventLine,
-  FollowedEvent,
-  ProcessEvent,
-  StoreLine,
+import {
+  type EventLine,
+  type FollowedEvent,
+  OUTPUT_KINDS,
+  type OutputKind,
+  type ProcessEvent,
+  type StoreLine,
 } from '../protocol/process-events.ts'
 import type { Crash, Ending } from '../protocol/programs.ts'
 import { messageOf } from '../text.ts'
@@ -28,7 +30,9 @@ const LOOKS_BEFORE_GONE = 3
 /** A process that the parent has heard of. */
 interface Followed {
   calls: CallReader
-  files: Record<'log' | 'stdout' | 'stderr', GrowingFile>
+  files: Record<'log' | OutputKind, GrowingFile>
+  /** How long its log was before the events were last read. */
+  logEnd: number
   timesMissing: number
   hasEnded: boolean
 }
@@ -45,6 +49,8 @@ export class EventFollower {
   /** That of the process that ended last, if it crashed. */
   lastCrash: Crash | undefined
   rootPid = 0
+  /** The last read has met its limit or a new process, so another may find more of what is already there. */
+  mayHaveMore = false
   reaperPid: number | undefined
   /** The pool's own processes among the program's, from which its children are forked. */
   readonly helperPids: number[] = []
@@ -68,6 +74,7 @@ export class EventFollower {
 
   /** The next events. None, once all have been read. */
   read(): FollowedEvent[] {
+    this.mayHaveMore = false
     this.#events.push(...this.#losses.findFailedWrites())
     const suspects = this.#losses.findSuspects()
     // Looked for first, so that all that they wrote comes before their ends.
@@ -75,6 +82,10 @@ export class EventFollower {
       const end = followed.hasEnded || pid === this.rootPid ? undefined : findEnd(pid)
       return end ? { pid, followed, ...end } : []
     })
+    this.mayHaveMore ||= ends.length > 0
+    // A logged call must not come before an event that was written ahead of it.
+    for (const followed of this.#followed.values())
+      if (!followed.hasEnded) followed.logEnd = followed.files.log.size
     const lines = this.#readFrom(this.#lines)
     for (const line of lines.split('\n')) if (line) this.#parse(line)
     if (lines) this.#checkBacklog(this.#lines)
@@ -83,7 +94,7 @@ export class EventFollower {
       this.#events.push(...this.#losses.confirm(suspects))
       this.#findNewFiles()
       for (const [pid, followed] of this.#followed)
-        if (!followed.hasEnded) this.#readFiles(pid, followed)
+        if (!followed.hasEnded) this.#readFiles(pid, followed, followed.logEnd)
       for (const { pid, followed, status } of ends)
         if (!followed.hasEnded && (status || ++followed.timesMissing >= LOOKS_BEFORE_GONE))
           this.#end(pid, status ? toEnding(status) : undefined)
@@ -91,9 +102,10 @@ export class EventFollower {
     return this.#events.splice(0)
   }
 
-  /** For a line that comes another way than the file. */
-  take(line: EventLine): FollowedEvent[] {
-    this.#take(line)
+  /** What the program's first process has printed since its last whole line. */
+  readOpenLines(): FollowedEvent[] {
+    const root = this.#followed.get(this.rootPid)
+    if (root && !root.hasEnded) this.#endLines(this.rootPid, root)
     return this.#events.splice(0)
   }
 
@@ -109,9 +121,10 @@ export class EventFollower {
     return this.#events.splice(0)
   }
 
-  #readFrom(file: GrowingFile): string {
-    const text = file.readNew(this.#skipsCalls ? BYTES_WHILE_SKIPPING : BYTES_AT_A_TIME)
+  #readFrom(file: GrowingFile, end?: number): string {
+    const text = file.readNew(this.#skipsCalls ? BYTES_WHILE_SKIPPING : BYTES_AT_A_TIME, end)
     file.free(this.#punchHole)
+    this.mayHaveMore ||= text.length >= BYTES_AT_A_TIME
     return text
   }
 
@@ -153,6 +166,10 @@ export class EventFollower {
         return this.#rename(line)
       case 'entered':
         return this.#enter(line)
+      case 'partEnded':
+        while (this.#readLog(pid, this.#follow(pid), line.logBytes));
+        this.#events.push({ type: 'partEnded', part: line.part })
+        return
       default:
         if (line.type === 'group' || line.type === 'making') this.#names.onJoined(pid)
         if (line.type !== 'statusRead') this.#follow(pid)
@@ -194,10 +211,12 @@ export class EventFollower {
       log: open(`nccl.${pid}.log`),
       stdout: open(`stdout.${pid}`),
       stderr: open(`stderr.${pid}`),
+      records: open(`records.${pid}`),
     }
     const calls = new CallReader(() => this.#folder.read(`shrinks.${pid}`))
-    const followed = { calls, files, timesMissing: 0, hasEnded: false }
+    const followed = { calls, files, logEnd: files.log.size, timesMissing: 0, hasEnded: false }
     this.#followed.set(pid, followed)
+    this.mayHaveMore = true
     this.#events.push({ type: 'identity', pid, ...this.#names.of(pid) })
     return followed
   }
@@ -210,18 +229,29 @@ export class EventFollower {
   }
 
   /** Says whether there was anything. */
-  #readFiles(pid: number, { calls, files }: Followed): boolean {
-    const logged = this.#readFrom(files.log)
-    if (logged) this.#checkBacklog(files.log)
+  #readLog(pid: number, { calls, files }: Followed, end?: number): boolean {
+    const logged = this.#readFrom(files.log, end)
+    if (!logged) return false
+    this.#checkBacklog(files.log)
     for (const event of this.#skipsCalls ? [] : calls.read(logged))
       this.#events.push({ pid, ...event })
-    const printed = (['stdout', 'stderr'] as const).filter((stream) =>
-      this.#print(pid, stream, this.#readFrom(files[stream])),
-    )
-    return logged !== '' || printed.length > 0
+    return true
   }
 
-  #print(pid: number, stream: 'stdout' | 'stderr', text: string): boolean {
+  /** Says whether there was anything. */
+  #readFiles(pid: number, followed: Followed, logEnd?: number): boolean {
+    const hasLogged = this.#readLog(pid, followed, logEnd)
+    const printed = OUTPUT_KINDS.filter((kind) =>
+      this.#print(pid, kind, this.#readFrom(followed.files[kind])),
+    )
+    return hasLogged || printed.length > 0
+  }
+
+  #endLines(pid: number, { files }: Followed): void {
+    for (const kind of OUTPUT_KINDS) this.#print(pid, kind, files[kind].readRest())
+  }
+
+  #print(pid: number, stream: OutputKind, text: string): boolean {
     if (text) this.#events.push({ type: 'output', pid, stream, text })
     return text !== ''
   }
@@ -230,8 +260,7 @@ export class EventFollower {
     if (followed.hasEnded) return
     followed.hasEnded = true
     while (this.#readFiles(pid, followed));
-    for (const stream of ['stdout', 'stderr'] as const)
-      this.#print(pid, stream, followed.files[stream].readRest())
+    this.#endLines(pid, followed)
     for (const file of Object.values(followed.files)) file.close()
   }
 

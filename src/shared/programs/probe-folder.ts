@@ -1,8 +1,12 @@
 import {
+  closeSync,
+  copyFileSync,
   existsSync,
   mkdirSync,
+  openSync,
   readdirSync,
   readFileSync,
+  readSync,
   rmSync,
   statSync,
   writeFileSync,
@@ -14,13 +18,15 @@ import { parseCrashedThread } from '../parsers/python.ts'
 import { describeLibraryFile } from '../probes/library.ts'
 import { mappedNcclLibraries } from '../probes/processes.ts'
 import { GrowingFile, KEPT_BYTES } from '../process/growing-file.ts'
-
 import type { Crash, ProgramLibrary, ProgramReport, TorchRecord } from '../protocol/programs.ts'
 import { messageOf } from '../text.ts'
 
 /** The name of a rank's coverage data, in its folder. */
 export const COVERAGE_DATA = 'coverage'
+const WORTH_KEEPING = new RegExp(`^(nccl\\.|shrinks\\.|${COVERAGE_DATA})`)
 const LARGEST_JUNIT_BYTES = 64 << 20
+/** Two changes of a folder within this time may leave it with one timestamp. */
+const COARSEST_TIMESTAMP_MS = 2000
 
 type Feature =
   | 'watch-calls'
@@ -35,6 +41,13 @@ interface LogHead {
   transports: string[]
 }
 
+function readPart(path: string, position: number): Buffer {
+  const [descriptor, part] = [openSync(path, 'r'), Buffer.alloc(KEPT_BYTES)]
+  readSync(descriptor, part, { position })
+  closeSync(descriptor)
+  return part
+}
+
 /**
  * The folder in which a program's NCCL, library probe and Python probe write what they see. All
  * processes add to `libraries` and `torch`, and the other names end in a process's id.
@@ -45,6 +58,7 @@ export class ProbeFolder {
   readonly #mapped = new Set<string>()
   readonly #lookedAt = new Set<number>()
   readonly #heads = new Map<string, LogHead>()
+  #listing: { mtimeMs: number; names: string[] } | undefined
 
   constructor(folder: string) {
     this.folder = folder
@@ -58,7 +72,7 @@ export class ProbeFolder {
   }
 
   get logs(): { pid: number; path: string }[] {
-    return readdirSync(this.folder).flatMap((name) => {
+    return this.#list().flatMap((name) => {
       const pid = Number(/^nccl\.(\d+)\.log$/.exec(name)?.[1])
       return pid ? { pid, path: join(this.folder, name) } : []
     })
@@ -66,7 +80,7 @@ export class ProbeFolder {
 
   /** The processes that have a log, or output of their own. */
   get writers(): number[] {
-    return readdirSync(this.folder).flatMap(
+    return this.#list().flatMap(
       (name) => Number(/^(?:nccl|stdout|stderr)\.(\d+)/.exec(name)?.[1]) || [],
     )
   }
@@ -141,9 +155,31 @@ export class ProbeFolder {
     }
   }
 
+  /** Copies the logs and the coverage data. Of a long log, only the start and the end are left. */
+  keepIn(target: string): void {
+    mkdirSync(target, { recursive: true })
+    for (const name of readdirSync(this.folder).filter((each) => WORTH_KEEPING.test(each))) {
+      const [from, to] = [join(this.folder, name), join(target, name)]
+      const { size } = statSync(from)
+      if (name.endsWith('.log') && size > 2 * KEPT_BYTES)
+        writeFileSync(to, Buffer.concat([0, size - KEPT_BYTES].map((at) => readPart(from, at))))
+      else copyFileSync(from, to)
+    }
+  }
+
   /** Only a failure makes a long run's calls worth keeping. */
   dropLongLogs(): void {
     for (const { path } of this.logs) if (statSync(path).size > KEPT_BYTES) rmSync(path)
+  }
+
+  /** It is asked after every case, and listing a folder takes several system calls. */
+  #list(): string[] {
+    const { mtimeMs } = statSync(this.folder)
+    if (this.#listing?.mtimeMs === mtimeMs) return this.#listing.names
+    const isSettled = Date.now() - mtimeMs > COARSEST_TIMESTAMP_MS
+    const names = readdirSync(this.folder)
+    this.#listing = isSettled ? { mtimeMs, names } : undefined
+    return names
   }
 
   #readHead(path: string): LogHead {

@@ -7,7 +7,7 @@ import type { ProbeFolder } from './probe-folder.ts'
 const DISK_FULL: LostCheck = {
   code: 'diskFull',
   message:
-    "The disk of outputDir was full, so calls that only NCCL's log shows were not checked, and stacks and output may be missing. Make room, or set outputDir or VITEST_NCCL_OUTPUT_DIR to a folder on another disk.",
+    "The disk that holds the logs was full, so calls that only NCCL's log shows were not checked, and stacks and output may be missing. Make room, or choose a folder on another disk: with TMPDIR, or for the launch fixture with outputDir or VITEST_NCCL_OUTPUT_DIR.",
 }
 const EVENTS_LOST: LostCheck = {
   code: 'eventsLost',

@@ -11,12 +11,7 @@ import {
   type Stream,
 } from '../process/process-tree.ts'
 import { clearTimeout, setTimeout } from '../process/real-timers.ts'
-import type {
-  EventLine,
-  Examination,
-  FollowedEvent,
-  StoreLine,
-} from '../protocol/process-events.ts'
+import type { Examination, FollowedEvent, StoreLine } from '../protocol/process-events.ts'
 import type { Crash, Ending } from '../protocol/programs.ts'
 import { addProbes, type Probes } from './environment.ts'
 import { EventFile } from './event-file.ts'
@@ -121,7 +116,7 @@ export class ProbedProcess {
 
   /** Passes on all that its processes have written so far. */
   flush(): void {
-    for (let reads = 0; reads < MOST_READS && this.#look(); reads++);
+    for (let reads = 0; reads < MOST_READS && this.#look() && this.#follower.mayHaveMore; reads++);
   }
 
   /** Passes on the last of its events. */
@@ -133,9 +128,10 @@ export class ProbedProcess {
     this.#onEvents(this.#follower.close())
   }
 
-  /** Passes on an event that did not come through the file. */
-  tell(line: EventLine): void {
-    this.#onEvents(this.#follower.take(line))
+  /** Passes on the lines that the program's first process has left open, which belong to what is ending. */
+  async endLines(): Promise<void> {
+    this.#onEvents(this.#follower.readOpenLines())
+    await this.tree.drainOutput()
   }
 
   /** Passes on what the program's first process has printed, as one of its events. */

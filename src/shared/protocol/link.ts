@@ -1,6 +1,6 @@
 import { messageOf, show } from '../text.ts'
 
-type Methods<T> = { [Name in keyof T]: (...parameters: never[]) => unknown }
+export type Methods<T> = { [Name in keyof T]: (...parameters: never[]) => unknown }
 
 type Envelope =
   | { method: string; parameters: unknown[]; id?: number }

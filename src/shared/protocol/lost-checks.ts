@@ -26,6 +26,11 @@ export type HookName =
   | 'retries'
   | 'bytecode'
   | 'pytestFiles'
+  | 'iniKeys'
+  | 'terminal'
+  | 'capture'
+  | 'logRecords'
+  | 'reruns'
   | 'forkedSpawn'
 
 export interface LostCheck {

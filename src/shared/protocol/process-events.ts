@@ -5,6 +5,13 @@ import type { Crash, Ending } from './programs.ts'
 import type { PythonError, PythonStacks } from './python.ts'
 import type { HookEvent, LeavingEvent, WatchEvent } from './watched-calls.ts'
 
+/** `records` are those of Python's logging, in pytest's process. */
+export const OUTPUT_KINDS = ['stdout', 'stderr', 'records'] as const
+export type OutputKind = (typeof OUTPUT_KINDS)[number]
+
+/** A case's subtests come first, then the rest of its body, and last its teardown. */
+export type CasePart = 'subtest' | 'body'
+
 export interface ProcessIdentity {
   /** What multiprocessing calls it, or else its program. */
   name: string
@@ -100,6 +107,8 @@ export type ProbeLine =
   | { type: 'forked'; reaper: number }
   /** It is the pool's own process among the program's. */
   | { type: 'helper' }
+  /** `logBytes` is how long its NCCL log then was. */
+  | { type: 'partEnded'; part: CasePart; logBytes: number }
 
 /** A record in the probes' file of events. */
 export type EventLine = { pid: number } & (
@@ -118,6 +127,7 @@ export type ProgramEvent =
   | { type: 'checkLost'; check: LostCheck; stopsWatching?: 'all' | 'log' }
   /** One of its processes wrote what is not in the protocol. */
   | { type: 'unreadable'; reason: string }
+  | { type: 'partEnded'; part: CasePart }
 
 /** A process's first is its identity, which comes again if more becomes known. So does its end. */
 export type ProcessEvent = { pid: number } & (
@@ -125,7 +135,7 @@ export type ProcessEvent = { pid: number } & (
   | WatchEvent
   | ({ type: 'identity' } & ProcessIdentity)
   | { type: 'ended'; ending: Ending | undefined; crash: Crash | undefined }
-  | { type: 'output'; stream: 'stdout' | 'stderr'; text: string }
+  | { type: 'output'; stream: OutputKind; text: string }
 )
 
 export type FollowedEvent = ProcessEvent | ProgramEvent
@@ -153,6 +163,7 @@ const LINE_TYPES: Record<EventLine['type'], true> = {
   probed: true,
   forked: true,
   helper: true,
+  partEnded: true,
   started: true,
   reaped: true,
   entered: true,

@@ -36,11 +36,10 @@ export interface LaunchRequest {
   hasNodeVariables: boolean
 }
 
-/** What `vitest-nccl launch` was given. A `timeoutMs` of 0 means none. */
-export interface CommandToLaunch extends Pick<LaunchRequest, 'command' | 'per' | 'timeoutMs'> {
-  /** That of its test. */
-  name: string
-}
+/** Where the rank is that has the terminal, under `debugRank`. */
+export type DebuggerPlace = 'here' | 'elsewhere' | null
+
+export const JUNIT_PLACEHOLDER = '{junit}'
 
 /** The CUDA_DEVICE_ORDER in which CUDA counts GPUs as nvidia-smi and NVML do. */
 export const BY_BUS = 'PCI_BUS_ID'

@@ -1,9 +1,19 @@
+// What the engine and python/run_pytest.py say to each other.
+
 import type { Per } from '../options/types.ts'
 import type { BackendType } from './facts.ts'
-import type { ProbeLine } from './process-events.ts'
+import type { DebuggerPlace } from './programs.ts'
 import type { PythonError } from './python.ts'
 
-// What Node and python/run_pytest.py say to each other.
+/** pytest's exit statuses. */
+export const EXIT = {
+  ok: 0,
+  failed: 1,
+  interrupted: 2,
+  internalError: 3,
+  usageError: 4,
+  noTests: 5,
+} as const
 
 export interface PythonVersions {
   path: string
@@ -16,81 +26,148 @@ export interface PythonVersions {
   pytestError?: PythonError
 }
 
-/** The options that the pool acts on in pytest's place. */
+/** What `pytest_report_to_serializable` gives. */
+export type SerializedReport = Record<string, unknown>
+
+export interface RankReport {
+  data: SerializedReport
+  /** Which of the errors that the rank has told in this step it is about. */
+  failure: number | null
+  /** A failed report's traceback, as pytest would print it. */
+  text: string
+}
+
+export interface RankWarning {
+  category: string
+  message: string
+  file: string
+  line: number
+  when: string
+  nodeId: string
+}
+
+/** What a hook has written to pytest's terminal. */
+export interface TerminalText {
+  text: string
+  /** The module that has the hook's function. */
+  module: string
+  hook: string
+}
+
+/** pytest's options, once every plugin and conftest.py has had its say. */
 export interface PytestOptions {
+  /** Those whose values are numbers, texts, booleans or None. */
+  values: Record<string, unknown>
   /** Flags that have no effect here. */
   ignored: string[]
-  maxfail: number
+  /** Which of the arguments are paths and node ids. */
+  targets: number[]
   junitFile: string | null
   hasCoverage: boolean
 }
 
+/** What pytest-rerunfailures would do for a case. */
+export interface Reruns {
+  count: number
+  delayMs: number
+  /** Its `--max-suite-reruns`. */
+  mostInSession: number | null
+}
+
 export interface PytestCase {
+  nodeId: string
+  file: string
   name: string
   /** Its classes, from the outermost. */
   suites: string[]
+  /** That of its `def`, unless it is inherited from another file. */
   line: number | null
+  /** As pytest's reports have it. */
+  location: unknown[]
   marks: string[]
   /** In seconds, as its mark gives it. */
   timeout: unknown
+  /** That limit leaves its fixtures out. */
+  timesBodyAlone: boolean
   /** The arguments of its `nccl` mark. */
   options: Record<string, unknown>
+  reruns: Reruns | null
 }
 
 export interface Collection {
+  type: 'collected'
   cases: PytestCase[]
-  deselected: number
-  /** Why the whole module was skipped. */
-  skipReason?: string
+  deselected: string[]
   /** In seconds, from pytest-timeout's option, variable or ini key. */
-  timeout?: unknown
-  /** pytest ended before it could run any case. */
-  exitStatus?: number
+  timeout: unknown
+  /** Those of the modules and classes that failed, or that skipped themselves. */
+  reports: CollectorReport[]
+  warnings: RankWarning[]
+}
+
+export interface CollectorReport extends RankReport {
+  file: string
+}
+
+export interface TerminalShape {
+  width: number
+  hasMarkup: boolean
 }
 
 export interface CollectRequest {
-  file: string
   args: string[]
+  /** The `pytest` command that it is to pass for. With none, it is `python -m pytest`. */
+  script: string | null
+  terminal: TerminalShape | null
   backend: BackendType
   per: Per
   worldSize: number
-  /** Where the rank is that has the terminal. */
-  debugger: 'here' | 'elsewhere' | null
+  debugger: DebuggerPlace
+  /** After a restart, the cases that are left. No plugin can then deselect one. */
+  wanted: string[] | null
 }
 
-/** Failures are not here: each has been told as it happened. */
+export interface RunRequest {
+  index: number
+  /** The case whose fixtures are to stay, or how wide those are. With `null` all are torn down. */
+  next: number | 'parent' | 'folder' | null
+  /** How many attempts have gone before this one. */
+  retry: number
+  mayBeRetried: boolean
+}
+
+/** Why a session ends before its last case. */
+export interface Stop {
+  kind: 'shouldfail' | 'shouldstop' | 'exit' | 'interrupt' | 'internalError'
+  reason: string
+  status: number
+}
+
+/** Its errors are not here: each has been told as it happened. */
 export interface CaseResult {
+  reports: RankReport[]
+  warnings: RankWarning[]
   hasPassed: boolean
   skipReason?: string
-  /** By `pytest.exit` or `KeyboardInterrupt`. */
-  hasExited?: boolean
-  /** An exception left pytest itself. */
-  isBroken?: boolean
+  stop?: Stop
   /** Its class has taken note of a failure, and would skip its other cases. */
   wouldSkipTheRest?: boolean
-  usesCuda: boolean
+  /** pytest-rerunfailures would not run it again after this error. */
+  forbidsRerun?: boolean
+  /** What `record_xml_attribute` was given. */
+  junitAttributes?: Record<string, string>
+  /** `deviceChecked` is still to come. */
+  checksDevice: boolean
   /** How many groups PyTorch has named. */
   groups: number
 }
 
-export interface Discovery {
-  files: string[]
-  /** Which of the arguments are paths and node ids. */
-  targets: number[]
-  /** Under `--collect-only`. */
-  nodeIds: string[] | null
-  /** Above 0 with `-v`, and below with `-q`. */
-  verbosity: number
-  /** It would show the output of failed cases alone. */
-  captures: boolean
-}
-
-/** A case's subtests come first, then the rest of its body, and last its teardown. */
-export type CasePart = 'subtest' | 'body'
-
-export interface DiscoverRequest {
-  args: string[]
-  per: Per
+export interface SessionEnd {
+  type: 'ended'
+  status: number
+  warnings: RankWarning[]
+  /** What `record_testsuite_property` was given, as names and values. */
+  junitProperties: string[][]
 }
 
 export interface CoverageRequest {
@@ -104,18 +181,23 @@ export interface TorchBuild {
 }
 
 export interface PythonMethods {
-  collect(request: CollectRequest): Collection
-  run(index: number): CaseResult
-  /** Ends the fixtures of classes below this depth, or with `null` all. */
-  tearDown(depth: number | null): CaseResult
-  checkDevice(): PythonError | null
-  /** Resolves to pytest's exit status, unless failed cases explain that. */
-  close(): number
+  /** The session may end without getting to its cases, as under `--help` or a usage error. */
+  collect(request: CollectRequest): Collection | SessionEnd
+  run(request: RunRequest): CaseResult
+  /** Ends the fixtures that were kept for a retry which did not come. */
+  tearDown(request: RunRequest): CaseResult
+  /** `status` is what the session has come to over all ranks. Its hooks may change that. */
+  close(status: number): SessionEnd
 
   /** Each of these is the only request that its process gets. */
-  discover(request: DiscoverRequest): Discovery
   reportCoverage(request: CoverageRequest): number
   describeTorch(): TorchBuild | null
+}
+
+export interface Failed {
+  error: PythonError
+  /** It comes now as well, since the rank may be killed before the case ends. */
+  report: RankReport | null
 }
 
 /** The one parameter of each message that Python sends by itself. */
@@ -125,18 +207,26 @@ interface PythonParameters {
   /** Why this process, or a child of it, is a fresh one. */
   unforked: string
   configured: PytestOptions
-  failed: PythonError
+  /** The answer says whether this file is one of the session's. */
+  mayCollect: string
+  wrote: TerminalText
+  failed: Failed
   /** A rank that has failed waits for the answer, or its next call would pair with one that it skipped. */
-  partEnded: CasePart
-  watched: { pid: number; line: ProbeLine }
-  /** Whether one of the fixtures' groups is starting. */
+  waitForPeers: null
+  /** Whether one of the fixtures' groups is starting or ending. */
   startingWorld: boolean
+  /** Whether a case that times its body alone is in that. */
+  timingBody: boolean
+  /** An error of the GPU's, once its work is done. */
+  deviceChecked: PythonError | null
   /** More of the project's modules. */
   imported: string[]
+  /** More names of variables that the suite has read. */
+  readVariables: string[]
 }
 
 export type PythonEvents = {
-  [Name in keyof PythonParameters]: (parameter: PythonParameters[Name]) => void | Promise<void>
+  [Name in keyof PythonParameters]: (parameter: PythonParameters[Name]) => unknown
 }
 
 /** A message's method and its parameter. */
@@ -145,5 +235,4 @@ export type PythonMessage = {
 }[keyof PythonParameters]
 
 /** What any of `PythonMethods` returns. */
-export type PythonAnswer =
-  Collection | CaseResult | PythonError | Discovery | TorchBuild | number | null
+export type PythonAnswer = Collection | SessionEnd | CaseResult | TorchBuild | number | null

@@ -4,20 +4,24 @@
 import type { ServerMessage, ServerSettings } from './forking.ts'
 import type { EventLine, ProbeLine } from './process-events.ts'
 import type { TorchRecord } from './programs.ts'
+import type { FromFront, ToFront } from './pytest-front.ts'
 import type {
   CollectRequest,
   CoverageRequest,
-  DiscoverRequest,
   PythonAnswer,
   PythonMessage,
+  RunRequest,
 } from './pytest.ts'
 import type { PythonState } from './python.ts'
 
 export interface PythonProtocol {
   /** On pytest's channel. */
-  request: CollectRequest | DiscoverRequest | CoverageRequest | number | null
+  request: CollectRequest | RunRequest | CoverageRequest | number | null
   message: PythonMessage
   answer: PythonAnswer
+  /** Between the engine and the plugin. */
+  toFront: ToFront
+  fromFront: FromFront
   /** In the probes' files. */
   probeLine: ProbeLine
   eventLine: EventLine

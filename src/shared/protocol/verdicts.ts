@@ -24,8 +24,6 @@ export interface Outcome {
   heap?: number
   /** Why this process cannot serve another test. */
   restartReason?: string
-  /** Why the rest of the file must not run. */
-  stopReason?: string
 }
 
 export interface Cause {
@@ -37,6 +35,8 @@ export interface Cause {
 export interface Fault extends Cause {
   error: ErrorData
   origin?: Origin
+  /** The lines of the pool's own that end its error's message. */
+  evidence?: string[]
   /** For a mismatch or deadlock among calls that were not held back. */
   calls?: NextCall[]
 }
@@ -81,6 +81,8 @@ export interface Verdict {
   cause?: Cause
   /** The parent found the failure, so `test.fails` does not absorb it. */
   isFault: boolean
+  /** No further attempt may follow, whatever `retry` says. */
+  forbidsRetry?: boolean
   ranks: RankVerdict[]
   durationMs: number
   meta: Record<string, unknown>

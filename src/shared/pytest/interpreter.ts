@@ -1,9 +1,12 @@
 import { existsSync } from 'node:fs'
 import { isAbsolute, join } from 'node:path'
+import { packageRoot } from '../package.ts'
 import { compareVersions } from '../protocol/facts.ts'
 import type { PythonVersions } from '../protocol/pytest.ts'
 
 // Which Python runs pytest files, and whether it will do.
+
+export const RUN_PYTEST = join(packageRoot, 'python', 'run_pytest.py')
 
 const OLDEST_PYTHON = '3.9'
 const OLDEST_PYTEST = '7.0'

@@ -30,7 +30,7 @@ def count_named_groups() -> int:
 def mention(group: Any) -> None:
     """Has the report list the group under the running case."""
     if getattr(group, "group_name", None) in _numbers:
-        events.report({"type": "used", "group": _numbers[group.group_name]})
+        events.record({"type": "used", "group": _numbers[group.group_name]})
 
 
 def _watch_reconfiguring(kind: Any) -> None:
@@ -39,7 +39,7 @@ def _watch_reconfiguring(kind: Any) -> None:
     def reconfigure(self: Any, *args: Any, **kwargs: Any) -> Any:
         number = _numbers.pop(self.group_name, None)
         if number:
-            events.report({"type": "reconfigured", "group": number})
+            events.record({"type": "reconfigured", "group": number})
         return original(self, *args, **kwargs)
 
     kind.reconfigure = reconfigure
@@ -66,7 +66,7 @@ def _on_group(group: Any, record: GroupRecord) -> None:
         hooks.CALLS.attempt(lambda: _watch_calls(c10d))
     _group_count += 1
     _numbers[group.group_name] = _group_count
-    events.report(
+    events.record(
         {
             "type": "group",
             "group": _group_count,

@@ -73,13 +73,13 @@ def _wrap(c10d: ModuleType, name: str, describe: Callable[[dict[str, Any]], Maki
             event = None
         if not event or len(event["ranks"]) < 2:
             return original(*args, **kwargs)
-        events.report(event)
+        events.record(event)
         _is_making_group = True
         try:
             return noting_errors(original, args, kwargs)
         finally:
             _is_making_group = False
-            events.report({"type": "made"})
+            events.record({"type": "made"})
 
     setattr(c10d, name, make)
 

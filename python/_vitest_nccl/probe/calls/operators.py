@@ -126,7 +126,7 @@ class Operators:
         in_flight = sys.exc_info()[1]
         if in_flight is not None:
             event["inFlight"] = describe_error(in_flight)
-        events.report(event)
+        events.record(event)
         return event
 
 

@@ -54,7 +54,7 @@ def noting_errors(function: Any, args: Any, kwargs: Any) -> Any:
         return function(*args, **kwargs)
     except Exception as error:
         vars(error)[WAITED] = (_now() - started_at) * 1000
-        events.report({"type": "raised"})
+        events.record({"type": "raised"})
         raise
 
 
@@ -76,7 +76,7 @@ def follow(work: Any, pending: Pending) -> None:
     _pending[work] = pending
     _unwaited_on_gpu[pending.is_posted] += pending.is_on_gpu
     if pending.is_posted:
-        events.report({"type": "stage", "calls": pending.calls, "stage": "posted"})
+        events.record({"type": "stage", "calls": pending.calls, "stage": "posted"})
 
 
 def _watch_wait(kind: Any) -> None:
@@ -87,15 +87,15 @@ def _watch_wait(kind: Any) -> None:
         pending = _pending.pop(work, None)
         timeout = milliseconds(args[0] if args else kwargs.get("timeout"))
         if timeout:
-            events.report({"type": "timedWait", "timeoutMs": timeout})
+            events.record({"type": "timedWait", "timeoutMs": timeout})
         if pending and pending.is_posted:
-            events.report({"type": "stage", "calls": pending.calls, "stage": "awaited"})
+            events.record({"type": "stage", "calls": pending.calls, "stage": "awaited"})
         result = noting_errors(wait, (work, *args), kwargs)
         # On the GPU, a wait only makes the current stream wait.
         if pending and pending.is_on_gpu:
             _unwaited_on_gpu[pending.is_posted] -= 1
         elif pending:
-            events.report({"type": "stage", "calls": pending.calls, "stage": "completed"})
+            events.record({"type": "stage", "calls": pending.calls, "stage": "completed"})
         return result
 
     # By this function's name and first parameter, pybind11 knows that it is no override.
@@ -127,7 +127,7 @@ def _watch_abort(owner: type, method: str) -> None:
 
     def abort(self: Any, *args: Any, **kwargs: Any) -> Any:
         if sys._getframe(1).f_code.co_name != "_shutdown_backend":
-            events.report({"type": "raised"})
+            events.record({"type": "raised"})
         return original(self, *args, **kwargs)
 
     setattr(owner, method, abort)
@@ -137,7 +137,7 @@ def _report_idle_gpu(torch: Any) -> None:
     """It only asks, since a call that has no match would never let a wait end."""
     is_all_waited_for = not any(_unwaited_on_gpu.values())
     if _gpu is not None and is_all_waited_for and torch.cuda.current_stream(_gpu).query():
-        events.report({"type": "deviceIdle"})
+        events.record({"type": "deviceIdle"})
 
 
 def watch(torch: Any) -> None:
@@ -159,7 +159,7 @@ def watch_ddp_check(torch: Any) -> None:
         try:
             return original(*args, **kwargs)
         except Exception:
-            events.report({"type": "raised"})
+            events.record({"type": "raised"})
             raise
 
     torch.distributed._verify_params_across_processes = verify

@@ -1,6 +1,6 @@
 import { AwakeTimer } from '../../../engine/awake-time.ts'
 import { PATIENCE_MS } from '../../../engine/world/peer-wait.ts'
-import type { RankProcesses, RankRequest } from '../../../engine/world/rank-processes.ts'
+import type { RankRequest } from '../../../engine/world/rank-processes.ts'
 import { setupFault } from '../../../engine/world/ranks-lost.ts'
 import type {
   BackendFailure,
@@ -17,7 +17,9 @@ import type {
   OrRefusal,
   SplitRequest,
 } from '../../../shared/protocol/messages/backend.ts'
+import type { RankMethods } from '../../../shared/protocol/messages/methods.ts'
 import { groupBy, ranksOf } from '../../../shared/ranks.ts'
+import type { NodeRanks } from '../node-ranks.ts'
 import { ownFailures } from './backend-failures.ts'
 import { CommunicatorInfos } from './communicator-infos.ts'
 import { CommunicatorTable, type Entry, MOST_OPEN } from './communicator-table.ts'
@@ -30,7 +32,7 @@ interface RankFailure {
 /** Opens, reuses and closes communicators, always on all their members at once. */
 export class Groups {
   readonly infos = new CommunicatorInfos()
-  readonly #processes: RankProcesses
+  readonly #processes: NodeRanks
   readonly #table = new CommunicatorTable()
   readonly #fixtureGroups = new Map<
     string,
@@ -39,7 +41,7 @@ export class Groups {
   /** Why each communicator was aborted, since the last call of `recycle`. */
   readonly #aborted = new Map<number, { refusal: Refusal; done: Promise<unknown> }>()
 
-  constructor(processes: RankProcesses) {
+  constructor(processes: NodeRanks) {
     this.#processes = processes
   }
 
@@ -247,7 +249,7 @@ export class Groups {
 
   async #connect(
     { id, ranks }: Entry,
-    purpose: Pick<RankRequest<Done>, 'label' | 'isPartOfCall'>,
+    purpose: Pick<RankRequest<RankMethods, Done>, 'label' | 'isPartOfCall'>,
   ): Promise<RankFailure[]> {
     // The id names a listening socket, which must be in a process that lives as long as the group.
     const [leader = 0] = ranks
@@ -266,12 +268,12 @@ export class Groups {
   }
 
   /** When one rank fails to join, the others get a moment to fail too. They may also wait for ever. */
-  #collectFailures(request: RankRequest<Done>): Promise<RankFailure[]> {
+  #collectFailures(request: RankRequest<RankMethods, Done>): Promise<RankFailure[]> {
     return new Promise((resolve, reject) => {
       const failures: RankFailure[] = []
       let timer: AwakeTimer | undefined
       const finish = (): void => resolve(ownFailures(failures))
-      const ask: RankRequest<void>['ask'] = async (link, rank) => {
+      const ask: RankRequest<RankMethods, void>['ask'] = async (link, rank) => {
         const done = await request.ask(link, rank)
         if (!('failure' in done)) return
         failures.push({ rank, failure: done.failure })

@@ -1,31 +1,27 @@
 import { withinAwake } from '../../../engine/awake-time.ts'
-import { describeStuck, locate, type Stuck } from '../../../engine/judge/stuck.ts'
 import {
   assignBlame,
   describePositions,
   originOfTimeout,
   type Position,
 } from '../../../engine/verdicts/blame.ts'
-import type { Watch } from '../../../engine/watching/watch.ts'
 import type { CallLog } from '../../../engine/world/call-log.ts'
-import { PING_TIMEOUT_MS, type RankProcesses } from '../../../engine/world/rank-processes.ts'
+import { describeOverdue } from '../../../engine/world/ranks-lost.ts'
 import type { WorldPlan } from '../../../engine/world/world-plan.ts'
 import { summarizeRas } from '../../../shared/parsers/ras.ts'
 import type { Wait } from '../../../shared/protocol/calls.ts'
 import type { BackendActivity } from '../../../shared/protocol/messages/backend.ts'
 import type { Fault } from '../../../shared/protocol/verdicts.ts'
-import { ranksOf } from '../../../shared/ranks.ts'
 import { indent } from '../../../shared/text.ts'
+import { type NodeRanks, PING_TIMEOUT_MS } from '../node-ranks.ts'
 import type { Watchdog } from './watchdog.ts'
 
 /** What a diagnosis needs to know of its round. Functions, since it changes meanwhile. */
 export interface RoundView {
   plan: WorldPlan
-  processes: RankProcesses
+  processes: NodeRanks
   watchdog: Watchdog
   log: CallLog
-  /** In a pytest file. */
-  watch(): Watch | undefined
   waits(): Wait[]
   /** A mismatch or deadlock among unchecked calls. */
   conflict(): Fault | undefined
@@ -49,7 +45,6 @@ export class TimeoutDiagnosis {
   readonly #activities = new Map<number, BackendActivity>()
   readonly #late: number[] = []
   #ras: string[] | undefined
-  #stuck: Stuck | undefined
 
   constructor(round: RoundView, deadline: Deadline) {
     const { processes, log, watchdog } = round
@@ -82,8 +77,7 @@ export class TimeoutDiagnosis {
 
   async run(): Promise<void> {
     await this.#pingAll()
-    const watch = this.#round.watch()
-    await (watch ? this.#examinePythons(watch) : this.#askRas())
+    await this.#askRas()
     this.isOpen = false
   }
 
@@ -97,18 +91,6 @@ export class TimeoutDiagnosis {
         else position.isSilent = !this.#activities.has(position.rank)
       }),
     )
-  }
-
-  async #examinePythons(watch: Watch): Promise<void> {
-    const silent = ranksOf(this.#positions.filter(({ isSilent }) => isSilent))
-    await watch.examineAll(silent)
-    const stuck = locate(watch.state, (rank) => this.#positions[rank]?.step)
-    const isOnRanks = this.#round.plan.pytest?.per === 'rank'
-    for (const rank of isOnRanks ? silent : [])
-      Object.assign(stuck.positions[rank] ?? {}, { isSilent: true })
-    // The ranks began together, so the others' time is up too, or is about to be.
-    const late = [...(isOnRanks ? this.#late : []), ...stuck.late]
-    this.#stuck = { ...stuck, late }
   }
 
   async #askRas(): Promise<void> {
@@ -148,7 +130,6 @@ export class TimeoutDiagnosis {
         origin: { place: 'suspended' },
       }
     }
-    if (this.#stuck) return describeStuck(this.#stuck, this.#headline)
     const backend = this.#round.plan.backend === 'nccl' ? 'NCCL' : 'the host backend'
     const ras = this.#ras ? `\nNCCL's RAS says:\n${indent(this.#ras.join('\n'))}` : ''
     const message = `${this.#headline}\n${describePositions(this.#positions, backend)}${ras}`
@@ -165,8 +146,7 @@ export class TimeoutDiagnosis {
     const { deadline } = this
     const { timeoutMs } = deadline
     if (deadline.of !== 'step') return `${deadline.of} timed out in ${timeoutMs}ms.`
-    const isRaisable = timeoutMs === this.#round.plan.startTimeoutMs
-    return `Timed out after ${timeoutMs}ms in ${deadline.label}.${isRaisable ? ' If it is only slow, raise startTimeout.' : ''}`
+    return describeOverdue(deadline.label, timeoutMs, this.#round.plan)
   }
 
   /** Keeps a rank's first answer, which is the nearest to the moment of the timeout. */

@@ -1,10 +1,10 @@
 import { readdirSync } from 'node:fs'
 import { relative } from 'node:path'
+import { UsageError } from '../../../shared/options/command.ts'
 import type { Settings } from '../../../shared/options/types.ts'
 import { messageOf, suggest } from '../../../shared/text.ts'
 import { setupOf } from '../../vitest/declaration.ts'
 import { withVitest } from '../checkout.ts'
-import { UsageError } from '../command.ts'
 import type { Finding } from './finding.ts'
 
 const CHECK = 'Config'

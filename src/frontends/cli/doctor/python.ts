@@ -1,9 +1,8 @@
-import { settingAlone } from '../../../drivers/pytest/plan.ts'
+import { askOnce, type PythonAnswer } from '../../../drivers/pytest/ask-once.ts'
 import type { Settings } from '../../../shared/options/types.ts'
 import { findLibraryFile } from '../../../shared/probes/library.ts'
 import { describeLostHook } from '../../../shared/protocol/lost-checks.ts'
 import type { TorchBuild } from '../../../shared/protocol/pytest.ts'
-import { askOnce, type PythonAnswer } from '../../../shared/pytest/ask-once.ts'
 import { messageOf } from '../../../shared/text.ts'
 import { type Finding, LOST_CHECK } from './finding.ts'
 
@@ -45,9 +44,8 @@ function describeLostChecks({ versions, lostHooks }: PythonAnswer<unknown>): Fin
 /** The Python, pytest and PyTorch that pytest files would run on, and what could not be checked there. */
 export async function examinePython(settings: Settings): Promise<Finding[]> {
   try {
-    const setting = await settingAlone(settings, process.cwd())
     const library = settings.library && findLibraryFile(settings.library)?.path
-    const answer = await askOnce({ ...setting, library }, 'describeTorch')
+    const answer = await askOnce({ settings, cwd: process.cwd(), library }, 'describeTorch')
     return [describeVersions(answer), ...describeLostChecks(answer)]
   } catch (error) {
     // A project may have no Python files, but whoever names an interpreter means to use it.

@@ -1,6 +1,7 @@
+import { readFlag } from '../../../shared/options/command.ts'
 import type { Overrides } from '../../../shared/options/overrides.ts'
 import { readVariables } from '../../../shared/options/resolve.ts'
-import { type Command, type Invocation, readFlag, textOf } from '../command.ts'
+import { type Command, type Invocation, textOf } from '../command.ts'
 import type { Location } from './batches.ts'
 
 export const RERUN_OPTIONS: Command['options'] = {

@@ -114,7 +114,7 @@ export function findRecurrence(
   { report, lastOutput }: RerunResult,
 ): Recurrence {
   if (!report?.worlds.length)
-    return { unclear: `Vitest did not run it${lastOutput && `:\n${lastOutput}`}` }
+    return { unclear: `it did not run${lastOutput && `:\n${lastOutput}`}` }
   const isSame = (entry: Pick<FailedTask, 'project' | 'file' | 'name'>): boolean =>
     identify(entry) === identify(failure)
   const tests = report.tests.filter(isSame)

@@ -4,6 +4,7 @@ import { givenVariables, userEnvironment } from '../../../engine/placement/envir
 import { type Circumstances, ofGpus, ofRuns } from '../../../engine/report/circumstances.ts'
 import type { ReportedWorld } from '../../../engine/report/types.ts'
 import { ensureBinaries } from '../../../shared/addon/ensure.ts'
+import { commandSettings } from '../../../shared/options/command.ts'
 import { defaultStartTimeout } from '../../../shared/options/resolve.ts'
 import { MAX_WORLD_SIZE, type Settings } from '../../../shared/options/types.ts'
 import { packageVersion } from '../../../shared/package.ts'
@@ -16,8 +17,7 @@ import { findPython } from '../../../shared/pytest/interpreter.ts'
 import { range } from '../../../shared/ranks.ts'
 import { messageOf, suggest } from '../../../shared/text.ts'
 import { setupOf } from '../../vitest/declaration.ts'
-import { ownVitestVersion, withVitest } from '../checkout.ts'
-import { commandSettings } from '../no-config/own-vitest.ts'
+import { withVitest } from '../checkout.ts'
 
 /** What a project of this checkout would get if it ran now, with nothing taken from the report. */
 export interface ThisMachine {
@@ -46,7 +46,7 @@ async function readCheckout({ project: name, setup }: ReportedWorld): Promise<Ch
       settings: commandSettings({}),
       inherited: process.env,
       projectRoot: '',
-      vitestVersion: ownVitestVersion(),
+      vitestVersion: '',
     }
   const choice = {
     root: setup.root || undefined,
@@ -105,7 +105,7 @@ export async function surveyThisMachine(world: ReportedWorld): Promise<ThisMachi
     circumstances: new Map([...ofRuns([software]), ...ofGpus(gpus)]),
     variables: givenVariables(
       users,
-      ranks.map((rank) => Object.keys(settings.env(rank))),
+      ranks.map((rank) => [...Object.keys(settings.env(rank)), ...Object.keys(setup.variables)]),
     ),
     projectRoot,
     python: findPython(settings.python, resolve(projectRoot), process.env),

@@ -3,17 +3,12 @@
 import { existsSync } from 'node:fs'
 import { dirname, relative } from 'node:path'
 import type { TestProject, Vitest } from 'vitest/node'
+import { PYTEST_CONFIG } from '../../../drivers/pytest/imports.ts'
 import type { ErrorData } from '../../../shared/protocol/verdicts.ts'
 import { defineTags } from '../tags.ts'
 
-/** Every Python file has this one text, so no cached transform can go stale. */
-const STUB = `const rank = globalThis[Symbol.for('vitest-pool-nccl.rank')]
-if (!rank) throw new Error("A pytest file runs only in the nccl pool. Pass --pool=nccl, or set pool: 'nccl' for this project.")
-await rank.definePytestFile()
-`
-
-/** They apply to every test file in their folder and below it. */
-const CONFIG_FILES = /\/(conftest\.py|\.?pytest\.(ini|toml)|pyproject\.toml|tox\.ini|setup\.cfg)$/
+/** Only another pool would run it. */
+const REFUSAL = `throw new Error("A pytest file runs only in the nccl pool. Pass --pool=nccl, or set pool: 'nccl' for this project.")`
 
 export function isPytestFile(path: string): boolean {
   return path.endsWith('.py')
@@ -32,7 +27,7 @@ export class PythonFiles {
   private constructor(vitest: Vitest) {
     this.#vitest = vitest
     const collect = vitest.collect.bind(vitest)
-    // Vitest 5 lists tests by parsing their source, which for these is the stub.
+    // Vitest 5 lists tests by parsing their source as JavaScript.
     vitest.collect = async (filters, options) => {
       const files = await vitest.globTestSpecifications(filters)
       const hasPython = files.some(({ moduleId }) => isPytestFile(moduleId))
@@ -71,7 +66,7 @@ export class PythonFiles {
       throw new Error(
         `\`vitest related\` and --changed cannot tell what a pytest file imports, so they would miss ${relative(project.config.root, id)}. Name the files to run, or add --exclude '**/*.py'.`,
       )
-    if (isTest) return STUB
+    if (isTest) return REFUSAL
     return [...this.#imports.values()].some((files) => files.has(id)) ? 'export {}' : undefined
   }
 
@@ -92,7 +87,9 @@ export class PythonFiles {
   /** Vitest draws a code frame only in a file that Vite has transformed. */
   async prepareFrames({ vite }: TestProject, file: string, errors: ErrorData[]): Promise<void> {
     const stacks = errors.map(({ stack }) => stack).join()
-    const modules = [...(this.#imports.get(file) ?? [])].filter((each) => stacks.includes(each))
+    const modules = [file, ...(this.#imports.get(file) ?? [])].filter((each) =>
+      stacks.includes(each),
+    )
     await Promise.allSettled(
       modules.map(async (each) => vite.environments.ssr.transformRequest(each)),
     )
@@ -101,7 +98,7 @@ export class PythonFiles {
   readonly #trigger = {
     pattern: /\.(py|ini|toml|cfg)$/,
     testsToRun: (changed: string): string[] | undefined => {
-      const isConfig = CONFIG_FILES.test(changed)
+      const isConfig = PYTEST_CONFIG.test(changed)
       const affected = [...this.#imports].flatMap(([file, modules]) =>
         modules.has(changed) ||
         file === changed ||

@@ -3,7 +3,7 @@
 import type { Binaries } from '../../addon/binaries.ts'
 import type { Phase } from '../calls.ts'
 import type { Variant } from '../facts.ts'
-import type { CommandToLaunch } from '../programs.ts'
+import type { DebuggerPlace } from '../programs.ts'
 import type { Outcome, TaskShape } from '../verdicts.ts'
 import type { BackendActivity } from './backend.ts'
 import type { SharedSnapshot } from './vitest.ts'
@@ -25,14 +25,10 @@ export interface RankConfig {
   address: string | undefined
   checkCalls: boolean
   isDebugging: boolean
-  /** Where the rank is that has the terminal, under `debugRank`. */
-  debugger: 'here' | 'elsewhere' | null
+  debugger: DebuggerPlace
   variant: Variant
   /** The lane, if it is a strict one. */
   strictLane: string | undefined
-  /** Nothing here names the file, so that a rank can start before it is known. */
-  pytest: { wrap: string[] } | undefined
-  launch: (CommandToLaunch & { wrap: string[] }) | undefined
 }
 
 export type HookName = 'beforeAll' | 'afterAll' | 'beforeEach' | 'afterEach'

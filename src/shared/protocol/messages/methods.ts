@@ -4,19 +4,16 @@ import type { Link } from '../link.ts'
 import type { ParentBackendMethods, RankBackendMethods } from './backend.ts'
 import type { ParentLifecycleMethods, RankLifecycleMethods } from './lifecycle.ts'
 import type { ParentProgramMethods, RankProgramMethods } from './programs.ts'
-import type { ParentPytestMethods, RankPytestMethods } from './pytest.ts'
 import type { ParentVitestMethods, RankVitestMethods } from './vitest.ts'
 
 export type ParentMethods = ParentLifecycleMethods &
   ParentBackendMethods &
   ParentProgramMethods &
-  ParentPytestMethods &
   ParentVitestMethods
 
 export type RankMethods = RankLifecycleMethods &
   RankBackendMethods &
   RankProgramMethods &
-  RankPytestMethods &
   RankVitestMethods
 
 /** A rank's end of its link to the parent. */

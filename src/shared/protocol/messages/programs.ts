@@ -1,4 +1,4 @@
-// Messages about users' programs, under `launch` and in pytest files.
+// Messages about users' programs, under `launch`.
 
 import type { Examination, FollowedEvent } from '../process-events.ts'
 import type { LaunchOutcome, ProgramReport } from '../programs.ts'

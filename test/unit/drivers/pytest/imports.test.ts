@@ -20,5 +20,5 @@ test.for([
   ['def test_a():\n    import torch', false],
 ])('a conftest.py of %j imports torch at its top level: %s', ([source, isImported]) => {
   writeFileSync(join(root, 'conftest.py'), source)
-  expect(beginsByImporting(['torch'], '', join(root, 'test_a.py'), root)).toBe(isImported)
+  expect(beginsByImporting(['torch'], [root], root)).toBe(isImported)
 })

@@ -74,6 +74,7 @@ const VERDICTS = {
   'launch-past-the-hook': [pass(2, { lost: ['groupsUnknown'] })],
   'launch-reconfigured': [pass(3, { lost: ['groupsUnknown'] })],
   'nccl-abort': [pass(3, { note: ABORTED })],
+  'nccl-aborted-call': [pass(2, { note: ABORTED })],
   'nccl-calls': [
     fail('mismatch', 'pass,fail', /rank 1 +all_reduce\(24 × float32, sum, channels_last\)/),
     pass(),

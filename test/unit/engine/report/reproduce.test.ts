@@ -37,7 +37,8 @@ test('a pattern matches its own test, as either Vitest joins names, and no longe
 test('a command names the library only if every rank loaded it', () => {
   const { worlds, tests } = readReport(join(repository, 'test/browser/stored/typescript.json'))
   const [first, second] = worlds[0].ranks
-  const commandFor = (ranks) => reproduceCommand({ ...worlds[0], ranks }, tests[0], () => false)
+  const commandFor = (ranks) =>
+    reproduceCommand({ ...worlds[0], ranks }, tests[0], { isFromConfig: () => false })
   expect(commandFor([first, first])).toContain(`VITEST_NCCL_LIBRARY=${first.library.path}`)
   expect(commandFor([first, second])).not.toContain('VITEST_NCCL_LIBRARY')
 })

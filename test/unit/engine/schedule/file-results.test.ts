@@ -1,21 +1,9 @@
 import { expect, test } from 'vitest'
 import { FileResults } from '../../../../src/engine/schedule/file-results.ts'
+import { shapeOf } from '../../../../src/engine/schedule/tasks.ts'
 import { mergeOutcomes } from '../../../../src/engine/verdicts/verdict.ts'
 
-const task = (id, parent, type, more) => ({
-  id,
-  parent,
-  type,
-  name: id,
-  mode: 'run',
-  only: false,
-  fails: false,
-  shuffle: false,
-  retry: { count: 0, delay: 0 },
-  repeats: 0,
-  tags: [],
-  ...more,
-})
+const task = (id, parent, type, more) => shapeOf({ id, parent, type, name: id, ...more })
 const verdictOf = (outcome) =>
   mergeOutcomes({ worldSize: 1, outcomes: new Map([[0, outcome]]), faults: [] })
 const PASS = verdictOf({ state: 'pass', errors: [] })

@@ -1,0 +1,86 @@
+// One attempt at a case, and what follows from it.
+
+import { isDeepStrictEqual } from 'node:util'
+import { mayRetry } from '../../engine/verdicts/attempts.ts'
+import { verdictOf, withFailures } from '../../engine/verdicts/verdict.ts'
+import type { WorldFacts } from '../../shared/protocol/facts.ts'
+import type { Stop } from '../../shared/protocol/pytest.ts'
+import type { RetryPolicy } from '../../shared/protocol/verdicts.ts'
+import { DEFAULT_TIMEOUT_MS, type SessionCase } from './case-settings.ts'
+import type { RankStep } from './rank-step.ts'
+import type { Step, StepResult } from './world.ts'
+
+export interface Attempted extends StepResult {
+  willRetry: boolean
+  /** Some rank's pytest wants to end the session. */
+  stop: Stop | undefined
+}
+
+export function limitsOf({
+  timeoutMs,
+  timesBodyAlone,
+}: SessionCase): Pick<Step<unknown>, 'limit' | 'bodyLimit'> {
+  const own = { label: 'the test', timeoutMs, isOfCase: true }
+  const ofFixtures = { ...own, timeoutMs: timeoutMs && Math.max(timeoutMs, DEFAULT_TIMEOUT_MS) }
+  return { limit: timesBodyAlone ? ofFixtures : own, bodyLimit: own }
+}
+
+/** Between two such cases, pytest tears down no fixture of a class or a module. */
+export function areSiblings(each: SessionCase, next: SessionCase | 'folder' | null): boolean {
+  return (
+    typeof next === 'object' &&
+    next?.file === each.file &&
+    isDeepStrictEqual(next.suites, each.suites)
+  )
+}
+
+/** `policy` is the case's. `given` is the run's own, in which pytest-rerunfailures has no say. */
+export function decide(
+  result: StepResult,
+  policy: RetryPolicy,
+  retry: number,
+  given: RetryPolicy,
+): Attempted {
+  const results = result.steps.flatMap((step) => step.result ?? [])
+  const stop = results.find((each) => each.stop)?.stop
+  const isRuledOut = retry >= given.count && results.some(({ forbidsRerun }) => forbidsRerun)
+  const isOver = result.loss?.isFinal === true || result.loss?.hasLostNode === true
+  const verdict = { ...result.verdict, forbidsRetry: stop !== undefined || isRuledOut || isOver }
+  return { ...result, verdict, stop, willRetry: mayRetry(policy, retry, verdict) }
+}
+
+/** An attempt whose wider fixtures were torn down in a step of their own. */
+export function addTeardown(attempt: StepResult, late: StepResult): StepResult {
+  for (const step of attempt.steps) step.addLate(late.steps[step.rank] as RankStep)
+  const { failures } = late.verdict
+  const verdict =
+    attempt.verdict.state === 'fail'
+      ? { ...attempt.verdict, ...withFailures([...attempt.verdict.failures, ...failures]) }
+      : failures.length > 0
+        ? late.verdict
+        : attempt.verdict
+  return { ...attempt, verdict, captured: [...attempt.captured, ...late.captured], loss: late.loss }
+}
+
+export function describeMissing(world: WorldFacts, ranks: number[]): Attempted {
+  const message =
+    'After a restart the ranks did not collect this case. The ids of cases must not depend on time, chance or earlier runs.'
+  const verdict = verdictOf({ kind: 'setup', ranks, error: { name: 'CollectionError', message } })
+  return {
+    verdict: { ...verdict, forbidsRetry: true, trace: { world, calls: [], groups: [] } },
+    startTime: Date.now(),
+    steps: [],
+    captured: [],
+    loss: undefined,
+    stop: undefined,
+    willRetry: false,
+  }
+}
+
+export function describeStop({ kind, reason }: Stop): string {
+  if (kind === 'exit') return 'pytest.exit ended the session'
+  if (kind === 'interrupt') return 'KeyboardInterrupt ended the session'
+  return kind === 'internalError'
+    ? 'pytest itself raised an error'
+    : `the session was stopped: ${reason}`
+}

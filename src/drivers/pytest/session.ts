@@ -1,0 +1,353 @@
+import { setTimeout as sleep } from 'node:timers/promises'
+import { WorldLease } from '../../engine/placement/world-lease.ts'
+import { CaseQueue } from '../../engine/schedule/case-queue.ts'
+import { CANCELLED } from '../../engine/schedule/file-results.ts'
+import {
+  CANNOT_START,
+  NODE_LOST,
+  RestartPolicy,
+  TOO_MANY_RESTARTS,
+} from '../../engine/schedule/restart-policy.ts'
+import { verdictOf } from '../../engine/verdicts/verdict.ts'
+import { setupFault } from '../../engine/world/ranks-lost.ts'
+import { planWorld, type WorldRequest } from '../../engine/world/world-plan.ts'
+import type { WorldSize } from '../../shared/options/types.ts'
+import type { WorldFacts } from '../../shared/protocol/facts.ts'
+import type {
+  CaseResult,
+  Collection,
+  RankWarning,
+  SessionEnd,
+} from '../../shared/protocol/pytest.ts'
+import type { WhyNotRun } from '../../shared/protocol/states.ts'
+import type { RetryPolicy, Verdict } from '../../shared/protocol/verdicts.ts'
+import { type NonEmpty, ranksOf } from '../../shared/ranks.ts'
+import {
+  addTeardown,
+  areSiblings,
+  type Attempted,
+  decide,
+  describeMissing,
+  describeStop,
+  limitsOf,
+} from './attempt.ts'
+import { DEFAULT_TIMEOUT_MS, retryPolicyOf, type SessionCase } from './case-settings.ts'
+import { mergeCollections, type MergedCollection, mergeWarnings, withKeys } from './collections.ts'
+import type { PytestPlan } from './plan.ts'
+import { RAISED_BY } from './rank-step.ts'
+import { type PytestListener, PytestWorld, type StepResult } from './world.ts'
+
+export interface SessionRequest {
+  world: WorldRequest
+  size: WorldSize
+  pytest: PytestPlan
+  /** Whether this file is one of the session's. It must give each rank the same answer. */
+  claims(file: string): boolean
+}
+
+export interface SessionListener extends PytestListener {
+  /** These ranks run what follows. */
+  worldStarted(facts: WorldFacts, logFolder: string | undefined): void
+}
+
+export interface Collected extends MergedCollection {
+  warnings: RankWarning[]
+  /** What kept the ranks from getting to their cases, and the file that they were in. */
+  failure?: { verdict: Verdict; file: string | undefined }
+  /** pytest ended by itself on every rank, with this status. */
+  status?: number
+}
+
+/** Why cases that are still in the queue cannot run. */
+export interface GivenUp {
+  why: WhyNotRun
+  /** It concerns only the file of the last case. */
+  isOfFile?: boolean
+  failure?: Verdict
+}
+
+export interface CaseRun {
+  /** Whose fixtures are to stay afterwards. */
+  next: SessionCase | 'folder' | null
+  /** The run's own. */
+  retry: RetryPolicy
+  /** The ranks are ready for an attempt. */
+  onStart?: () => void
+  /** Fresh ranks did not get to their cases. */
+  onFailedStart: (verdict: Verdict) => void
+  /** The next step waits for it. */
+  onAttempt(attempt: Attempted): Promise<void> | void
+}
+
+export interface Closed extends StepResult {
+  /** One for each rank that got so far. */
+  ends: SessionEnd[]
+}
+
+/** Ranks that have collected, with each case's place in each one's own list. */
+interface ReadyRanks {
+  world: PytestWorld
+  places: Map<string, number>[]
+}
+
+type Started = { world: PytestWorld } & Awaited<ReturnType<PytestWorld['collect']>>
+
+const NO_CASES = { cases: [], collectors: [], deselected: [] }
+
+function isCollection(answer: Collection | SessionEnd | undefined): answer is Collection {
+  return answer?.type === 'collected'
+}
+
+/** A rank whose pytest has ended with no error to say why. */
+function explainEarlyEnd({ verdict, answers }: Started): Verdict {
+  const ended = answers.flatMap((answer, rank) =>
+    answer.type === 'ended' ? { rank, ...answer } : [],
+  )
+  if (verdict.state === 'fail' || !ended[0]) return verdict
+  const message = `pytest ended with status ${ended[0].status} before it ran any case. Check its arguments.`
+  return verdictOf(setupFault(message, ranksOf(ended)))
+}
+
+/** One pytest session, on as many sets of ranks as it takes. */
+export class PytestSession {
+  queue = new CaseQueue<SessionCase>([])
+  listener: SessionListener
+
+  readonly #request: SessionRequest
+  readonly #lease = new WorldLease()
+  readonly #worlds = new Set<PytestWorld>()
+  #policy = new RestartPolicy()
+  #ranks: ReadyRanks | undefined
+  #next: Promise<Started> | undefined
+  #running: SessionCase | undefined
+  #restarts = 0
+  #retries = 0
+  #hasCompletedAttempt = false
+  #isCancelled = false
+
+  constructor(request: SessionRequest, listener: SessionListener) {
+    this.#request = request
+    this.listener = listener
+  }
+
+  /** Starts the first ranks, and fills the queue. It rejects if no world can be planned. */
+  async collect(): Promise<Collected> {
+    const started = await this.#start(undefined)
+    const { world, answers, steps, loss } = started
+    const warnings = mergeWarnings(answers.filter(Boolean).map((each) => each.warnings))
+    const collections = answers.filter(isCollection)
+    if (collections.length < steps.length || loss) {
+      const statuses = new Set(
+        answers.map((each) => (each.type === 'ended' ? each.status : undefined)),
+      )
+      const [status] = !loss && statuses.size === 1 ? statuses : []
+      const failure = { verdict: explainEarlyEnd(started), file: loss && world.collecting }
+      return { ...NO_CASES, warnings, status, ...(status !== 0 && { failure }) }
+    }
+    const merged = mergeCollections(
+      collections as NonEmpty<Collection>,
+      steps,
+      this.#request.pytest,
+    )
+    this.queue = new CaseQueue(merged.cases)
+    this.#adopt(started)
+    // The ranks' own errors are those of their collectors.
+    const isOwn = started.verdict.failures.every(({ error }) => RAISED_BY in error)
+    return {
+      ...merged,
+      warnings,
+      ...(!isOwn && { failure: { verdict: started.verdict, file: undefined } }),
+    }
+  }
+
+  /** Makes every attempt at a case that has been taken from the queue. */
+  async run(each: SessionCase, run: CaseRun): Promise<GivenUp | undefined> {
+    const policy = retryPolicyOf(each, run.retry, this.#retries)
+    this.#running = each
+    for (let retry = 0; ; retry++) {
+      const ranks = this.#ranks ?? (await this.#restart(run))
+      if (!('world' in ranks)) return ranks
+      if (this.#isCancelled) return { why: CANCELLED }
+      run.onStart?.()
+      const attempt = await this.#attempt(ranks, each, run, retry, policy)
+      if (!attempt.willRetry) this.#running = undefined
+      await run.onAttempt(attempt)
+      const givenUp = this.#followAttempt(attempt)
+      if (givenUp || !attempt.willRetry) return givenUp
+      this.#retries++
+      if (policy.delay > 0) await sleep(policy.delay)
+    }
+  }
+
+  /** Has pytest finish its session, if the ranks are still there. `status` is what it has come to. */
+  async close(status: number): Promise<Closed | undefined> {
+    const world = this.#ranks?.world
+    const ends: SessionEnd[] = []
+    const { timeoutMs = DEFAULT_TIMEOUT_MS } = this.#request.pytest
+    const result = await world?.step<SessionEnd>({
+      limit: {
+        label: 'the end of the session',
+        timeoutMs: timeoutMs && Math.max(timeoutMs, world.plan.startTimeoutMs),
+      },
+      keepsRanks: true,
+      ask: (python) => python.ask('close', status),
+      onAnswer: (round, rank, end) => {
+        ends[rank] = end
+        round.of(rank).isLeaving = true
+      },
+    })
+    await this.kill()
+    return result && { ...result, ends: ends.filter(Boolean) }
+  }
+
+  /** Ends what is running, and starts nothing more. */
+  cancel(): void {
+    this.#isCancelled = true
+    for (const world of this.#worlds) world.cancel()
+  }
+
+  /** Resolves when all its processes are gone, and it has given up its GPUs. */
+  async kill(): Promise<void> {
+    this.cancel()
+    this.#ranks = undefined
+    await this.#next?.catch(() => {})
+    await this.#endWorlds(undefined)
+    this.#lease.release()
+  }
+
+  isInTheWay(): Promise<boolean> {
+    return this.#lease.isWantedElsewhere()
+  }
+
+  /** Fresh ranks collect only the files of `wanted`, and repeat nothing that the first ones printed. */
+  async #start(wanted: SessionCase[] | undefined): Promise<Started> {
+    const request = this.#request
+    const files = new Set(wanted?.map(({ file }) => file))
+    const claims = (file: string): boolean => (wanted ? files.has(file) : request.claims(file))
+    const plan = await planWorld({ ...request.world, per: request.pytest.per }, request.size)
+    const world = new PytestWorld(plan, request.pytest, this.#lease, this.#restarts++, claims)
+    this.#worlds.add(world)
+    if (this.#isCancelled) world.cancel()
+    if (!wanted) this.#listenTo(world)
+    return { world, ...(await world.collect(wanted?.map(({ nodeId }) => nodeId) ?? null)) }
+  }
+
+  /** Lost ranks may hold a port, and their logs appear in the project as they end. */
+  async #endWorlds(spared: PytestWorld | undefined): Promise<void> {
+    const ending = [...this.#worlds].filter((world) => world !== spared)
+    await Promise.all(ending.map((world) => world.kill()))
+    for (const world of ending) this.#worlds.delete(world)
+  }
+
+  #listenTo(world: PytestWorld): void {
+    this.listener.worldStarted(world.facts, world.plan.logFolder)
+    // The listener changes as the session goes from file to file.
+    world.listener = {
+      output: (...output) => this.listener.output(...output),
+      configured: (options) => this.listener.configured(options),
+      wrote: (text) => this.listener.wrote(text),
+      startsAfresh: () => this.listener.startsAfresh(),
+      imported: (files) => this.listener.imported(files),
+    }
+  }
+
+  #adopt({ world, answers }: Started): ReadyRanks {
+    const places = answers
+      .filter(isCollection)
+      .map(({ cases }) => new Map(withKeys(cases).map(({ key }, index) => [key, index])))
+    this.#ranks = { world, places }
+    return this.#ranks
+  }
+
+  #startNext(): Promise<Started> {
+    this.#next ??= this.#start([...(this.#running ? [this.#running] : []), ...this.queue.remaining])
+    this.#next.catch(() => {})
+    return this.#next
+  }
+
+  async #restart({ onFailedStart }: CaseRun): Promise<ReadyRanks | GivenUp> {
+    while (!this.#isCancelled) {
+      const started = await this.#startNext()
+      const { world, loss, answers, steps } = started
+      this.#next = undefined
+      await this.#endWorlds(world)
+      this.#listenTo(world)
+      if (!loss && answers.filter(isCollection).length === steps.length) return this.#adopt(started)
+      if (this.#isCancelled) break
+      const lost = { hasDied: false, isFinal: true, hasLostNode: false, ...loss }
+      const reason = this.#policy.decide({ ...lost, wasStarting: true, hasCompletedAttempt: false })
+      onFailedStart(explainEarlyEnd(started))
+      if (reason) return { why: lost.hasLostNode ? NODE_LOST : CANNOT_START }
+    }
+    return { why: CANCELLED }
+  }
+
+  async #attempt(
+    ranks: ReadyRanks,
+    each: SessionCase,
+    run: CaseRun,
+    retry: number,
+    policy: RetryPolicy,
+  ): Promise<Attempted> {
+    const { world, places } = ranks
+    const mayBeRetried = retry < policy.count
+    const onLost = (): void => {
+      this.#ranks = undefined
+      if (!mayBeRetried) this.#running = undefined
+      if (!world.plan.isDebugging && (mayBeRetried || this.queue.peek())) void this.#startNext()
+    }
+    const lacking = places.flatMap((own, rank) => (own.has(each.key) ? [] : rank))
+    if (lacking.length > 0) return describeMissing(world.facts, lacking)
+    const make = async (
+      method: 'run' | 'tearDown',
+      next: CaseRun['next'] | 'parent',
+    ): Promise<StepResult> => {
+      if (!each.checksCalls) world.stopChecking()
+      const result = await world.step<CaseResult>({
+        ...limitsOf(each),
+        onLost,
+        ask: (python, rank) => {
+          const own = places[rank] as Map<string, number>
+          const kept = next && typeof next === 'object' ? (own.get(next.key) ?? 'folder') : next
+          return python.ask(method, {
+            index: own.get(each.key) ?? 0,
+            next: kept,
+            retry,
+            mayBeRetried,
+          })
+        },
+        onAnswer: (round, rank, answer) => round.onResult(rank, answer),
+      })
+      if (result.loss) this.#ranks = undefined
+      return result
+    }
+    // Wider fixtures stay for a retry, so they end only once it is known that none follows.
+    const keepsFixtures = mayBeRetried && !areSiblings(each, run.next)
+    const first = decide(
+      await make('run', keepsFixtures ? 'parent' : run.next),
+      policy,
+      retry,
+      run.retry,
+    )
+    if (!keepsFixtures || first.willRetry || first.loss || first.stop) return first
+    return decide(addTeardown(first, await make('tearDown', run.next)), policy, retry, run.retry)
+  }
+
+  #followAttempt({ loss, stop }: Attempted): GivenUp | undefined {
+    if (this.#isCancelled) return { why: CANCELLED }
+    if (stop) return { why: { code: 'sessionEnded', reason: describeStop(stop) } }
+    this.#hasCompletedAttempt ||= !loss
+    if (!loss) return undefined
+    const hasCompletedAttempt = this.#hasCompletedAttempt
+    const reason = this.#policy.decide({ ...loss, wasStarting: false, hasCompletedAttempt })
+    this.#hasCompletedAttempt = false
+    if (reason !== 'too many restarts')
+      return reason && { why: reason === 'node lost' ? NODE_LOST : CANNOT_START }
+    this.#policy = new RestartPolicy()
+    return {
+      why: TOO_MANY_RESTARTS.why,
+      isOfFile: true,
+      failure: verdictOf(TOO_MANY_RESTARTS.fault),
+    }
+  }
+}

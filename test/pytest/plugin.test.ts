@@ -1,0 +1,266 @@
+// What the plugin does where ranks disagree, crash or hang, which no harness of a suite's own shows.
+
+import { once } from 'node:events'
+import { existsSync } from 'node:fs'
+import { dirname, join } from 'node:path'
+import { describe, expect, test } from 'vitest'
+import { readReport } from '../../src/engine/report/read.ts'
+import { readJunitFile } from '../../src/shared/parsers/junit.ts'
+import { repository } from '../support/native.ts'
+import { isAlive } from '../support/processes.ts'
+import { bareProject, canRun, has, PYTHON_ENV, python } from '../support/python.ts'
+
+const ENV = {
+  ...PYTHON_ENV,
+  PYTHONPATH: join(repository, 'python'),
+  PATH: `${dirname(process.execPath)}:${process.env.PATH}`,
+  COLUMNS: '200',
+}
+const HEAD = 'import logging, os, sys, time, pytest\nRANK = int(os.environ["RANK"])\n'
+
+function suite(files) {
+  const project = bareProject(undefined)
+  for (const [name, text] of Object.entries(files)) project.write(name, `${HEAD}${text}`)
+  return project
+}
+
+function start(project, args = [], env = {}) {
+  const command = ['-m', 'pytest', '-p', 'pytest_nccl', '--nccl-ranks=2', ...args]
+  return project.start(command, { ...ENV, ...env }, { program: python })
+}
+
+async function run(project, ...parameters) {
+  const ended = await start(project, ...parameters).done
+  const report = readReport(project.path('.vitest-nccl'))
+  const states = Object.fromEntries(report.tests.map(({ name, state }) => [name, state]))
+  return { ...ended, report, states }
+}
+
+describe.runIf(canRun('pytest', 'pytest'))('pytest --nccl-ranks', () => {
+  test("leads pytest's own traceback with the culprit, and has each rank's output", async () => {
+    const project = suite({
+      'test_a.py': 'def test_a():\n  print("from", RANK)\n  assert RANK == 0',
+    })
+    const { status, stdout } = await run(project)
+    expect(stdout).toMatch(/_ test_a _+\n\n\[rank 1\] assert 1 == 0\n.*> +assert RANK == 0\n/s)
+    expect(stdout).toMatch(
+      /stdout call \[rank 1\] -+\nfrom 1\n-+ Captured stdout call \[rank 0\] -+\nfrom 0\n/,
+    )
+    expect(stdout).toContain('FAILED test_a.py::test_a - [rank 1] assert 1 == 0\n')
+    expect(status).toBe(1)
+  })
+
+  test('shows both errors of ranks that fail differently', async () => {
+    const project = suite({ 'test_a.py': 'def test_a():\n  raise [OSError, KeyError][RANK]("no")' })
+    const { stdout } = await run(project)
+    expect(stdout).toMatch(/E +OSError: no\n.*Also failed on rank 1.*E +KeyError: 'no'\n/s)
+    expect(stdout).toMatch(/= 1 failed in/)
+  })
+
+  test('keeps the output and the log records of a rank that crashes', async () => {
+    const project = suite({
+      'test_a.py':
+        'def test_a():\n  if RANK:\n    print("last words"); logging.warning("last record"); os.abort()\ndef test_b(): pass',
+    })
+    const { stdout, states } = await run(project, ['--junitxml=j.xml'])
+    expect(stdout).toMatch(/\[rank 1\] .*SIGABRT.*test_a.py:5 in test_a/s)
+    expect(stdout).toMatch(/Captured stdout call \[rank 1\] -+\nlast words\n/)
+    expect(stdout).toMatch(
+      /Captured log call \[rank 1\] -+\nWARNING +root:test_a.py:5 last record\n/,
+    )
+    expect(states).toEqual({ test_a: 'fail', test_b: 'pass' })
+    expect(readJunitFile(project.path('j.xml')).map(({ state }) => state)).toEqual(['fail', 'pass'])
+  })
+
+  test('has fresh ranks collect only the files that are left', async () => {
+    const noting = (name, body) =>
+      `if RANK: open("imports", "a").write("${name}")\ndef test_${name}(): ${body}`
+    const project = suite({
+      'test_a.py': noting('a', 'pass'),
+      'test_b.py': noting('b', 'os.abort()'),
+      'test_c.py': noting('c', 'pass'),
+    })
+    expect((await run(project)).states).toEqual({ test_a: 'pass', test_b: 'fail', test_c: 'pass' })
+    expect(project.read('imports')).toBe('abcc')
+  })
+
+  test('reports fresh ranks that crash as they collect, and tries once more', async () => {
+    const project = suite({
+      'test_a.py': 'def test_a(): open("crashed", "w"); os.abort()',
+      'test_b.py':
+        'if RANK and os.path.exists("crashed"): os.remove("crashed"); os.abort()\ndef test_b(): pass',
+    })
+    const { stdout, states } = await run(project)
+    expect(stdout).toMatch(/ERROR test_b.py - .*\[rank 1\].*SIGABRT in the import/)
+    expect(states).toEqual({ test_a: 'fail', test_b: 'pass' })
+  })
+
+  test('keeps to the share of cases that a plugin has chosen, after a crash too', async () => {
+    const project = suite({
+      'conftest.py': 'def pytest_collection_modifyitems(items): del items[: len(items) // 2]',
+      'test_a.py':
+        '@pytest.mark.parametrize("n", range(6))\ndef test_n(n):\n  if n == 3: os.abort()',
+    })
+    expect((await run(project)).states).toEqual({
+      'test_n[3]': 'fail',
+      'test_n[4]': 'pass',
+      'test_n[5]': 'pass',
+    })
+  })
+
+  test('remembers for --lf a case that failed on rank 1 alone', async () => {
+    const project = suite({ 'test_a.py': 'def test_a(): pass\ndef test_b(): assert RANK == 0' })
+    await run(project)
+    expect((await run(project, ['--lf'])).states).toEqual({ test_b: 'fail' })
+  })
+
+  test.for([
+    ['session.shouldfail', 'if RANK: request.session.shouldfail = "leak"', '', 1],
+    ['pytest.exit with a status of 0', 'if RANK: pytest.exit("bye", 0)', '', 1],
+    [
+      'a status that a hook sets',
+      'pass',
+      'def pytest_sessionfinish(session): session.exitstatus = RANK * 6',
+      6,
+    ],
+    [
+      'a failure that a hook excuses',
+      'assert RANK == 0',
+      'def pytest_sessionfinish(session): session.exitstatus = 0',
+      1,
+    ],
+    ['a crash at exit', 'pass', 'import atexit\nif RANK: atexit.register(os.abort)', 1],
+  ])('is red after %s on rank 1 alone', async ([, body, conftest, expected]) => {
+    const source = `def test_a(): pass\ndef test_b(request):\n  ${body}`
+    const { status, report } = await run(suite({ 'conftest.py': conftest, 'test_a.py': source }))
+    expect(status).toBe(expected)
+    expect(report.status).toBe('failed')
+  })
+
+  test.for([
+    [[], '+'],
+    [['--nccl-isolate'], '+++'],
+  ])('with %j sets a session fixture up as %s', async ([args, expected]) => {
+    const project = suite({
+      'conftest.py':
+        '@pytest.fixture(scope="session")\ndef wide(): open(f"{RANK}", "a").write("+")',
+      ...Object.fromEntries(
+        ['a', 'b', 'c'].map((name) => [`test_${name}.py`, `def test_${name}(wide): pass`]),
+      ),
+    })
+    const { status, stdout } = await run(project, args)
+    expect(stdout).toMatch(/= 3 passed in/)
+    expect(status).toBe(0)
+    expect(project.read('1')).toBe(expected)
+  })
+
+  test('gives a file that needs another world a session of its own', async () => {
+    const project = suite({
+      'test_a.py': '# @nccl-world-size 3\ndef test_a(): assert os.environ["WORLD_SIZE"] == "3"',
+      'test_b.py': 'def test_b(): assert os.environ["WORLD_SIZE"] == "2"',
+    })
+    expect(await run(project)).toMatchObject({
+      status: 0,
+      states: { test_a: 'pass', test_b: 'pass' },
+    })
+  })
+
+  test.for([
+    ['PYTEST_ADDOPTS', { PYTEST_ADDOPTS: '-W error' }, 'import warnings; warnings.warn("old")'],
+    ["a variable of the suite's own", { BACKEND: 'ucc' }, 'assert os.getenv("BACKEND") != "ucc"'],
+  ])('gives a Reproduce: line that fails again, with %s', async ([, env, body]) => {
+    const project = suite({ 'test_a.py': `def test_a(): ${body as string}\ndef test_b(): pass` })
+    const { report } = await run(project, [], env)
+    const again = await project.start(['-c', report.tests[0].reproduce], ENV, { program: 'sh' })
+      .done
+    expect(again.stdout).toMatch(/= 1 failed in/)
+  })
+
+  test('leaves out of the Reproduce: line the variables that a suite only copies', async () => {
+    const copies =
+      'dict(os.environ), os.environ.copy(), list(os.environ.items()), [os.getenv(n) for n in os.environ]'
+    const project = suite({
+      'test_a.py': `def test_a(): ${copies}\ndef test_b(): assert not os.environ["READ"]`,
+    })
+    const { report } = await run(project, [], { COPIED: '1', READ: '1' })
+    expect(report.tests[1].reproduce.match(/\b(COPIED|READ)=/g)).toEqual(['READ='])
+  })
+
+  test.for([
+    ['SIGINT', 2],
+    ['SIGTERM', null],
+    ['SIGKILL', null],
+  ])('leaves its report and no process after %s', async ([signal, expected]) => {
+    const project = suite({
+      'test_a.py':
+        'def test_a(): pass\ndef test_b():\n  print("pid", os.getpid(), "end")\n  time.sleep(1000)',
+    })
+    const { child, printed, done } = start(project, ['-s'])
+    const pids = (await printed(/(pid.*?end.*){2}/s)).stdout.match(/(?<=pid )\d+/g).map(Number)
+    const exited = once(child, 'exit')
+    child.kill(signal)
+    expect((await exited)[0]).toBe(expected)
+    await done
+    const report = readReport(project.path('.vitest-nccl'))
+    expect(report.status).toBe('interrupted')
+    expect(report.tests).toMatchObject([{ name: 'test_a', state: 'pass' }])
+    expect(report.notRun).toMatchObject([{ name: 'test_b' }])
+    expect(pids.filter(isAlive)).toEqual([])
+  })
+
+  test.for([
+    ['--nccl-ranks=two', /--nccl-ranks.*two/],
+    ['--nccl-gpus=2', /--nccl-ranks.*--nccl-gpus/],
+    ['--nccl-timeout=soon', /--nccl-timeout.*soon/],
+  ])('refuses %s', async ([flag, message]) => {
+    const project = suite({ 'test_a.py': 'def test_a(): pass' })
+    const { status, stderr } = await start(project, [flag]).done
+    expect(stderr).toMatch(message)
+    expect(status).toBe(4)
+    expect(existsSync(project.path('.vitest-nccl'))).toBe(false)
+  })
+
+  test.runIf(has('xdist'))("refuses xdist's --tx, with the cure", async () => {
+    const project = suite({ 'test_a.py': 'def test_a(): pass' })
+    const { status, stderr } = await run(project, [
+      '-p',
+      'xdist.plugin',
+      '--dist=each',
+      '--tx',
+      '2*popen',
+    ])
+    expect(stderr).toMatch(/--tx starts workers of its own.*pass --nccl-ranks/)
+    expect(status).toBe(4)
+  })
+
+  describe.runIf(has('pytest_rerunfailures'))('with pytest-rerunfailures', () => {
+    const PLUGIN = ['-p', 'pytest_rerunfailures']
+
+    test.for(['assert 0', 'os.abort()'])(
+      'reruns all ranks after %s on one, and reports the flake',
+      async (fault) => {
+        const project = suite({
+          'test_a.py': `@pytest.mark.flaky(reruns=2)
+def test_a():
+  with open(f"{RANK}", "a") as file: file.write("+")
+  while not os.path.exists("0"): time.sleep(0.01)
+  if RANK and len(open("1").read()) == 1: ${fault}`,
+        })
+        const { status, stdout, report } = await run(project, PLUGIN)
+        expect(stdout).toMatch(/= 1 passed, 1 rerun in/)
+        expect([project.read('0'), project.read('1')]).toEqual(['++', '++'])
+        expect(report.tests).toMatchObject([{ state: 'pass', attempts: 2 }])
+        expect(status).toBe(0)
+      },
+    )
+
+    test('names each cause by its exception', async () => {
+      const project = suite({
+        'test_a.py':
+          '@pytest.fixture\ndef batch(): return [1, 2]\ndef test_a(batch): raise OSError("no disk")\ndef test_b(batch): raise KeyError("no key")',
+      })
+      const { stderr } = await run(project, [...PLUGIN, '--reruns=1'])
+      expect(stderr).toMatch(/2 causes:.*OSError: .*no disk.*KeyError: .*no key/s)
+    })
+  })
+})
