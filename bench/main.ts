@@ -12,7 +12,7 @@ import { drawTable, type Samples } from './table.ts'
 const WARM_UPS = {
   stock: /^stock$/,
   one: /./,
-  torchrunOne: /^(torchrun|fork)/,
+  torchrunOne: /^torchrun/,
   pytestOne: /^pytest/,
   watched: /(watched|suite)$/i,
   perTest: /^(perTest|continuous)$/,

@@ -10,8 +10,8 @@ const CLI = [
   process.execPath,
   join('node_modules', 'vitest-pool-nccl', 'dist/src/frontends/cli/main.js'),
 ]
-const RANKS = [...CLI, 'pytest', '--nproc-per-node=2']
 const PYTEST_FLAGS = ['-q', '-p', 'no:cacheprovider']
+const RANKS = [...CLI, 'pytest', '--nproc-per-node=2', ...PYTEST_FLAGS]
 const PYTEST = ['-m', 'pytest', ...PYTEST_FLAGS]
 const TORCHRUN = [
   PYTHON,
@@ -21,6 +21,9 @@ const TORCHRUN = [
   '--master-addr=127.0.0.1',
 ]
 const SUITE_CASES = 20
+
+/** torchrun's ranks may print their summaries on one line. */
+const passed = (cases: number): string => `(?<!\\d)${cases} passed`
 
 /** The first of its cases that test one collective on this machine's device. */
 function chooseCases(cwd: string, env: NodeJS.ProcessEnv, hasGpu: boolean): string[] {
@@ -64,22 +67,15 @@ export function pythonContenders({ folder, hasPyTorch, library }: Stage): Conten
       }),
     isSlow: true,
   })
-  const onBothRanks = (words: string[], tests: number, env: NodeJS.ProcessEnv = {}): Contender =>
-    run(
-      [...words, 'test_torchrun.py'],
-      { TESTS: `${tests}`, ...env },
-      `${tests} passed.*${tests} passed`,
-    )
-  const torchrun = (tests: number): Contender => onBothRanks([...TORCHRUN, ...PYTEST], tests)
-  // torchrun and the pool set this variable too.
-  const forkFloor = (tests: number): Contender =>
-    onBothRanks([PYTHON, 'fork_floor.py', ...PYTEST_FLAGS], tests, { OMP_NUM_THREADS: '1' })
-  const pool = (target: string, tests: number, total = tests): Contender =>
-    run([...RANKS, target], { TESTS: `${tests}` }, `Tests +${total} passed.*, forked,`)
+  /** `TESTS` is the number of cases in each file. */
+  const torchrun = (target: string, TESTS: number, total: number): Contender =>
+    run([...TORCHRUN, ...PYTEST, target], { TESTS: `${TESTS}` }, `(${passed(total)}.*){2}`)
+  const pool = (target: string, TESTS: number, total: number): Contender =>
+    run([...RANKS, target], { TESTS: `${TESTS}` }, `${passed(total)}.*, forked,`)
   const recovery = (FAULT: string): Contender =>
-    run([...RANKS, '-s', 'test_recovery.py'], { FAULT }, '1 failed \\| 1 passed', { status: 1 })
+    run([...RANKS, '-s', 'test_recovery.py'], { FAULT }, '1 failed, 1 passed', { status: 1 })
   const steps = (VITEST_NCCL_CHECK_CALLS: string): Contender =>
-    run([...RANKS, '-s', 'test_steps.py'], { VITEST_NCCL_CHECK_CALLS }, 'Tests +1 passed')
+    run([...RANKS, '-s', 'test_steps.py'], { VITEST_NCCL_CHECK_CALLS }, passed(1))
 
   const cwd = join(folder, 'suite')
   const suiteEnv = { BACKEND: library ? 'nccl' : 'gloo', WORLD_SIZE: '2' }
@@ -91,7 +87,7 @@ export function pythonContenders({ folder, hasPyTorch, library }: Stage): Conten
       return run(
         [node, join(folder, cli), ...words, ...cases],
         { ...suiteEnv, ...env },
-        `\\b${SUITE_CASES} passed`,
+        passed(SUITE_CASES),
         { cwd },
       ).run()
     },
@@ -103,14 +99,14 @@ export function pythonContenders({ folder, hasPyTorch, library }: Stage): Conten
     env: { ...base, TESTS: '1' },
   }
   return {
-    torchrunOne: torchrun(1),
-    torchrunTen: torchrun(10),
-    torchrunMany: torchrun(200),
-    forkOne: forkFloor(1),
-    forkMany: forkFloor(200),
-    pytestOne: pool('test_torchrun.py', 1),
-    pytestMany: pool('test_torchrun.py', 200),
-    pytestFiles: pool('cases', 10, 100),
+    torchrunOne: torchrun('test_torchrun.py', 1, 1),
+    pytestOne: pool('test_torchrun.py', 1, 1),
+    torchrunFewFiles: torchrun('files-10', 1, 10),
+    pytestFewFiles: pool('files-10', 1, 10),
+    torchrunManyFiles: torchrun('files-200', 1, 200),
+    pytestManyFiles: pool('files-200', 1, 200),
+    torchrunManyCases: torchrun('test_torchrun.py', 2000, 2000),
+    pytestManyCases: pool('test_torchrun.py', 2000, 2000),
     pytestWatch: { run: () => timeReruns(watching, join(folder, 'edit.py'), 'EDIT'), isSlow: true },
     pytestCrash: recovery('crash'),
     pytestFailure: recovery('assertion'),

@@ -43,7 +43,7 @@ function examine(library: string | undefined): Finding[] {
 function layOut(folder: string): void {
   cpSync(join(repository, 'bench', 'workloads'), folder, { recursive: true })
   cpSync(join(repository, 'bench', 'peers'), folder, { recursive: true })
-  for (const name of ['node_modules', 'files', 'cases', 'suite']) mkdirSync(join(folder, name))
+  for (const name of ['node_modules', 'files', 'suite']) mkdirSync(join(folder, name))
   symlinkSync(join(repository, 'node_modules', 'vitest'), join(folder, 'node_modules', 'vitest'))
   // A copy, since Vitest would transform a linked package, and does not an installed one.
   const installed = join(folder, 'node_modules', 'vitest-pool-nccl')
@@ -69,8 +69,11 @@ function layOut(folder: string): void {
 
 function layOutPython(folder: string): void {
   const sums = readFileSync(join(folder, 'test_torchrun.py'), 'utf8')
-  for (let file = 1; file <= 10; file++)
-    writeFileSync(join(folder, 'cases', `test_${file}.py`), sums)
+  for (const count of [10, 200]) {
+    mkdirSync(join(folder, `files-${count}`))
+    for (let file = 1; file <= count; file++)
+      writeFileSync(join(folder, `files-${count}`, `test_${file}.py`), sums)
+  }
   writeFileSync(
     join(folder, 'test_watched.py'),
     `from edit import EDIT\nprint("edit", EDIT)\n${sums}`,

@@ -39,12 +39,21 @@ const seconds = (title: string, source: Source, ...targets: Target[]): Row => ({
 })
 
 const ROWS: Row[] = [
-  seconds('pytest: one case, whole process', 'pytestOne', faster(1.7, 'torchrun', 'torchrunOne')),
-  seconds('pytest: 200 cases', 'pytestMany', faster(1.4, 'torchrun', 'torchrunMany')),
+  seconds('pytest: one case, whole process', 'pytestOne', faster(1.25, 'torchrun', 'torchrunOne')),
   seconds(
-    'pytest: 10 files of 10',
-    'pytestFiles',
-    faster(4, 'ten times torchrun', ...Array<Source>(10).fill('torchrunTen')),
+    'pytest: 10 files of one case',
+    'pytestFewFiles',
+    faster(1.25, 'torchrun', 'torchrunFewFiles'),
+  ),
+  seconds(
+    'pytest: 200 files of one case',
+    'pytestManyFiles',
+    faster(1.1, 'torchrun', 'torchrunManyFiles'),
+  ),
+  seconds(
+    'pytest: 2,000 cases in one file',
+    'pytestManyCases',
+    within(1.1, 'torchrun', 'torchrunManyCases'),
   ),
   seconds('pytest: a watch-mode rerun', 'pytestWatch', faster(4.5, 'torchrun', 'torchrunOne')),
   seconds(

@@ -61,14 +61,9 @@ export async function simulate(size: number, calls: number): Promise<Cost> {
       hosts: [simulatedHost(size, calls)],
       sharedFolder: undefined,
       inheritedEnv: process.env,
-      execArgv: [],
-      vitestDist: '',
       isListing: false,
       isDebugging: true,
-      variant: {},
-      strictLane: undefined,
       purpose: '',
-      preparesGpus: false,
       makeLogFolder: () => '',
     },
     size,
@@ -78,11 +73,16 @@ export async function simulate(size: number, calls: number): Promise<Cost> {
     onLines: () => {},
     onHook: () => {},
     onProgram: () => {},
-    onPytestFindings: () => {},
-    orderCases: async (_rank: number, ids: string[]) => ids,
     sharedDir: () => '',
   }
-  const world = new World(plan, new WorldLease(), listener, 0)
+  const runner = {
+    execArgv: [],
+    vitestDist: '',
+    variant: {},
+    strictLane: undefined,
+    preparesGpus: false,
+  }
+  const world = new World(plan, runner, new WorldLease(), listener, 0)
   const runRound = async (): Promise<number> => {
     const start = process.cpuUsage()
     await world.release({ state: 'pass' }, 'the calls')
