@@ -55,7 +55,7 @@ class Replay:
             report.longrepr = _Rendered(report.longrepr)
         if "_subtest.context" in data:
             # pytest 9 would take the repr of each repr.
-            vars(report.context)["kwargs"] = data["_subtest.context"]["kwargs"]
+            object.__setattr__(report.context, "kwargs", data["_subtest.context"]["kwargs"])
         return report
 
     def _show_exception(self, node: object, report: Any) -> None:

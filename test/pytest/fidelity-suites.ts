@@ -1,4 +1,5 @@
 // Small suites on which no rank disagrees. `runs` has the arguments of each run, which share one folder.
+// `compares: 'lines'` is for a plugin that prints past pytest's terminal, since the two streams have no order.
 
 const PASSES = 'def test_one(): pass\ndef test_two(): pass\n'
 const MIXED = `
@@ -171,10 +172,10 @@ def pytest_terminal_summary(terminalreporter):
       '--co -k nothing',
       '--version',
       '--fixtures-per-test',
-      '--cache-show',
     ),
     hasJunit: false,
   },
+  '--cache-show': { ...alone(PASSES, '', '--cache-show'), hasJunit: false, compares: 'lines' },
   'output and log records': alone(
     `import logging, os, sys, pytest
 @pytest.fixture
@@ -301,6 +302,7 @@ def test_a():
   assert ended.returncode == 0 and b"1 passed" in ended.stdout`),
   'pytest-split': {
     needs: 'pytest_split',
+    compares: 'lines',
     files: FOUR_FILES,
     runs: ['--splits 2 --group 2 -v', '--splits 3 --group 1'],
   },

@@ -69,6 +69,7 @@ async function runAll(interpreter, suite, flags, variables) {
         cases: cases.map((each) => `${each.suite} ${each.name} ${each.state}`),
         properties,
       }),
+      ...(compares === 'lines' && { lines: normalize(stdout, project.root).split('\n').sort() }),
       ...(compares === 'output' && { stdout: normalize(stdout, project.root) }),
     })
   }

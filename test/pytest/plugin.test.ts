@@ -57,6 +57,16 @@ describe.runIf(canRun('pytest', 'pytest'))('pytest --nccl-ranks', () => {
     expect(stdout).toMatch(/= 1 failed in/)
   })
 
+  test('fails a case for a subtest that fails on rank 1 alone', async () => {
+    const project = suite({
+      'test_a.py':
+        'import unittest\nclass TestA(unittest.TestCase):\n  def test_a(self):\n    for n in range(3):\n      with self.subTest(n=n): assert (n, RANK) != (1, 1)',
+    })
+    const { status, stdout } = await run(project)
+    expect(stdout).toMatch(/FAILED(\(n=1\))? test_a.py::TestA::test_a - \[rank 1\]/)
+    expect(status).toBe(1)
+  })
+
   test('keeps the output and the log records of a rank that crashes', async () => {
     const project = suite({
       'test_a.py':
