@@ -30,6 +30,8 @@ class Fixtures:
         self._local_rank = int(os.environ["LOCAL_RANK"])
         self._place = {name.lower(): int(os.environ[name]) for name in ("RANK", "WORLD_SIZE")}
         self._groups: list[Any] = []
+        # PyTorch 2.4 deadlocks if it frees a Gloo group whose thread is still freeing a tensor.
+        self._spent: list[Any] = []
         self._world_request: Any = None
         self._store: Any = None
 
@@ -106,6 +108,8 @@ class Fixtures:
         self._groups = [distributed.group.WORLD]
         yield self._groups[0]
         is_current = distributed.group.WORLD is self._groups[0]
+        if device.type == "cpu":
+            self._spent += self._groups
         self._groups = []
         if is_ours and is_current:
             with self._off_the_clock():

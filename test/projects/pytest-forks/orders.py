@@ -10,8 +10,7 @@ NAMES = ["loss", "accuracy", "tokens", "grad_norm", "lr", "steps", "recall", "pr
 OBJECTS = [(each,) for each in vars(torch.nn.functional).values() if inspect.isfunction(each)]
 
 
-def reduce_in_order_of(keys):
-    values = {key: torch.tensor(float(index)) for index, key in enumerate(keys)}
+def reduce_in_order_of(keys, values):
     for key in set(keys):
         dist.all_reduce(values[key])
     assert [each.item() for each in values.values()] == [2.0 * i for i in range(len(keys))], "order"
@@ -19,7 +18,10 @@ def reduce_in_order_of(keys):
 
 def run(rank, path, keys):
     dist.init_process_group("gloo", f"file://{path}", rank=rank, world_size=2)
+    keys = NAMES if keys == "names" else OBJECTS
+    # They outlive the group: PyTorch 2.4 deadlocks if Gloo's thread frees one as the group ends.
+    values = {key: torch.tensor(float(index)) for index, key in enumerate(keys)}
     try:
-        reduce_in_order_of(NAMES if keys == "names" else OBJECTS)
+        reduce_in_order_of(keys, values)
     finally:
         dist.destroy_process_group()
