@@ -28,6 +28,11 @@ def _is_suites(code: CodeType) -> bool:
     return not (is_pythons or path.startswith(OURS) or "/_pytest/" in path)
 
 
+def _is_part_of(code: CodeType, outer: CodeType | None) -> bool:
+    """Before Python 3.12 a comprehension has code of its own."""
+    return outer is not None and (code is outer or code in outer.co_consts)
+
+
 def note_reads(channel: Channel) -> None:
     kind: Any = type(os.environ)
     get, iterate, unread = kind.__getitem__, kind.__iter__, set(os.environ)
@@ -41,7 +46,7 @@ def note_reads(channel: Channel) -> None:
     def __getitem__(variables: object, name: Any) -> Any:
         value = get(variables, name)
         reader = _find_reader() if name in unread else None
-        if reader and listers.pop(name, None) is not reader and _is_suites(reader):
+        if reader and not _is_part_of(reader, listers.pop(name, None)) and _is_suites(reader):
             unread.discard(name)
             channel.tell(("readVariables", [name]))
         return value

@@ -14,6 +14,7 @@ import type { FileReporter } from '../file-reporter.ts'
 import { RunState } from '../run-state.ts'
 import { type PytestFileJob, PytestFileRun } from './file-run.ts'
 import { PytestOutputs } from './outputs.ts'
+import { refuseRelated } from './python-files.ts'
 import { SharedSession } from './sessions.ts'
 import type { FileFilters, TreeSetting } from './task-tree.ts'
 import { chosenTimeout } from './timeout.ts'
@@ -90,6 +91,8 @@ export function makePytestFileRun(request: PytestFileRequest): PytestFileRun {
       return leaveOut(tasks, (tags) => own.leftOut(tags))
     },
     prepare: async (files) => {
+      // Vitest 5 runs a file that it has failed to load.
+      refuseRelated(project, file)
       const own = plan()
       const pytest = planSession(project, settings, own.per, files, run.temporary.under(tmpdir()))
       return { size: own.size, pytest, world: await request.describeWorld(own) }

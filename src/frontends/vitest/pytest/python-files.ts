@@ -10,6 +10,13 @@ import { defineTags } from '../tags.ts'
 /** Only another pool would run it. */
 const REFUSAL = `throw new Error("A pytest file runs only in the nccl pool. Pass --pool=nccl, or set pool: 'nccl' for this project.")`
 
+export function refuseRelated(project: TestProject, id: string): void {
+  if (project.vitest.config.related)
+    throw new Error(
+      `\`vitest related\` and --changed cannot tell what a pytest file imports, so they would miss ${relative(project.config.root, id)}. Name the files to run, or add --exclude '**/*.py'.`,
+    )
+}
+
 export function isPytestFile(path: string): boolean {
   return path.endsWith('.py')
 }
@@ -61,11 +68,7 @@ export class PythonFiles {
   /** The text of a Python file, as Vite is to see it. */
   load(project: TestProject, id: string): string | undefined {
     const isTest = project.matchesTestGlob(id) || this.#imports.has(id)
-    const { related } = this.#vitest.config
-    if (isTest && related)
-      throw new Error(
-        `\`vitest related\` and --changed cannot tell what a pytest file imports, so they would miss ${relative(project.config.root, id)}. Name the files to run, or add --exclude '**/*.py'.`,
-      )
+    if (isTest) refuseRelated(project, id)
     if (isTest) return REFUSAL
     return [...this.#imports.values()].some((files) => files.has(id)) ? 'export {}' : undefined
   }

@@ -86,7 +86,9 @@ function addTask(
     meta: {},
     file,
     suite: parent === file ? undefined : parent,
-    ...(own.type === 'test' ? { annotations: [], artifacts: [], timeout: 0 } : { tasks: [] }),
+    ...(own.type === 'test'
+      ? { annotations: [], artifacts: [], benchmarks: [], timeout: 0 }
+      : { tasks: [] }),
     ...own,
   } as RunnerTask
   parent.tasks.push(task)
