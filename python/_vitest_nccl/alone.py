@@ -38,6 +38,12 @@ def turn_off_xdist(config: pytest.Config) -> bool:
     return bool(turn_off(config, "numprocesses", 0))
 
 
+def find_junit(config: pytest.Config) -> Any:
+    """The plugin that writes the JUnit file, or None without --junitxml. pytest gives it no name."""
+    plugins = config.pluginmanager.get_plugins()
+    return next((each for each in plugins if type(each).__name__ == "LogXML"), None)
+
+
 def add_coverage(config: pytest.Config, data_files: list[str]) -> None:
     """pytest-cov then reports on the ranks' data as if it were this process's own."""
     if not (data_files and config.pluginmanager.has_plugin("_cov")):

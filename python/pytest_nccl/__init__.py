@@ -27,7 +27,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 
 def _is_asked_for(config: pytest.Config) -> bool:
-    """Inside a rank it never is, so a pytest that a case starts is plain pytest."""
+    """Inside a rank the plugin is never asked for, so a pytest that a case starts is plain pytest."""
     early = config.known_args_namespace
     is_given = early.nccl_ranks is not None or early.nccl_gpus is not None
     is_inside_rank = "VITEST_NCCL_PROBE_DIR" in _VARIABLES

@@ -36,7 +36,7 @@ class Front:
         self._engine, self._is_listing = engine, is_listing
         self._screen = Screen()
         self._replay: Replay
-        # It has been received, and is for a later hook to deal with.
+        # A message that has been received, and that a later hook must deal with.
         self._pending: list[tuple[str, Any]] = []
         self._end: RunEnd | None = None
         self._status: int | None = None
@@ -224,5 +224,5 @@ class Front:
         self._screen.show_summary(self._end["summary"] if self._end else [])
 
     def pytest_unconfigure(self) -> None:
-        """Under --no-summary there was no other place for it."""
+        """Under --no-summary, the ranks' last output has had no other place."""
         self.pytest_terminal_summary()

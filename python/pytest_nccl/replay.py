@@ -8,6 +8,7 @@ import warnings
 from typing import TYPE_CHECKING, Any
 
 import pytest
+from _vitest_nccl import alone
 
 from .items import Items
 
@@ -39,11 +40,10 @@ class Replay:
         self._session, self._config = session, session.config
         self._items = Items(session)
         session.items = []
-        plugins = self._config.pluginmanager.get_plugins()
-        self.junit: Any = next((each for each in plugins if type(each).__name__ == "LogXML"), None)
+        self.junit = alone.find_junit(self._config)
 
     def _deserialize(self, data: dict[str, Any]) -> Any:
-        """JSON has made lists of its tuples."""
+        """JSON has made lists of the report's tuples."""
         for name in ("location", "longrepr"):
             if isinstance(data.get(name), list):
                 data[name] = tuple(data[name])

@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-import math
 import os
 from typing import TYPE_CHECKING, Any
 
 import pytest
 
 from .. import hooks
-from ..alone import turn_off, turn_off_xdist
+from ..alone import find_junit, turn_off, turn_off_xdist
 from .channel import Channel
 from .plugin import Wrapper
+from .reports import is_plain
 
 if TYPE_CHECKING:
     from ..protocol import CollectRequest, PytestOptions
@@ -29,15 +29,10 @@ def _is_target(config: pytest.Config, args: list[str], index: int) -> bool:
     return PLACEHOLDER in config._parser.parse_known_args(marked).file_or_dir
 
 
-def _is_plain(value: object) -> bool:
-    is_number = isinstance(value, float) and math.isfinite(value)
-    return is_number or value is None or isinstance(value, (int, str))
-
-
 class Options:
     def __init__(self, channel: Channel, settings: CollectRequest) -> None:
         self.has_coverage = False
-        # It is told of properties and attributes as usual, and writes nothing.
+        # pytest's JUnit plugin is told of properties and attributes as usual, and writes nothing.
         self.junit: Any = None
         self._channel, self._settings = channel, settings
         self._ignored: list[str] = []
@@ -53,7 +48,7 @@ class Options:
             asked["--pdb"] = any(wants_debugger) and debugger is None
         self._ignored = [flag for flag, value in asked.items() if value]
         if option.basetemp and self._settings["per"] == "rank":
-            # Each rank empties it as it starts.
+            # Each rank empties this folder as it starts.
             os.makedirs(option.basetemp, exist_ok=True)
             option.basetemp = os.path.join(option.basetemp, os.environ["RANK"])
         yield
@@ -66,8 +61,8 @@ class Options:
                 "--tx and --dist out, pass --nccl-ranks, and read the rank from the variable RANK."
             )
         plugins, args = config.pluginmanager, self._settings["args"]
-        values = {name: value for name, value in vars(config.option).items() if _is_plain(value)}
-        self.junit = next((p for p in plugins.get_plugins() if type(p).__name__ == "LogXML"), None)
+        values = {name: value for name, value in vars(config.option).items() if is_plain(value)}
+        self.junit = find_junit(config)
         if self.junit:
             plugins.unregister(self.junit)
         self._silence_coverage(config)
@@ -84,7 +79,7 @@ class Options:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_unconfigure(self, config: pytest.Config) -> None:
-        # pytest is about to take it out itself.
+        # pytest is about to unregister its JUnit plugin itself.
         if self.junit:
             config.pluginmanager.register(self.junit)
 

@@ -14,14 +14,19 @@ if TYPE_CHECKING:
 PLAIN_FIELDS = {"nodeid", "location", "keywords", "outcome", "when", "sections", "duration"}
 
 
+def is_plain(value: object) -> bool:
+    """Whether JSON has a number, a text, a boolean or null for this value."""
+    is_number = isinstance(value, float) and math.isfinite(value)
+    return is_number or value is None or isinstance(value, (int, str))
+
+
 def _plain(value: object) -> object:
     """A property, or a field that a plugin has added, may hold anything."""
     if isinstance(value, dict):
         return {str(key): _plain(each) for key, each in value.items()}
     if isinstance(value, (list, tuple)):
         return [_plain(each) for each in value]
-    is_number = isinstance(value, float) and math.isfinite(value)
-    return value if is_number or value is None or isinstance(value, (int, str)) else str(value)
+    return value if is_plain(value) else str(value)
 
 
 def reason_of_skip(report: Any) -> str:

@@ -42,7 +42,7 @@ export interface PytestListener {
   imported(files: string[]): void
 }
 
-export const SILENT: PytestListener = {
+const SILENT: PytestListener = {
   output: () => {},
   configured: () => {},
   wrote: () => {},
