@@ -77,6 +77,7 @@ class TerminalText(TypedDict):
 class Failed(TypedDict):
     error: PythonError
     report: RankReport | None
+    isInTeardown: bool
 
 class RankReport(TypedDict):
     data: SerializedReport

@@ -78,8 +78,10 @@ class Channel:
     def tell(self, message: PythonMessage) -> None:
         self.post({"method": message[0], "parameters": message[1:]})
 
-    def tell_failure(self, error: PythonError, report: RankReport | None = None) -> None:
-        failed: Failed = {"error": error, "report": report}
+    def tell_failure(
+        self, error: PythonError, report: RankReport | None = None, is_in_teardown: bool = False
+    ) -> None:
+        failed: Failed = {"error": error, "report": report, "isInTeardown": is_in_teardown}
         self.tell(("failed", failed))
 
     def ask(self, message: PythonMessage) -> object:

@@ -92,7 +92,7 @@ class Outcome:
         if not self._is_rank:
             # It may have joined its children's world as a rank.
             events.record({"type": "failed", "error": error, "isFinal": False})
-        self._channel.tell_failure(error, report)
+        self._channel.tell_failure(error, report, self._is_body_over)
 
     def _end_part(self, part: CasePart) -> None:
         """A rank that has failed waits, or its next call would pair with one that it skipped."""

@@ -1,6 +1,5 @@
 import { withinAwake } from '../../engine/awake-time.ts'
 import { describeStuck, locate } from '../../engine/judge/stuck.ts'
-import { TEARDOWN_PART } from '../../engine/watching/evidence.ts'
 import type { StateEvent, WatchedState } from '../../engine/watching/state.ts'
 import type { Watch, WatchServices } from '../../engine/watching/watch.ts'
 import { WatchedChildren } from '../../engine/watching/watched-children.ts'
@@ -108,9 +107,9 @@ export class PytestRound {
     this.watch.update()
   }
 
-  onFailed(rank: number, { error, report }: Failed): void {
+  onFailed(rank: number, { error, report, isInTeardown }: Failed): void {
     const step = this.of(rank)
-    step.hasFailedInBody ||= (this.watchedRanks?.evidence.of(rank).part ?? 0) < TEARDOWN_PART
+    step.hasFailedInBody ||= !isInTeardown
     step.addError(error, report)
     this.note(rank, { type: 'caseFailed', error })
   }
@@ -132,7 +131,8 @@ export class PytestRound {
     const step = this.of(rank)
     if (!step.result || step.isDone) return
     if (error) this.#poisoned.push(rank)
-    if (error && step.errors.length === 0) this.onFailed(rank, { error, report: null })
+    if (error && step.errors.length === 0)
+      this.onFailed(rank, { error, report: null, isInTeardown: true })
     this.finish(rank)
   }
 

@@ -1,7 +1,7 @@
 import { isWatchEvent, type ProcessEvent } from '../../shared/protocol/process-events.ts'
 import { CallLog } from '../world/call-log.ts'
 import type { Conflict } from './conflicts.ts'
-import { Evidence, TEARDOWN_PART } from './evidence.ts'
+import { Evidence } from './evidence.ts'
 import type { Losses } from './losses.ts'
 import {
   hasEndedBadly,
@@ -9,6 +9,7 @@ import {
   wasStopped,
   type WatchedProcess,
 } from './process-table.ts'
+import { TEARDOWN_PART } from './ranks-history.ts'
 import { isFake, WatchedGroups } from './watched-groups.ts'
 
 /** Processes that a program has started as the ranks of one world. */

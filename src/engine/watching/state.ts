@@ -14,7 +14,7 @@ import type { PythonError } from '../../shared/protocol/python.ts'
 import type { RankState } from '../../shared/protocol/states.ts'
 import type { CrashFacts } from '../verdicts/deaths.ts'
 import { CallLog } from '../world/call-log.ts'
-import { Evidence, type Failure, TEARDOWN_PART } from './evidence.ts'
+import { Evidence } from './evidence.ts'
 import { findStuck, type Job, Jobs } from './jobs.ts'
 import { Losses } from './losses.ts'
 import {
@@ -24,6 +24,7 @@ import {
   type WatchedProcess,
 } from './process-table.ts'
 import type { CaseEnd } from './rank-progress.ts'
+import { type Failure, TEARDOWN_PART } from './ranks-history.ts'
 import { WatchedGroups } from './watched-groups.ts'
 
 /** What messages call the process, where it runs once and is no rank. */

@@ -198,6 +198,8 @@ export interface Failed {
   error: PythonError
   /** It comes now as well, since the rank may be killed before the case ends. */
   report: RankReport | null
+  /** The events cannot say this, since later ones may be read before this message is. */
+  isInTeardown: boolean
 }
 
 /** The one parameter of each message that Python sends by itself. */
