@@ -1,9 +1,8 @@
 // Installs the package as a user would. It needs the npm registry, or a warm npm cache.
-import { execFile, execFileSync } from 'node:child_process'
+import { execFile } from 'node:child_process'
 import {
   appendFileSync,
   cpSync,
-  existsSync,
   mkdirSync,
   mkdtempSync,
   readdirSync,
@@ -17,6 +16,7 @@ import { promisify } from 'node:util'
 import { afterAll, beforeAll, expect, test } from 'vitest'
 import { repository } from '../support/native.ts'
 import { canRun, PYTHON_ENV } from '../support/python.ts'
+import { copySources, makeGitUrl } from '../support/sources.ts'
 
 const scratch = mkdtempSync(join(tmpdir(), 'nccl-install-'))
 afterAll(() => rmSync(scratch, { recursive: true, force: true }))
@@ -41,19 +41,6 @@ function run(cwd, command, args, env = {}) {
   })
 }
 
-/** What a clone would hold, with any uncommitted changes. */
-function copyOfSources(name) {
-  const folder = join(scratch, name)
-  const files = execFileSync(
-    'git',
-    ['ls-files', '-z', '--cached', '--others', '--exclude-standard'],
-    { cwd: repository, encoding: 'utf8' },
-  )
-  for (const file of files.split('\0').filter((each) => each && existsSync(join(repository, each))))
-    cpSync(join(repository, file), join(folder, file))
-  return folder
-}
-
 /** A new project with the README's first two code blocks in it, and this package installed. */
 async function projectWith(name, source) {
   const folder = join(scratch, name)
@@ -75,7 +62,7 @@ async function projectWith(name, source) {
 const runExample = (folder, env) => run(folder, 'npx', ['vitest', 'run', '--pool=nccl'], env)
 
 async function pack() {
-  const sources = copyOfSources('packed')
+  const sources = copySources(join(scratch, 'packed'))
   for (const folder of ['dist', 'build'])
     cpSync(join(repository, folder), join(sources, folder), { recursive: true })
   await run(sources, 'ln', ['-s', join(repository, 'node_modules')])
@@ -167,14 +154,7 @@ test("a tarball runs the README's example with no build, and explains a build th
 })
 
 test("a git URL runs the README's example, building the addon on first use alone", async () => {
-  const sources = copyOfSources('cloned')
-  for (const args of [
-    'init',
-    'add .',
-    '-c user.name=test -c user.email=test@example.com commit -m sources',
-  ])
-    await run(sources, 'git', args.split(' '))
-  const folder = await projectWith('from-git', `git+file://${sources}`)
+  const folder = await projectWith('from-git', makeGitUrl(join(scratch, 'cloned')))
 
   const first = await runExample(folder)
   expect(first.stdout).toMatch(/Tests {2}1 passed \(1\)/)

@@ -1,4 +1,4 @@
-// The tarball of scripts/pack-portable. TARBALL names it, and TOOLS the folder of .ci/run's prefixes.
+// The tarball of scripts/pack-portable. TARBALL names it.
 import { execFileSync, spawnSync } from 'node:child_process'
 import { readdirSync, readFileSync, rmSync } from 'node:fs'
 import { join } from 'node:path'
@@ -6,9 +6,10 @@ import { beforeAll, describe, expect, test } from 'vitest'
 import { compareVersions } from '../../src/shared/protocol/facts.ts'
 import { repository } from '../support/native.ts'
 import { Project } from '../support/project.ts'
+import { onOldUserland, TOOLS } from './old-userland.ts'
 
-const { TARBALL, TOOLS } = process.env
-if (!TARBALL || !TOOLS) throw new Error('Set TARBALL and TOOLS, as .ci/run does.')
+const { TARBALL } = process.env
+if (!TARBALL) throw new Error('Set TARBALL, as .ci/run does.')
 
 const project = new Project()
 const binaries = (arch) => project.path(`node_modules/vitest-pool-nccl/build/linux-${arch}`)
@@ -63,28 +64,16 @@ test('the addon for Arm loads under qemu, and makes a call on the host backend',
 })
 
 test("the README's example runs on glibc 2.28, with no compiler", () => {
-  const onOldUserland = (...words) =>
-    spawnSync(
-      'unshare',
-      [
-        '--mount',
-        join(import.meta.dirname, 'on-old-userland'),
-        join(TOOLS, 'toolchains/x86_64-conda-linux-gnu/sysroot'),
-        join(TOOLS, 'node20'),
-        project.root,
-        ...words,
-      ],
-      { encoding: 'utf8' },
-    )
-  const glibc = onOldUserland('-p', 'process.report.getReport().header.glibcVersionRuntime')
+  const node = (...words) => onOldUserland('node20', project, ['node', ...words])
+  const glibc = node('-p', 'process.report.getReport().header.glibcVersionRuntime')
   expect(glibc).toMatchObject({ stdout: '2.28\n' })
-  const run = onOldUserland('node_modules/vitest/vitest.mjs', 'run', '--pool=nccl')
+  const run = node('node_modules/vitest/vitest.mjs', 'run', '--pool=nccl')
   expect([run.status, run.stdout], run.stderr).toEqual([
     0,
     expect.stringMatching(/Tests +1 passed/),
   ])
   const program = ['launch', '--nproc-per-node=2', 'node', '-p', 'process.env.RANK']
-  expect(onOldUserland('node_modules/.bin/vitest-nccl', ...program)).toMatchObject({
+  expect(node('node_modules/.bin/vitest-nccl', ...program)).toMatchObject({
     status: 0,
     stdout: expect.stringContaining('[rank 1] 1\n'),
   })
