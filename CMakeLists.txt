@@ -23,8 +23,8 @@ add_executable(reaper native/process/reaper.cc native/process/fork_client.cc
 
 # These go into users' programs, and must not bring the system's libstdc++ in ahead of theirs.
 add_library(library-probe MODULE native/probe/communicators.cc native/probe/libraries.cc
-  native/probe/mpi.cc native/probe/processes.cc native/probe/python_start.cc native/probe/stacks.cc
-  native/process/crash_handler.cc)
+  native/probe/mpi.cc native/probe/ports.cc native/probe/processes.cc native/probe/python_start.cc
+  native/probe/stacks.cc native/process/crash_handler.cc)
 add_library(virtual-gpus MODULE native/virtual_gpus/calls.cc native/virtual_gpus/devices.cc)
 foreach(preloaded library-probe virtual-gpus)
   target_include_directories(${preloaded} PRIVATE native)

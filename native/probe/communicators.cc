@@ -2,32 +2,16 @@
 // what NCCL's log leaves out.
 // src/shared/protocol/process-events.ts has the type of these lines.
 
-#include <dlfcn.h>
-
 #include "probe/folder.h"
-
-#define EXPORTED extern "C" __attribute__((visibility("default")))
+#include "probe/interpose.h"
 
 namespace pool::probe {
 namespace {
 
 constexpr int kSystemError = 2;
 
-void* findIn(const char* file, const char* name) {
-  void* library = dlopen(file, RTLD_LAZY | RTLD_NOLOAD);
-  if (library == nullptr) return nullptr;
-  void* function = dlsym(library, name);
-  dlclose(library);
-  return function;
-}
-
-// Where the loader would have looked: among the global libraries, and then among the caller's own.
 void* findReal(const char* name, const void* caller) {
-  void* real = dlsym(RTLD_NEXT, name);
-  Dl_info info{};
-  if (real == nullptr && dladdr(caller, &info) != 0 && info.dli_fname[0] != '\0') {
-    real = findIn(info.dli_fname, name);
-  }
+  void* real = findFor(caller, name);
   return real != nullptr ? real : findIn("libnccl.so.2", name);
 }
 

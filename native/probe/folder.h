@@ -19,6 +19,8 @@ namespace pool::probe {
 // Copied at the start, since a program may change its environment.
 inline std::array<char, PATH_MAX> folder{};
 inline std::array<char, PATH_MAX> eventFile{};
+// Empty unless the program's world has private ports. ports.cc says what it holds.
+inline std::array<char, PATH_MAX> portsFolder{};
 
 // False outside the pool's programs.
 inline bool findFolder() {
@@ -26,6 +28,8 @@ inline bool findFolder() {
   if (given != nullptr) std::snprintf(folder.data(), folder.size(), "%s", given);
   const char* events = std::getenv("VITEST_NCCL_EVENTS");
   std::snprintf(eventFile.data(), eventFile.size(), "%s", events != nullptr ? events : "");
+  const char* ports = std::getenv("VITEST_NCCL_PORTS");
+  std::snprintf(portsFolder.data(), portsFolder.size(), "%s", ports != nullptr ? ports : "");
   return given != nullptr;
 }
 
@@ -37,6 +41,12 @@ inline int openFile(const char* name, int first = 0, int second = 0) {
   std::snprintf(own.data(), own.size(), name, first, second);
   std::snprintf(path.data(), path.size(), "%s/%s", folder.data(), own.data());
   return open(path.data(), O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0666);
+}
+
+inline bool hasFile(const char* name) {
+  std::array<char, PATH_MAX + NAME_MAX + 1> path{};
+  std::snprintf(path.data(), path.size(), "%s/%s", folder.data(), name);
+  return folder[0] != '\0' && access(path.data(), F_OK) == 0;
 }
 
 // In one write, so that the lines of several processes never mix.

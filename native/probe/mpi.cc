@@ -1,8 +1,10 @@
 // As a native program exits, records whether it had started MPI. Python's probe does so for Python.
+// It also makes MPI_Abort end a rank of the pool's MPI world.
 
 #include <algorithm>
 
 #include "probe/folder.h"
+#include "probe/interpose.h"
 
 namespace pool::probe {
 namespace {
@@ -33,3 +35,15 @@ __attribute__((destructor)) void noteMpi() {
 
 }  // namespace
 }  // namespace pool::probe
+
+// MPICH's returns, and leaves the killing to mpiexec, so the case could pass meanwhile. A signal
+// also gives the report the caller's line. The communicator is an int or a pointer, in the same
+// register.
+EXPORTED int MPI_Abort(void* communicator, int code) {
+  void* real = pool::probe::findFor(__builtin_return_address(0), "MPI_Abort");
+  if (real == nullptr || pool::probe::hasFile("mpi-world")) {
+    dprintf(STDERR_FILENO, "MPI_Abort was called with the error code %d.\n", code);
+    std::abort();
+  }
+  return reinterpret_cast<decltype(&MPI_Abort)>(real)(communicator, code);
+}

@@ -7,6 +7,7 @@
 #include <cctype>
 
 #include "probe/folder.h"
+#include "probe/interpose.h"
 
 namespace pool::probe {
 namespace {
@@ -45,14 +46,13 @@ __attribute__((constructor)) void watchProcesses() {
 }  // namespace pool::probe
 
 // A fork server's child calls this once it has its own variables.
-extern "C" __attribute__((visibility("default"))) void vitestNcclRestartProbe() {
+EXPORTED void vitestNcclRestartProbe() {
   pool::probe::findFolder();
   pool::probe::noteStart(false);
 }
 
 // Python, bash and Open MPI all wait through this.
-extern "C" __attribute__((visibility("default"))) pid_t waitpid(pid_t wanted, int* status,
-                                                                int options) {
+EXPORTED pid_t waitpid(pid_t wanted, int* status, int options) {
   int own = 0;
   const pid_t pid = wait4(wanted, &own, options, nullptr);
   if (pid <= 0) return pid;

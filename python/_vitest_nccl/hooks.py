@@ -265,6 +265,7 @@ INI_KEYS = Hook(
     "iniKeys",
     ["<config>:_validate_config_options"],
     "Under --strict-config, an ini key of a conftest.py's may have been refused",
+    optional=("<config>:_inicfg",),
     is_check=False,
 )
 TERMINAL = Hook(
@@ -305,4 +306,20 @@ FORKED_SPAWN = Hook(
     "Spawned children were not forked, which takes longer",
     optional=("numpy.random:mtrand._rand._bit_generator._seed_seq",),
     is_check=False,
+)
+FORKSERVER = Hook(
+    "forkserver",
+    [
+        "multiprocessing.popen_forkserver:Popen._launch",
+        "multiprocessing.forkserver:_forkserver._preload_modules",
+        "multiprocessing.forkserver:_forkserver._forkserver_pid",
+    ],
+    "The children of multiprocessing's forkserver imported PyTorch anew, which takes longer",
+    is_check=False,
+)
+FORKSERVER_IMPORT = Hook(
+    "forkserverImport",
+    [],
+    "A child of multiprocessing's forkserver got a PyTorch that had been imported before it started "
+    "(with fork: false it imports its own)",
 )

@@ -5,9 +5,19 @@ from __future__ import annotations
 import functools
 import os
 import sys
+from types import ModuleType
 
 OURS = os.path.dirname(os.path.dirname(os.path.abspath(__file__))) + os.sep
 STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep
+
+
+def import_plugin() -> ModuleType:
+    """This copy of pytest_nccl suits the engine. pytest then takes it for any that is installed."""
+    sys.path.insert(0, OURS)
+    try:
+        return __import__("pytest_nccl")
+    finally:
+        sys.path.remove(OURS)
 
 
 @functools.lru_cache(maxsize=None)

@@ -11,6 +11,8 @@ class CollectRequest(TypedDict):
     per: Per
     worldSize: int
     debugger: DebuggerPlace
+    worker: WorkerPlace | None
+    mpiAddress: str | None
     wanted: list[str] | None
 
 class TerminalShape(TypedDict):
@@ -22,6 +24,10 @@ BackendType: TypeAlias = Literal["nccl", "host"]
 Per: TypeAlias = Literal["rank", "node"]
 
 DebuggerPlace: TypeAlias = Literal["here", "elsewhere", None]
+
+class WorkerPlace(TypedDict):
+    id: str
+    baseTemp: str
 
 class RunRequest(TypedDict):
     index: int
@@ -68,6 +74,7 @@ class PytestOptions(TypedDict):
     targets: list[int]
     junitFile: str | None
     hasCoverage: bool
+    dist: str
 
 class TerminalText(TypedDict):
     text: str
@@ -104,6 +111,7 @@ class PytestCase(TypedDict):
     line: int | None
     location: list[object]
     marks: list[str]
+    groups: list[str]
     timeout: object
     timesBodyAlone: bool
     options: dict[str, object]
@@ -188,7 +196,10 @@ class RunEnd(TypedDict):
 FromFront: TypeAlias = tuple[Literal["run"], FrontRequest] | tuple[Literal["stop"], Stop] | tuple[Literal["interrupt"], None] | tuple[Literal["finish"], int]
 
 class FrontRequest(TypedDict):
-    flags: FrontFlags
+    flags: dict[str, str]
+    ini: dict[str, str]
+    iniFile: str | None
+    xdist: XdistRequest
     args: list[str]
     command: list[str]
     python: list[str]
@@ -198,13 +209,9 @@ class FrontRequest(TypedDict):
     junitFile: str | None
     isListing: bool
 
-class FrontFlags(TypedDict):
-    ranks: str | None
-    gpus: str | None
-    timeout: str | None
-    retry: str | None
-    seed: str | None
-    isolate: bool
+class XdistRequest(TypedDict):
+    count: str | None
+    most: int | None
 
 ProbeLine: TypeAlias = HookEvent | HarnessEvent | HookLostEvent | MpiEvent | FailedEvent | DoneEvent | StatusReadEvent | SlowImportEvent | NamedLine | StoreLine | ProbedEvent | ForkedEvent | HelperEvent | PartEndedEvent
 
@@ -297,7 +304,7 @@ class HookLostEvent(TypedDict):
     reason: str
     isCheck: bool
 
-HookName: TypeAlias = Literal["groups", "making", "calls", "callTimeouts", "nativeThreads", "ddpCheck", "groupCount", "deviceCheck", "virtualGpuCount", "store", "fixtures", "childNames", "childErrors", "poolErrors", "executorErrors", "torchSpawn", "testClasses", "processStatuses", "continuousTests", "unittest", "teardown", "retries", "bytecode", "pytestFiles", "iniKeys", "terminal", "capture", "logRecords", "reruns", "forkedSpawn"]
+HookName: TypeAlias = Literal["groups", "making", "calls", "callTimeouts", "nativeThreads", "ddpCheck", "groupCount", "deviceCheck", "virtualGpuCount", "store", "fixtures", "childNames", "childErrors", "poolErrors", "executorErrors", "torchSpawn", "testClasses", "processStatuses", "continuousTests", "unittest", "teardown", "retries", "bytecode", "pytestFiles", "iniKeys", "terminal", "capture", "logRecords", "reruns", "forkedSpawn", "forkserver", "forkserverImport"]
 
 class MpiEvent(TypedDict):
     type: Literal["mpi"]

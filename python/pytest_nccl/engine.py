@@ -7,15 +7,14 @@ import json
 import os
 import socket
 import subprocess
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pytest
 
+from .node import describe_start
+
 if TYPE_CHECKING:
     from _vitest_nccl.protocol import FromFront, Stop
-
-MAIN = Path(__file__).parents[2] / "dist/src/frontends/pytest/main.js"
 
 
 class EngineLost(Exception):
@@ -39,7 +38,8 @@ class Engine:
         self._asked: int | None = None
 
     def _start(self, descriptor: int, variables: dict[str, str]) -> None:
-        command = ["node", str(MAIN), str(descriptor)]
+        command, variables = describe_start("pytest/main.js", variables)
+        command.append(str(descriptor))
         try:
             self._process = subprocess.Popen(command, env=variables, pass_fds=[descriptor])
         except FileNotFoundError as error:

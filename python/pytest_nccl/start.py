@@ -11,12 +11,12 @@ from typing import TYPE_CHECKING, Any
 import pytest
 from _vitest_nccl import alone
 
-from . import OPTIONS
+from . import FLAGS, SETTINGS, read_ini
 from .engine import Engine
 from .front import Front
 
 if TYPE_CHECKING:
-    from _vitest_nccl.protocol import FrontRequest, TerminalShape
+    from _vitest_nccl.protocol import FrontRequest, TerminalShape, XdistRequest
 
 # Under these pytest runs no case.
 LISTINGS = (
@@ -34,14 +34,15 @@ OF_THIS_PROCESS = ("pytest_nccl", "vscode_pytest")
 
 def _for_ranks(given: list[str]) -> list[str]:
     """The user's arguments, without those that are for this process alone."""
-    with_value = [f"--nccl-{name}" for name in OPTIONS]
+    with_value = [f"--nccl-{name}" for name, (value, _) in FLAGS.items() if value]
+    ours = [f"--nccl-{name}" for name in FLAGS]
     words, kept = list(given), []
     while words:
         word = words.pop(0)
         is_plugin = word == "-p" and words[:1] != [] and words[0] in OF_THIS_PROCESS
         if word in with_value or is_plugin:
             del words[:1]
-        elif word.partition("=")[0] not in (*with_value, "--nccl-isolate"):
+        elif word.partition("=")[0] not in ours:
             kept.append(word)
     return kept
 
@@ -67,6 +68,15 @@ def _describe_terminal(color: str) -> TerminalShape:
     }
 
 
+def _describe_xdist(early: Any) -> XdistRequest:
+    """Its options are there only if it is installed."""
+    count = getattr(early, "numprocesses", None)
+    return {
+        "count": None if count is None else str(count),
+        "most": getattr(early, "maxprocesses", None),
+    }
+
+
 def _describe_run(config: pytest.Config) -> FrontRequest:
     early: Any = config.known_args_namespace
     script, given = _find_script(), list(config.invocation_params.args)
@@ -77,15 +87,13 @@ def _describe_run(config: pytest.Config) -> FrontRequest:
     paths = [each.partition("::")[0] for each in early.file_or_dir]
     in_ini = [str(config.rootpath / each) for each in config.getini("testpaths")]
     junit_file = getattr(early, "xmlpath", None)
+    typed = {name: getattr(early, f"nccl_{name}") for name in FLAGS}
+    stored = {name: read_ini(config, name) for name in (*FLAGS, *SETTINGS)}
     return {
-        "flags": {
-            "ranks": early.nccl_ranks,
-            "gpus": early.nccl_gpus,
-            "timeout": early.nccl_timeout,
-            "retry": early.nccl_retry,
-            "seed": early.nccl_seed,
-            "isolate": early.nccl_isolate,
-        },
+        "flags": {name: text for name, text in typed.items() if text is not None},
+        "ini": {name: text for name, text in stored.items() if text},
+        "xdist": _describe_xdist(early),
+        "iniFile": str(config.inipath) if config.inipath else None,
         "args": _for_ranks(given),
         "command": [*started_as, *(["-p", "pytest_nccl"] if "pytest_nccl" in given else [])],
         "python": [sys.executable, *flags],

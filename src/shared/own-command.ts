@@ -2,7 +2,7 @@
 
 import { existsSync, realpathSync } from 'node:fs'
 import { delimiter, dirname, join, relative } from 'node:path'
-import { compiledFile } from './package.ts'
+import { compiledFile, wheelPython } from './package.ts'
 
 const NAME = 'vitest-nccl'
 
@@ -12,6 +12,11 @@ function foldersUpFrom(folder: string): string[] {
 
 /** Plain `npx vitest-nccl` is right only where it is installed. Elsewhere npx would fetch another's package. */
 export function ownCommand(env = process.env, cwd = process.cwd()): string[] {
+  const python = wheelPython(env)
+  if (python) {
+    const folder = env.PATH?.split(delimiter).find((each) => existsSync(join(each, NAME)))
+    return folder === dirname(python) ? [NAME] : [python, '-m', 'pytest_nccl']
+  }
   const script = realpathSync(compiledFile('src/frontends/cli/main.js'))
   const isFirstIn = (folders: string[]): boolean => {
     const found = folders.map((folder) => join(folder, NAME)).find((path) => existsSync(path))

@@ -141,10 +141,10 @@ describe.runIf(canRun('pytest', 'pytest'))('vitest-nccl pytest', () => {
     await printed(/edited 1/)
   })
 
-  test.runIf(has('xdist'))("xdist's -n is ignored, with a warning", async () => {
+  test.runIf(has('xdist'))("xdist's -n runs each case once on every rank", async () => {
     const { ran, stderr } = await pytest(suite(), ['-p', 'xdist.plugin', '-n', '2', '-k', 'Tree'])
     expect(ran).toEqual(TREE)
-    expect(stderr).toContain("Warning: pytest's -n is ignored")
+    expect(stderr).not.toContain('Warning')
   })
 
   test.runIf(has('pytest_cov'))(

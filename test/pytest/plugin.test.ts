@@ -2,39 +2,12 @@
 
 import { once } from 'node:events'
 import { existsSync } from 'node:fs'
-import { dirname, join } from 'node:path'
 import { describe, expect, test } from 'vitest'
 import { readReport } from '../../src/engine/report/read.ts'
 import { readJunitFile } from '../../src/shared/parsers/junit.ts'
-import { repository } from '../support/native.ts'
+import { ENV, run, start, suite } from '../support/plugin.ts'
 import { isAlive } from '../support/processes.ts'
-import { bareProject, canRun, has, PYTHON_ENV, python } from '../support/python.ts'
-
-const ENV = {
-  ...PYTHON_ENV,
-  PYTHONPATH: join(repository, 'python'),
-  PATH: `${dirname(process.execPath)}:${process.env.PATH}`,
-  COLUMNS: '200',
-}
-const HEAD = 'import logging, os, sys, time, pytest\nRANK = int(os.environ["RANK"])\n'
-
-function suite(files) {
-  const project = bareProject(undefined)
-  for (const [name, text] of Object.entries(files)) project.write(name, `${HEAD}${text}`)
-  return project
-}
-
-function start(project, args = [], env = {}) {
-  const command = ['-m', 'pytest', '-p', 'pytest_nccl', '--nccl-ranks=2', ...args]
-  return project.start(command, { ...ENV, ...env }, { program: python })
-}
-
-async function run(project, ...parameters) {
-  const ended = await start(project, ...parameters).done
-  const report = readReport(project.path('.vitest-nccl'))
-  const states = Object.fromEntries(report.tests.map(({ name, state }) => [name, state]))
-  return { ...ended, report, states }
-}
+import { canRun, has } from '../support/python.ts'
 
 describe.runIf(canRun('pytest', 'pytest'))('pytest --nccl-ranks', () => {
   test("leads pytest's own traceback with the culprit, and has each rank's output", async () => {
@@ -239,7 +212,7 @@ describe.runIf(canRun('pytest', 'pytest'))('pytest --nccl-ranks', () => {
       '--tx',
       '2*popen',
     ])
-    expect(stderr).toMatch(/--tx starts workers of its own.*pass --nccl-ranks/)
+    expect(stderr).toMatch(/--tx and --dist each cannot make ranks.*pass --nccl-ranks/)
     expect(status).toBe(4)
   })
 

@@ -17,8 +17,8 @@ from typing import TYPE_CHECKING, Any
 from .. import events, hooks
 from ..imports import install_when_imported
 from ..worker.channel import Channel
-from . import requests, system
-from .preload import top_of
+from . import forkserver, requests, system
+from .children import imports_torch_first, is_alive
 from .spawn_server import LISTENER_FD
 
 if TYPE_CHECKING:
@@ -30,20 +30,13 @@ _servers: SpawnServers | None = None
 _launching = threading.local()
 
 
-def _is_alive(child: int) -> bool:
-    try:
-        return os.waitid(os.P_PID, child, os.WEXITED | os.WNOHANG | os.WNOWAIT) is None
-    except ChildProcessError:
-        return False
-
-
 @dataclass
 class _Server:
     address: str
     children: list[int] = field(default_factory=list)
 
     def count_children(self) -> int:
-        self.children = list(filter(_is_alive, self.children))
+        self.children = list(filter(is_alive, self.children))
         return len(self.children)
 
 
@@ -122,20 +115,11 @@ class SpawnServers:
         return answer
 
 
-def _imports_torch_first(process: Any) -> bool:
-    """Otherwise the child might set variables, and only then import it."""
-    target = getattr(process, "_target", None) or type(process)
-    name = getattr(target, "__module__", None) or ""
-    imported = list(getattr(sys.modules.get(name), "__dict__", {}).values())
-    names = [name, *(each.__name__ for each in imported if type(each) is ModuleType)]
-    return "torch" in map(top_of, names)
-
-
 def _serve_launches(popen: ModuleType) -> None:
     launch, spawn_fresh = popen.Popen._launch, popen.util.spawnv_passfds
 
     def _launch(self: Any, process: Any) -> None:
-        _launching.may_fork = _imports_torch_first(process)
+        _launching.may_fork = imports_torch_first(process)
         launch(self, process)
 
     def spawnv_passfds(path: Any, args: list[Any], passfds: list[int]) -> Any:
@@ -154,3 +138,8 @@ def serve(settings: ServerSettings, world_size: int, channel: Channel) -> None:
     global _servers
     _servers = SpawnServers(settings, world_size, channel)
     install_when_imported("multiprocessing.popen_spawn_posix", hooks.FORKED_SPAWN, _serve_launches)
+    install_when_imported(
+        "multiprocessing.popen_forkserver",
+        hooks.FORKSERVER,
+        lambda popen: forkserver.serve(popen, settings, channel),
+    )

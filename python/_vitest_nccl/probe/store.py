@@ -2,7 +2,7 @@
 
 Without torchrun, rank 0 opens the store and takes it along when it destroys its group or exits.
 A pytest process lives until the end of its file, so it only has to keep the store. A launched
-program gets a process beside it, python/hold_store.py.
+program gets a process beside it, scripts/hold_store.py.
 """
 
 from __future__ import annotations

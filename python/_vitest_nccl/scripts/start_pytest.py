@@ -16,7 +16,11 @@ def main() -> int:
             f"{sys.executable} is Python {platform.python_version()}, and 3.9 or later is needed."
         )
     here = os.path.dirname(os.path.abspath(__file__))
-    sys.path[:] = [os.getcwd(), *(entry for entry in sys.path if entry != here), here]
+    rest = [entry for entry in sys.path if entry != here]
+    sys.path[:] = [os.path.abspath(f"{here}/../.."), *rest]
+    from _vitest_nccl.paths import import_plugin
+
+    sys.path[:] = [os.getcwd(), *rest]
     try:
         import pytest
     except Exception as error:
@@ -25,6 +29,7 @@ def main() -> int:
         sys.exit(
             f"{sys.executable} has pytest {pytest.__version__}, and 7.0 or later is needed.\n{cure}"
         )
+    import_plugin()
     return pytest.main(["-p", "pytest_nccl", *sys.argv[1:]])
 
 

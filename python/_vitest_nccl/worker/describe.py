@@ -52,6 +52,10 @@ def describe_case(item: pytest.Item, reruns: Reruns) -> PytestCase:
         "line": _line_of(item),
         "location": list(item.location),
         "marks": [mark.name for mark in item.iter_markers()],
+        "groups": [
+            str(mark.args[0] if mark.args else mark.kwargs.get("name", "default"))
+            for mark in item.iter_markers("xdist_group")
+        ],
         "timeout": _plain(seconds),
         "timesBodyAlone": times_body_alone(item),
         "options": {name: _plain(value) for name, value in options.items()},

@@ -9,9 +9,11 @@ import pytest
 
 from .. import hooks
 from ..alone import find_junit, turn_off, turn_off_xdist
+from ..paths import import_plugin
 from .channel import Channel
 from .plugin import Wrapper
 from .reports import is_plain
+from .xdist import WorkerFixtures
 
 if TYPE_CHECKING:
     from ..protocol import CollectRequest, PytestOptions
@@ -35,31 +37,55 @@ class Options:
         # pytest's JUnit plugin is told of properties and attributes as usual, and writes nothing.
         self.junit: Any = None
         self._channel, self._settings = channel, settings
+        self._plugin = import_plugin()
         self._ignored: list[str] = []
         self._has_own_workers = False
+        self._dist = "no"
+
+    def pytest_addoption(self, parser: pytest.Parser) -> None:
+        """The ini file may have our options, and the plugin need not be installed."""
+        self._plugin.pytest_addoption(parser)
+
+    @pytest.hookimpl(specname="pytest_configure")
+    def pytest_check_ini(self, config: pytest.Config) -> None:
+        self._plugin.pytest_configure(config)
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_cmdline_main(self, config: pytest.Config) -> Wrapper:
         option, debugger = config.option, self._settings["debugger"]
         self._has_own_workers = bool(getattr(option, "tx", None))
-        asked = {"-n": turn_off_xdist(config), "--forked": turn_off(config, "forked", False)}
+        self._dist = str(getattr(option, "dist", "no"))
+        asked = {
+            "-n": turn_off_xdist(config) and not self._settings["worker"],
+            "--forked": turn_off(config, "forked", False),
+        }
         if debugger != "here":
             wants_debugger = [turn_off(config, name, False) for name in ("usepdb", "trace")]
             asked["--pdb"] = any(wants_debugger) and debugger is None
         self._ignored = [flag for flag, value in asked.items() if value]
-        if option.basetemp and self._settings["per"] == "rank":
-            # Each rank empties this folder as it starts.
-            os.makedirs(option.basetemp, exist_ok=True)
-            option.basetemp = os.path.join(option.basetemp, os.environ["RANK"])
+        self._part_base_temp(option)
         yield
+
+    def _part_base_temp(self, option: Any) -> None:
+        """Each process empties its folder as it starts. Under xdist, all have theirs in one parent."""
+        worker, is_rank = self._settings["worker"], self._settings["per"] == "rank"
+        parts = [f"popen-{worker['id']}"] if worker else []
+        parts += [os.environ["RANK"]] if is_rank else []
+        parent = option.basetemp or (worker and worker["baseTemp"])
+        if parent and parts:
+            os.makedirs(parent, exist_ok=True)
+            option.basetemp = os.path.join(parent, "-".join(parts))
 
     @pytest.hookimpl(trylast=True)
     def pytest_configure(self, config: pytest.Config) -> None:
-        if self._has_own_workers:
+        if self._has_own_workers or self._dist == "each":
             raise pytest.UsageError(
-                "xdist's --tx starts workers of its own, which cannot be the pool's ranks. Leave "
-                "--tx and --dist out, pass --nccl-ranks, and read the rank from the variable RANK."
+                "xdist's --tx and --dist each cannot make ranks of its workers. Leave them out, pass "
+                "--nccl-ranks, and read the rank from the variable RANK."
             )
+        if self._settings["worker"]:
+            # The fixtures of the plugin that is registered last win.
+            config.pluginmanager.register(WorkerFixtures())
         plugins, args = config.pluginmanager, self._settings["args"]
         values = {name: value for name, value in vars(config.option).items() if is_plain(value)}
         self.junit = find_junit(config)
@@ -74,6 +100,7 @@ class Options:
             "targets": [i for i in range(len(args)) if _is_target(config, args, i)],
             "junitFile": self.junit and self.junit.logfile,
             "hasCoverage": self.has_coverage,
+            "dist": self._dist,
         }
         self._channel.tell(("configured", options))
 

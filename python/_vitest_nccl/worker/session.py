@@ -12,7 +12,7 @@ import pytest
 
 from .. import events
 from ..paths import ImportedFiles
-from . import command, variables
+from . import command, mpi, variables
 from .capture import Capture
 from .cases import Cases
 from .channel import Channel, Request, take_descriptor
@@ -63,6 +63,8 @@ class Session:
     def run_pytest(self) -> None:
         channel, args = self._channel, self._settings["args"]
         events.held = take_descriptor(os.open(events.event_file, os.O_WRONLY | os.O_APPEND))
+        if self._settings["mpiAddress"]:
+            mpi.join(self._settings["mpiAddress"])
         command.pose_as_pytest(self._settings["script"], args)
         variables.note_reads(channel)
         plugins = [self._errors, self._relay, self._options, self._collecting, self._fixtures]

@@ -16,6 +16,9 @@ export interface Attempted extends StepResult {
   stop: Stop | undefined
 }
 
+/** The case whose fixtures are to stay, or how wide those are. With `null` all are torn down. */
+export type Next = SessionCase | 'folder' | null
+
 export function limitsOf({
   timeoutMs,
   timesBodyAlone,
@@ -26,7 +29,7 @@ export function limitsOf({
 }
 
 /** Between two such cases, pytest tears down no fixture of a class or a module. */
-export function areSiblings(each: SessionCase, next: SessionCase | 'folder' | null): boolean {
+export function areSiblings(each: SessionCase, next: Next): boolean {
   return (
     typeof next === 'object' &&
     next?.file === each.file &&

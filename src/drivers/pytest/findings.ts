@@ -29,7 +29,7 @@ const OF_ONE_PLACE =
   /^(VITEST|PYTEST_|PYTHON|LD_|LC_|XDG_|CONDA|SSH_|SLURM|GITHUB_|RUNNER_|npm_|NODE_|_)|^(PATH|HOME|USER(NAME)?|LOGNAME|SHELL|PWD|HOSTNAME|LANG|TZ|TE?MP(DIR)?|DISPLAY|VIRTUAL_ENV|COLUMNS|LINES|\w*(TERM|COLOR)\w*)$/
 
 const INSTEAD = new Map([
-  ['-n', 'The pool starts the processes.'],
+  ['-n', 'In a Vitest config, set pytest.workers.'],
   ['--pdb', 'Set debugRank, or VITEST_NCCL_DEBUG_RANK, to give a rank the terminal.'],
   ['--forked', 'The pool replaces ranks that crash.'],
 ])

@@ -29,7 +29,7 @@ const READ_BY_LIBRARIES =
   /^(TORCH_(?!NCCL_)|PYTORCH_|C10_|ATEN_|CAFFE2_|GLOG_|G?OMP_|KMP_|MKL_|OPENBLAS_|NPY_|DNNL_|ONEDNN_|LD_|MALLOC_|GLIBC_|PYTHON|LC_|LANG$|TZ$|COV_|COVERAGE_PROCESS_)/
 /** These differ from one process to the next. The server lacks them, so a fork never sees another's. */
 const OF_ONE_PROCESS =
-  /^((LOCAL_|GROUP_|NODE_|ROLE_)?(RANK|WORLD_SIZE)|MASTER_(ADDR|PORT)|TORCHELASTIC_RUN_ID|NCCL_(HOSTID|RAS_ADDR)|VITEST_NCCL_HASH_SEEDS)$/
+  /^((LOCAL_|GROUP_|NODE_|ROLE_)?(RANK|WORLD_SIZE)|MASTER_(ADDR|PORT)|TORCHELASTIC_RUN_ID|NCCL_(HOSTID|RAS_ADDR)|VITEST_NCCL_(HASH_SEEDS|PORTS)|PYTEST_XDIST_\w+)$/
 
 interface Server {
   host: Host
@@ -58,12 +58,15 @@ export function holdForkServers(): () => Promise<void> {
   return async () => {
     if (isHeld) holders--
     isHeld = false
-    if (holders > 0) return
-    const all = Array.from(servers, ({ process }) => process)
-    servers.clear()
-    for (const each of all) each.kill()
-    await Promise.all(all.map(({ ended }) => ended))
+    if (holders === 0) await endForkServers()
   }
+}
+
+export async function endForkServers(): Promise<void> {
+  const all = Array.from(servers, ({ process }) => process)
+  servers.clear()
+  for (const each of all) each.kill()
+  await Promise.all(all.map(({ ended }) => ended))
 }
 
 function describeServer(

@@ -12,8 +12,8 @@ import {
   type Settings,
   type WorldSize,
 } from '../../shared/options/types.ts'
-import type { CollectRequest } from '../../shared/protocol/pytest.ts'
-import { findPython } from '../../shared/pytest/interpreter.ts'
+import type { CollectRequest, WorkerPlace } from '../../shared/protocol/pytest.ts'
+import { findMpiexec, findPython } from '../../shared/pytest/interpreter.ts'
 import { readTextFile } from '../../shared/text-file.ts'
 import { beginsByImporting } from './imports.ts'
 
@@ -28,22 +28,43 @@ export interface PytestPlan extends Pick<CollectRequest, 'args' | 'script' | 'te
   graceMs: number
   /** For a fork server to import. None if forking is off, or the suite does not begin by importing one. */
   preload: string[]
+  /** The launcher of the ranks' MPI world, if they are to form one. */
+  mpiexec: string[] | undefined
+  /** Nothing, unless workers were asked for. */
+  worker?: WorkerPlace & { variables: NodeJS.ProcessEnv }
+}
+
+/** How a file with no comment of its own runs. */
+export function defaultPer({ pytest }: Settings): Per {
+  return pytest.per ?? (pytest.mpi ? 'rank' : 'node')
 }
 
 /** `paths` are the files and folders in which the tests most likely are. */
-export function planPytest(settings: Settings, root: string, paths: string[]): PytestPlan {
-  const { python, pytest, fork = true } = settings
+export function planPytest(
+  settings: Settings,
+  {
+    root,
+    paths,
+    per,
+    python,
+  }: Pick<PytestPlan, 'root' | 'per'> & { paths: string[]; python?: string[] },
+): PytestPlan {
+  const { pytest, fork = true } = settings
   const preload = ['torch', ...settings.preload]
+  const interpreter = python?.[0] ?? findPython(settings.python, root, process.env)
+  const usesMpi = pytest.mpi && per === 'rank'
   return {
     root,
-    per: pytest.per ?? 'node',
-    python: [findPython(python, root, process.env)],
+    per,
+    python: python ?? [interpreter],
     args: pytest.args ?? [],
     script: null,
     terminal: null,
     timeoutMs: undefined,
     graceMs: pytest.grace ?? DEFAULT_GRACE_MS,
-    preload: fork && beginsByImporting(preload, paths, root) ? preload : [],
+    // A fork may have to start afresh, and MPI cannot be started twice.
+    preload: fork && !usesMpi && beginsByImporting(preload, paths, root) ? preload : [],
+    mpiexec: usesMpi ? (pytest.mpiexec ?? findMpiexec(interpreter)) : undefined,
   }
 }
 

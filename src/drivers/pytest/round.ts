@@ -1,5 +1,6 @@
 import { withinAwake } from '../../engine/awake-time.ts'
 import { describeStuck, locate } from '../../engine/judge/stuck.ts'
+import { failingLine } from '../../engine/verdicts/failing-line.ts'
 import type { StateEvent, WatchedState } from '../../engine/watching/state.ts'
 import type { Watch, WatchServices } from '../../engine/watching/watch.ts'
 import { WatchedChildren } from '../../engine/watching/watched-children.ts'
@@ -92,6 +93,11 @@ export class PytestRound {
     const skipping = ranksOf(this.steps.filter(({ result }) => result?.wouldSkipTheRest))
     if (skipping.length > 0)
       return `on ${nameRanks(skipping)} its class would skip every case that follows a failure`
+    const places = this.steps.map(({ outcome, errors }) =>
+      JSON.stringify([outcome?.state, outcome?.note, errors.map(failingLine)]),
+    )
+    if (this.watch.state.setting.mpiexec && new Set(places).size > 1)
+      return "they ended in different places, so a call of MPI's could pair with the next test's"
     return this.#poisoned.length > 0
       ? `on ${nameRanks(this.#poisoned)} the CUDA context is poisoned`
       : this.watch.state.restartReason

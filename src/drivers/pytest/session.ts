@@ -30,6 +30,7 @@ import {
   describeMissing,
   describeStop,
   limitsOf,
+  type Next,
 } from './attempt.ts'
 import { DEFAULT_TIMEOUT_MS, retryPolicyOf, type SessionCase } from './case-settings.ts'
 import { mergeCollections, type MergedCollection, mergeWarnings, withKeys } from './collections.ts'
@@ -43,6 +44,10 @@ export interface SessionRequest {
   pytest: PytestPlan
   /** Whether this file is one of the session's. It must give each rank the same answer. */
   claims(file: string): boolean
+  /** It is released with the session. By default the session has its own. */
+  lease?: WorldLease
+  /** Cases that have left the queue, and may yet come to this session. */
+  listOutstanding?: () => SessionCase[]
 }
 
 export interface SessionListener extends PytestListener {
@@ -63,14 +68,18 @@ export interface GivenUp {
   why: WhyNotRun
   /** It concerns only the file of the last case. */
   isOfFile?: boolean
-  failure?: Verdict
+  failure?: Verdict | undefined
 }
 
 export interface CaseRun {
-  /** Whose fixtures are to stay afterwards. */
-  next: SessionCase | 'folder' | null
+  /** A function is called only once the case has run, so that no case waits for a busy worker. */
+  next: Next | (() => Next)
   /** The run's own. */
   retry: RetryPolicy
+  /** How many attempts other ranks have made. */
+  made?: number
+  /** Says that this attempt is not to count. The ranks are then ended, and no other attempt follows. */
+  setsAside?: (attempt: Attempted) => boolean
   /** The ranks are ready for an attempt. */
   onStart?: () => void
   /** Fresh ranks did not get to their cases. */
@@ -80,6 +89,8 @@ export interface CaseRun {
 }
 
 export interface Closed extends StepResult {
+  /** What the ranks were told that the session had come to. */
+  given: number
   /** One for each rank that got so far. */
   ends: SessionEnd[]
 }
@@ -111,10 +122,10 @@ function explainEarlyEnd({ verdict, answers }: Started): Verdict {
 /** One pytest session, on as many sets of ranks as it takes. */
 export class PytestSession {
   queue = new CaseQueue<SessionCase>([])
-  listener: SessionListener
 
+  readonly #listener: SessionListener
   readonly #request: SessionRequest
-  readonly #lease = new WorldLease()
+  readonly #lease: WorldLease
   readonly #worlds = new Set<PytestWorld>()
   #policy = new RestartPolicy()
   #ranks: ReadyRanks | undefined
@@ -124,10 +135,12 @@ export class PytestSession {
   #retries = 0
   #hasCompletedAttempt = false
   #isCancelled = false
+  #hasReleased = false
 
   constructor(request: SessionRequest, listener: SessionListener) {
     this.#request = request
-    this.listener = listener
+    this.#lease = request.lease ?? new WorldLease()
+    this.#listener = listener
   }
 
   /** Starts the first ranks, and fills the queue. It rejects if no world can be planned. */
@@ -160,17 +173,24 @@ export class PytestSession {
     }
   }
 
+  /** In place of `collect`, for a session that is given another's queue. Resolves once it has ranks. */
+  async prepare(onFailedStart: CaseRun['onFailedStart']): Promise<GivenUp | undefined> {
+    const ranks = this.#ranks ?? (await this.#restart({ onFailedStart }))
+    return 'world' in ranks ? undefined : ranks
+  }
+
   /** Makes every attempt at a case that has been taken from the queue. */
   async run(each: SessionCase, run: CaseRun): Promise<GivenUp | undefined> {
     const policy = retryPolicyOf(each, run.retry, this.#retries)
     this.#running = each
-    for (let retry = 0; ; retry++) {
+    for (let retry = run.made ?? 0; ; retry++) {
       const ranks = this.#ranks ?? (await this.#restart(run))
       if (!('world' in ranks)) return ranks
       if (this.#isCancelled) return { why: CANCELLED }
       run.onStart?.()
       const attempt = await this.#attempt(ranks, each, run, retry, policy)
       if (!attempt.willRetry) this.#running = undefined
+      if (run.setsAside?.(attempt)) return this.#discard(ranks)
       await run.onAttempt(attempt)
       const givenUp = this.#followAttempt(attempt)
       if (givenUp || !attempt.willRetry) return givenUp
@@ -197,7 +217,7 @@ export class PytestSession {
       },
     })
     await this.kill()
-    return result && { ...result, ends: ends.filter(Boolean) }
+    return result && { ...result, given: status, ends: ends.filter(Boolean) }
   }
 
   /** Ends what is running, and starts nothing more. */
@@ -212,7 +232,8 @@ export class PytestSession {
     this.#ranks = undefined
     await this.#next?.catch(() => {})
     await this.#endWorlds(undefined)
-    this.#lease.release()
+    if (!this.#hasReleased) this.#lease.release()
+    this.#hasReleased = true
   }
 
   isInTheWay(): Promise<boolean> {
@@ -239,16 +260,16 @@ export class PytestSession {
     for (const world of ending) this.#worlds.delete(world)
   }
 
+  /** Ranks that have run out of memory keep much of what they had. */
+  async #discard({ world }: ReadyRanks): Promise<undefined> {
+    this.#ranks = this.#running = undefined
+    await world.kill()
+    return undefined
+  }
+
   #listenTo(world: PytestWorld): void {
-    this.listener.worldStarted(world.facts, world.plan.logFolder)
-    // The listener changes as the session goes from file to file.
-    world.listener = {
-      output: (...output) => this.listener.output(...output),
-      configured: (options) => this.listener.configured(options),
-      wrote: (text) => this.listener.wrote(text),
-      startsAfresh: () => this.listener.startsAfresh(),
-      imported: (files) => this.listener.imported(files),
-    }
+    this.#listener.worldStarted(world.facts, world.plan.logFolder)
+    world.listener = this.#listener
   }
 
   #adopt({ world, answers }: Started): ReadyRanks {
@@ -260,12 +281,16 @@ export class PytestSession {
   }
 
   #startNext(): Promise<Started> {
-    this.#next ??= this.#start([...(this.#running ? [this.#running] : []), ...this.queue.remaining])
+    const taken = [
+      ...(this.#running ? [this.#running] : []),
+      ...(this.#request.listOutstanding?.() ?? []),
+    ]
+    this.#next ??= this.#start([...taken, ...this.queue.remaining])
     this.#next.catch(() => {})
     return this.#next
   }
 
-  async #restart({ onFailedStart }: CaseRun): Promise<ReadyRanks | GivenUp> {
+  async #restart({ onFailedStart }: Pick<CaseRun, 'onFailedStart'>): Promise<ReadyRanks | GivenUp> {
     while (!this.#isCancelled) {
       const started = await this.#startNext()
       const { world, loss, answers, steps } = started
@@ -298,10 +323,7 @@ export class PytestSession {
     }
     const lacking = places.flatMap((own, rank) => (own.has(each.key) ? [] : rank))
     if (lacking.length > 0) return describeMissing(world.facts, lacking)
-    const make = async (
-      method: 'run' | 'tearDown',
-      next: CaseRun['next'] | 'parent',
-    ): Promise<StepResult> => {
+    const make = async (method: 'run' | 'tearDown', next: Next | 'parent'): Promise<StepResult> => {
       if (!each.checksCalls) world.stopChecking()
       const result = await world.step<CaseResult>({
         ...limitsOf(each),
@@ -321,16 +343,14 @@ export class PytestSession {
       if (result.loss) this.#ranks = undefined
       return result
     }
-    // Wider fixtures stay for a retry, so they end only once it is known that none follows.
-    const keepsFixtures = mayBeRetried && !areSiblings(each, run.next)
-    const first = decide(
-      await make('run', keepsFixtures ? 'parent' : run.next),
-      policy,
-      retry,
-      run.retry,
-    )
-    if (!keepsFixtures || first.willRetry || first.loss || first.stop) return first
-    return decide(addTeardown(first, await make('tearDown', run.next)), policy, retry, run.retry)
+    // Wider fixtures stay until it is known that no retry follows, and which case does.
+    const given = run.next
+    const isKnown = typeof given !== 'function' && (!mayBeRetried || areSiblings(each, given))
+    const first = decide(await make('run', isKnown ? given : 'parent'), policy, retry, run.retry)
+    if (isKnown || first.willRetry || first.loss || first.stop) return first
+    const next = typeof given === 'function' ? given() : given
+    if (areSiblings(each, next)) return first
+    return decide(addTeardown(first, await make('tearDown', next)), policy, retry, run.retry)
   }
 
   #followAttempt({ loss, stop }: Attempted): GivenUp | undefined {

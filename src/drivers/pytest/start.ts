@@ -6,13 +6,16 @@ import { describeForPrograms, leaseGpus } from '../../engine/world/gpus.ts'
 import { pytestSeedVariables } from '../../engine/world/hash-seeds.ts'
 import { findForcedLibrary, plainShape, planLaunch } from '../../engine/world/launch-plan.ts'
 import type { RankProcesses } from '../../engine/world/rank-processes.ts'
+import { RanksLostError } from '../../engine/world/ranks-lost.ts'
 import type { StartedRank, WorldPlan } from '../../engine/world/world-plan.ts'
 import { programEnvironment } from '../../shared/programs/environment.ts'
 import type { FollowerMethods } from '../../shared/protocol/messages/following.ts'
 import type { LaunchGrant } from '../../shared/protocol/programs.ts'
+import type { Fault } from '../../shared/protocol/verdicts.ts'
 import { messageOf } from '../../shared/text.ts'
 import type { PytestFindings } from './findings.ts'
 import { findForkServer, prepareForkServers } from './fork-servers.ts'
+import type { Mpiexec } from './mpiexec.ts'
 import type { PytestPlan } from './plan.ts'
 
 export interface StartServices {
@@ -21,6 +24,13 @@ export interface StartServices {
   lease: WorldLease
   processes: RankProcesses<FollowerMethods>
   findings: PytestFindings
+  mpiexec: Mpiexec | undefined
+}
+
+/** If a rank has died, that is why, and says more. */
+function loseMpiexec(processes: StartServices['processes'], message: string): void {
+  const fault: Fault = { kind: 'exit', ranks: [], error: { name: 'MpiError', message } }
+  if (!processes.isDoomed) processes.markLost(new RanksLostError([fault]))
 }
 
 /** A module may ask CUDA as it is imported, so the GPUs come first. Rejects if the ranks are lost. */
@@ -30,12 +40,15 @@ export async function startPythons({
   lease,
   processes,
   findings,
+  mpiexec,
 }: StartServices): Promise<void> {
   const { facts } = findings
   prepareForkServers(plan, pytest).catch(() => {})
   const grant = async (): Promise<LaunchGrant[]> => {
     findings.forced = await findForcedLibrary(plan, { usesOwnLibrary: false })
     const gpus = await describeForPrograms(leaseGpus(processes, plan, lease), plan, facts)
+    if (mpiexec)
+      await processes.guard(mpiexec.start(pytest, (message) => loseMpiexec(processes, message)))
     const taken = {
       folder: join(plan.logFolder ?? '', 'pytest'),
       gpus,
@@ -51,11 +64,10 @@ export async function startPythons({
     const grant = grants[rank] as LaunchGrant
     const source = await processes.guard(findForkServer(plan, pytest, grant, rank))
     if (source && 'reason' in source) findings.addUnforked(source.reason)
-    const env = programEnvironment(
-      own.env,
-      grant,
-      place === 'elsewhere' ? { PYTHONBREAKPOINT: '0' } : {},
-    )
+    const env = programEnvironment(own.env, grant, {
+      ...pytest.worker?.variables,
+      ...(place === 'elsewhere' && { PYTHONBREAKPOINT: '0' }),
+    })
     const forkServer = source && 'address' in source ? source.address : undefined
     processes.link(rank).tell('startPython', {
       binaries: host.binaries,
@@ -66,6 +78,7 @@ export async function startPythons({
       per: pytest.per,
       debugger: place,
       forkServer,
+      usesMpi: mpiexec !== undefined,
       keepsLogs: plan.logFolder !== undefined,
     })
   }

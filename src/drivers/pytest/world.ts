@@ -23,6 +23,7 @@ import { describeUnrunnable, findObstacle } from '../../shared/pytest/interprete
 import { messageOf } from '../../shared/text.ts'
 import type { CapturedText } from './captured.ts'
 import { PytestFindings } from './findings.ts'
+import { Mpiexec } from './mpiexec.ts'
 import type { PytestPlan } from './plan.ts'
 import { PythonRank, type PythonRankEvents } from './python-rank.ts'
 import type { Limit, RankStep } from './rank-step.ts'
@@ -85,6 +86,7 @@ export class PytestWorld {
   readonly #findings: PytestFindings
   readonly #pythons: PythonRank[]
   readonly #processes: RankProcesses<FollowerMethods>
+  readonly #mpiexec: Mpiexec | undefined
   /** Each rank's calls in the last round in which it made any, for a crash report. */
   readonly #earlierCalls: CallRecord[][] = []
   #round: PytestRound
@@ -105,6 +107,7 @@ export class PytestWorld {
     this.#pytest = pytest
     this.#lease = lease
     this.#claims = claims
+    this.#mpiexec = pytest.mpiexec && new Mpiexec(plan, pytest.mpiexec)
     this.#findings = new PytestFindings(plan, pytest.per, restarts)
     this.#pythons = plan.started.map(
       (_, rank) =>
@@ -139,7 +142,7 @@ export class PytestWorld {
     wanted: string[] | null,
   ): Promise<StepResult & { answers: (Collection | SessionEnd)[] }> {
     const { plan } = this
-    const { args, script, terminal, per } = this.#pytest
+    const { args, script, terminal, per, worker } = this.#pytest
     const answers: (Collection | SessionEnd)[] = []
     const askers: (() => void)[] = []
     this.#onStarted = (rank) => askers[rank]?.()
@@ -149,6 +152,7 @@ export class PytestWorld {
       lease: this.#lease,
       processes: this.#processes,
       findings: this.#findings,
+      mpiexec: this.#mpiexec,
     }
     const step: Step<Collection | SessionEnd> = {
       limit: this.#startLimit('the start of pytest'),
@@ -166,6 +170,8 @@ export class PytestWorld {
             backend: plan.backend,
             worldSize: plan.size,
             debugger: place,
+            worker: worker ? { id: worker.id, baseTemp: worker.baseTemp } : null,
+            mpiAddress: this.#mpiexec?.address ?? null,
           }
           askers[rank] = () => void python.ask('collect', request).then(resolve)
         }),
@@ -223,9 +229,11 @@ export class PytestWorld {
   }
 
   /** Resolves, when all processes are gone, to the faults that explain why the ranks were lost. */
-  kill(): Promise<Fault[]> {
+  async kill(): Promise<Fault[]> {
     this.#round.close()
-    return this.#processes.killAndExplain((...death) => this.#describeDeath(...death))
+    const faults = await this.#processes.killAndExplain((...death) => this.#describeDeath(...death))
+    await this.#mpiexec?.stop()
+    return faults
   }
 
   #startLimit(label: string): Limit {
@@ -233,14 +241,14 @@ export class PytestWorld {
   }
 
   #makeRound(earlier: PytestRound | undefined): PytestRound {
-    const { per, root, graceMs } = this.#pytest
+    const { per, root, graceMs, mpiexec } = this.#pytest
     const { plan } = this
     earlier?.close()
     for (const rank of this.#processes.ranks) {
       const calls = earlier?.watchedRanks?.evidence.log.of(rank) ?? []
       if (calls.length > 0) this.#earlierCalls[rank] = calls
     }
-    const setting = { per, size: plan.size, isPytest: true, root, graceMs }
+    const setting = { per, size: plan.size, isPytest: true, root, graceMs, mpiexec: mpiexec?.[0] }
     const print: WatchServices['print'] = (source, kind, text, { isRoot, owner }) => {
       if (isRoot && kind !== 'records') this.#pythons[owner]?.tail.add(text)
       this.#round.captured.add({ source, kind, text, pytestOf: isRoot ? owner : undefined })

@@ -2,6 +2,7 @@ import { existsSync, mkdirSync, rmSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
 import { setTimeout as sleep } from 'node:timers/promises'
 import type { TLSSocket } from 'node:tls'
+import pTimeout from 'p-timeout'
 import { BUILD_TIMEOUT_MS } from '../../shared/addon/build.ts'
 import type { ClusterSettings } from '../../shared/options/types.ts'
 import { compiledFile } from '../../shared/package.ts'
@@ -25,7 +26,6 @@ import {
 } from './protocol.ts'
 import { RemoteHost } from './remote-host.ts'
 import { findUnusedGpus, slurmCluster, withoutTaskSettings } from './slurm.ts'
-import pTimeout from 'p-timeout'
 
 /** For ranks that are stopping, and then for the launcher, to end by themselves. */
 const LEAVE_TIMEOUT_MS = 4000
@@ -212,7 +212,7 @@ export class Cluster {
     const suspendedMs = Math.round(totalSuspendedMs() - this.#suspendedAtStartMs)
     if (suspendedMs >= (this.#settings?.linkTimeoutMs ?? Infinity))
       return this.#fail(
-        `Vitest itself was suspended for ${suspendedMs}ms, which is longer than linkTimeout, so the nodes took it for lost and killed their ranks.`,
+        `The run itself was suspended for ${suspendedMs}ms, which is longer than linkTimeout, so the nodes took it for lost and killed their ranks.`,
       )
     const guess =
       code === 'silent'

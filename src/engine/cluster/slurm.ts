@@ -43,7 +43,7 @@ export async function slurmCluster(env: NodeJS.ProcessEnv): Promise<ClusterSetti
   const count = Number(env.SLURM_JOB_NUM_NODES)
   if (!env.SLURM_JOB_ID || !(count > 0)) {
     throw new Error(
-      "cluster: 'slurm' needs an allocation, and SLURM_JOB_ID and SLURM_JOB_NUM_NODES are not set. Run Vitest under salloc or sbatch, or give cluster its own nodes and launcher.",
+      "The cluster 'slurm' needs an allocation, and SLURM_JOB_ID and SLURM_JOB_NUM_NODES are not set. Run this under salloc or sbatch. In a Vitest config, cluster can also have its own nodes and launcher.",
     )
   }
   const held = [...(await findHeldGpus(env)).values()]

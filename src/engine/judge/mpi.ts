@@ -10,9 +10,14 @@ function listAlone({ ownRanks, setting, lasting }: WatchedState): WatchedProcess
   return ownRanks && setting.size > 1 ? lasting.table.all.filter(({ mpi }) => mpi?.isAlone) : []
 }
 
-function describeAlone({ setting: { size, isPytest } }: WatchedState): string {
-  const program = isPytest ? 'python -m pytest' : 'your-program'
-  return `Each rank's MPI_COMM_WORLD had one member and not ${size}, since no mpiexec started the ranks. For a world of ${size}, run: vitest-nccl launch --gpus ${size} -- mpiexec -n ${size} ${program}`
+function describeAlone({ setting: { size, isPytest, mpiexec } }: WatchedState): string {
+  const fact = `Each rank's MPI_COMM_WORLD had one member and not ${size}`
+  if (mpiexec)
+    return `${fact}, so ${mpiexec} belongs to another MPI than the suite loads. Name the right one with nccl_mpiexec, pytest.mpiexec or VITEST_NCCL_MPIEXEC.`
+  const cure = isPytest
+    ? 'pass --nccl-mpi or set pytest: { mpi: true }.'
+    : `run: vitest-nccl launch --gpus ${size} -- mpiexec -n ${size} your-program`
+  return `${fact}, since no mpiexec started the ranks. For a world of ${size}, ${cure}`
 }
 
 /** The cure, for ranks whose own code uses MPI and that have not worked together in any other way. */
@@ -23,9 +28,11 @@ export function adviseOnMpi(state: WatchedState): string | undefined {
 
 /** Until their processes end, the ranks may yet make a group of PyTorch's, which needs no mpiexec. */
 export function blameMpi(state: WatchedState): Fault | undefined {
-  const message = adviseOnMpi(state)
-  if (!message || !state.ownRanks?.ranks.every(({ end }) => end?.isGone)) return undefined
   const ranks = ascending(listAlone(state).map(({ owner }) => owner))
+  const isOver = state.ownRanks?.ranks.every(({ end }) => end?.isGone)
+  const message =
+    state.setting.mpiexec && ranks.length > 0 ? describeAlone(state) : isOver && adviseOnMpi(state)
+  if (!message) return undefined
   return { kind: 'requirement', ranks, error: { name: 'RequirementError', message }, origin: {} }
 }
 

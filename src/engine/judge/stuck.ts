@@ -14,6 +14,7 @@ import { listRunning } from '../watching/running.ts'
 import {
   describeStacks,
   isWaiting,
+  mpiCallOf,
   pythonStacksOf,
   type RunningProgram,
   userFramesOf,
@@ -46,6 +47,7 @@ export function findPositions(
       step: stepOf(rank),
       wait,
       isInBackend: own !== undefined && isWaiting(own),
+      mpiCall: mpiCallOf(own),
       isSilent: isMute || first?.state === 'stopped',
       lastCall: last && { call: last.call, wasAgreed: !wait },
     }

@@ -7,7 +7,17 @@ export class WorldLease {
   readonly #id = randomUUID()
   readonly #asked: Host[] = []
   #granted: Promise<string[][]> | undefined
-  #isReleased = false
+  #holders = 1
+
+  get isReleased(): boolean {
+    return this.#holders <= 0
+  }
+
+  /** For another world of this run, on the same GPUs. They are free once each has released them. */
+  share(): this {
+    this.#holders++
+    return this
+  }
 
   /** Resolves to each machine's GPUs. `file` is what other runs are told that they are for. */
   acquire(machines: Machine[], file: string): Promise<string[][]> {
@@ -24,7 +34,7 @@ export class WorldLease {
 
   /** Only once the ranks have exited, since that is when their GPU memory is free. */
   release(): void {
-    this.#isReleased = true
+    if (--this.#holders > 0) return
     // A node that is lost has let go by itself.
     for (const host of this.#asked.splice(0)) host.ask('releaseLease', this.#id).catch(() => {})
   }
@@ -35,7 +45,7 @@ export class WorldLease {
     for (const machine of machines.toSorted((left, right) =>
       left.host.hostname < right.host.hostname ? -1 : 1,
     )) {
-      if (this.#isReleased) break
+      if (this.isReleased) break
       const { host, assignment } = machine
       const candidates = assignment.candidates.map(({ uuid }) => `${uuid}`)
       this.#asked.push(host)

@@ -77,6 +77,8 @@ export class FileRecord {
   /** A world that serves several files has one `logFolder` for all. */
   addWorld(world: WorldFacts, logFolder = this.#nextLogFolder): void {
     if (this.worlds.at(-1) === world) return
+    // Workers take turns in one file.
+    if (this.worlds.includes(world)) this.worlds.splice(this.worlds.indexOf(world), 1)
     this.worlds.push(world)
     this.#headings = []
     this.#logFolder = logFolder
@@ -150,6 +152,8 @@ export class FileRecord {
         attempts: attempts.length,
         afterRestart: (verdict?.trace?.world.restarts ?? 0) > 0,
         ...(verdict?.hashSeeds && { hashSeeds: verdict.hashSeeds }),
+        ...(verdict?.worker !== undefined && { worker: verdict.worker }),
+        ...(verdict?.ranAgainAlone && { ranAgainAlone: verdict.ranAgainAlone }),
         ...reportPrograms(verdict),
         groups: verdict ? reportGroups(verdict) : [],
         ranks: verdict ? reportRanks(verdict, this.#outputsOf(task.id)) : [],
@@ -212,6 +216,7 @@ export class FileRecord {
       nodes,
       gpus,
       ...(world?.virtualGpus && { virtualGpus: world.virtualGpus }),
+      ...(world?.workers && { workers: world.workers }),
       ranks,
       ...(world?.pytest?.python && { pytest: pytest as PytestFacts }),
       starts: world ? [world.start] : [],

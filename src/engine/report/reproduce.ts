@@ -71,12 +71,13 @@ export function commandArguments(
   { size, setup }: Pick<ReportedWorld, 'size' | 'setup'>,
   targets: string[],
 ): string[] {
-  const { per, timeoutSeconds = null, program } = setup.command ?? {}
+  const { per, timeoutSeconds = null, program, cluster } = setup.command ?? {}
   const flags = [
     `${per === 'node' ? '--gpus' : '--nproc-per-node'}=${size}`,
     ...(timeoutSeconds === null ? [] : [`--timeout=${timeoutSeconds}`]),
   ]
-  if (program) return ['launch', ...flags, '--', ...program]
+  if (program)
+    return ['launch', ...flags, ...(cluster ? [`--cluster=${cluster}`] : []), '--', ...program]
   return ['pytest', ...flags, ...pytestArguments(setup, targets)]
 }
 
@@ -93,9 +94,14 @@ function pluginArguments(
   ]
 }
 
-function pytestArguments({ pytest }: WorldSetup, targets: string[]): string[] {
-  // A word such as --cov would take the first of them for its value.
-  return [...targets.map((target) => target.replace(/^[-@]/, './$&')), ...(pytest?.args ?? [])]
+function pytestArguments({ pytest, command }: WorldSetup, targets: string[]): string[] {
+  return [
+    ...(pytest?.mpi ? ['--nccl-mpi'] : []),
+    ...(command?.cluster ? [`--nccl-cluster=${command.cluster}`] : []),
+    // A word such as --cov would take the first of them for its value.
+    ...targets.map((target) => target.replace(/^[-@]/, './$&')),
+    ...(pytest?.args ?? []),
+  ]
 }
 
 /** The NCCL library that a world loaded, or was told to. None if its ranks differed, which a rerun must not hide. */

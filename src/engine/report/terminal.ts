@@ -12,6 +12,7 @@ import {
 import { drawGrids, type Grid, markCell } from './grid.ts'
 import { describeCases, describePrograms } from './programs.ts'
 import type { Report } from './types.ts'
+import { describeWorkers } from './workers.ts'
 
 const CAUSES_SHOWN = 8
 const TESTS_SHOWN = 3
@@ -76,6 +77,7 @@ export function summarize(report: Report, extraLines: string[] = []): string {
   const entries = [
     ...describeWorlds(report.worlds),
     ...describePrograms(report),
+    ...describeWorkers(report),
     ...report.warnings.map((warning) => `Warning: ${warning}`),
     ...describeFlakes(report),
     ...describeSkips(report),

@@ -10,12 +10,13 @@ import type {
   PytestFacts,
   RankFacts,
   SharingInEffect,
+  WorkersFacts,
   WorldStart,
 } from '../../shared/protocol/facts.ts'
 import type { LostCheck } from '../../shared/protocol/lost-checks.ts'
 import type { GivenVariables, ProgramCase, ProgramRecord } from '../../shared/protocol/programs.ts'
 import type { NotRunCode, RankState } from '../../shared/protocol/states.ts'
-import type { CallRecord, Cause } from '../../shared/protocol/verdicts.ts'
+import type { CallRecord, Cause, Shortage } from '../../shared/protocol/verdicts.ts'
 
 export const SCHEMA_VERSION = 1
 
@@ -51,10 +52,10 @@ export interface WorldSetup {
   ranksSeed?: number
   variables: GivenVariables
   matrix: { name: string; axes: AxisFacts[] } | null
-  /** For a pytest file: the options `python` and `pytest.args`. */
-  pytest?: { python: string | null; args: string[] }
+  /** For a pytest file: the options `python`, `pytest.args` and `pytest.mpi`. */
+  pytest?: { python: string | null; args: string[]; mpi?: boolean }
   /** Present if pytest or `vitest-nccl pytest` made the run, or with a `program` `vitest-nccl launch`. */
-  command?: { per: Per; timeoutSeconds: number | null; program?: string[] }
+  command?: { per: Per; timeoutSeconds: number | null; program?: string[]; cluster?: 'slurm' }
 }
 
 export interface ReportedWorld {
@@ -73,6 +74,7 @@ export interface ReportedWorld {
   gpus: DeviceFacts[]
   /** How many devices its programs saw in their place, if they were virtual. */
   virtualGpus?: number
+  workers?: WorkersFacts
   ranks: RankFacts[]
   pytest?: PytestFacts
   /** One for each set of ranks that it stands for. */
@@ -152,6 +154,10 @@ export interface ReportedTest extends Failure {
   afterRestart: boolean
   /** The PYTHONHASHSEED of each rank of a pytest case. */
   hashSeeds?: (number | null)[]
+  /** The worker that ran it, if there were several. */
+  worker?: number
+  /** What it ran out of beside other cases. Its verdict is that of a second run, alone. */
+  ranAgainAlone?: Shortage
   /** The cases of programs that the test launched. */
   cases: ProgramCase[]
   programs: Omit<ProgramRecord, 'groups' | 'cases'>[]

@@ -14,6 +14,7 @@ export interface Position {
   isInBackend: boolean
   isSilent: boolean
   kernel?: string | undefined
+  mpiCall?: string | undefined
   lastCall: { call: Call; wasAgreed: boolean } | undefined
 }
 
@@ -45,7 +46,7 @@ export function originOfTimeout(positions: readonly Position[], culprits: number
 }
 
 function describePosition(
-  { step, wait, isInBackend, isSilent, lastCall, kernel }: Position,
+  { step, wait, isInBackend, isSilent, lastCall, kernel, mpiCall }: Position,
   backend: string,
 ): string {
   const last = lastCall ? `; its last call was ${describeCall(lastCall.call)}` : ''
@@ -53,6 +54,7 @@ function describePosition(
     return `not answering (a busy loop, a blocking native call or a stopped process)${step ? `, in ${step}` : ''}${last}`
   }
   if (kernel) return `running kernel '${kernel}', which has not ended${last}`
+  if (mpiCall) return `inside ${mpiCall}`
   if (wait) return `waiting for ${nameRanks(wait.awaited)} in ${describeCall(wait.call)}`
   if (isInBackend) return `inside ${backend}, in ${lastCall ? describeCall(lastCall.call) : step}`
   return step ? `still in ${step}${last}` : 'finished'
@@ -62,7 +64,9 @@ export function describePositions(positions: readonly Position[], backend: strin
   const rows = groupBy(positions, (position) => describePosition(position, backend)).map(
     (group) => [nameRanks(ranksOf(group)), describePosition(group[0], backend)],
   )
-  const inCalls = positions.filter(({ isInBackend, lastCall }) => isInBackend && lastCall)
+  const inCalls = positions.filter(
+    ({ isInBackend, lastCall, mpiCall }) => isInBackend && lastCall && !mpiCall,
+  )
   const agreement = positions.some(({ wait }) => wait)
     ? '\nNot every rank had made the call.'
     : inCalls.length === 0

@@ -70,8 +70,10 @@ function withoutOwnRank({ rank, error }: RankError): string {
 }
 
 function sameness({ error }: RankError): string {
+  // Python's default repr has an object's address, which differs from rank to rank.
+  const message = error.message.replace(/ at 0x[\da-f]+>/g, '>')
   if (!namesCulprits(error))
-    return JSON.stringify([error.name, error.message, error.diff, failingLine(error)])
+    return JSON.stringify([error.name, message, error.diff, failingLine(error)])
   // Ranks that reach a deadlock at different times each see part of it.
   return error.name === 'DeadlockError' ? `deadlock ${String(error.culprits)}` : error.message
 }

@@ -38,7 +38,11 @@ export function describeStack(stack: PythonFrame[]): string[] {
     : own
 }
 
-function describeProcess({ main, otherThreads }: PythonStacks): string {
+function describeProcess({
+  main,
+  otherThreads,
+  mpiCall,
+}: PythonStacks & Pick<ExaminedProcess, 'mpiCall'>): string {
   const others = groupBy(
     otherThreads.map((stack) => describeStack(stack).join('\n')).filter(Boolean),
     String,
@@ -46,7 +50,7 @@ function describeProcess({ main, otherThreads }: PythonStacks): string {
     (alike) =>
       `and in ${alike.length > 1 ? `${alike.length} other threads` : 'another thread'}:\n${indent(alike[0])}`,
   )
-  return [...describeStack(main), ...others].join('\n')
+  return [...(mpiCall ? [mpiCall] : []), ...describeStack(main), ...others].join('\n')
 }
 
 /** The user's own frames, in the first process that has any. */
@@ -61,8 +65,13 @@ export function lineOf(running: RunningProgram | undefined): string | undefined 
   return frame && `${basename(frame.file)}:${frame.line}`
 }
 
-/** Inside PyTorch's distributed code, and so most likely waiting for a peer. */
+export function mpiCallOf(running: RunningProgram | undefined): string | undefined {
+  return running?.processes.find(({ mpiCall }) => mpiCall)?.mpiCall
+}
+
+/** Inside MPI or PyTorch's distributed code, and so most likely waiting for a peer. */
 export function isWaiting(running: RunningProgram): boolean {
+  if (mpiCallOf(running)) return true
   const isCollective = ({ file }: PythonFrame): boolean =>
     /\/torch\/(distributed|nn\/parallel)\/|\/_vitest_nccl\/probe\/calls\//.test(file)
   return pythonStacksOf(running).some(({ main }) => {
@@ -92,7 +101,8 @@ export function describeStacks(stillRunning: RunningProgram[]): string[] {
   }
   // Helpers such as multiprocessing's resource tracker are beside the point.
   const pythonOf = (running: RunningProgram): string[] =>
-    pythonStacksOf(running)
+    running.processes
+      .flatMap(({ python, mpiCall }) => (python?.main.length ? { ...python, mpiCall } : []))
       .filter(({ main }, index) => index === 0 || main.some(isUserFrame))
       .map(describeProcess)
   const nativeOf = ({ processes }: RunningProgram): string[] =>

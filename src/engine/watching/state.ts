@@ -40,6 +40,8 @@ export interface WatchedSetting {
   /** Where call sites count from. */
   root: string
   graceMs: number
+  /** The launcher that has made one MPI world of the pool's ranks. */
+  mpiexec?: string | undefined
 }
 
 /** What the pool's own rank says of the program that it runs. It counts only with `per: 'rank'`. */

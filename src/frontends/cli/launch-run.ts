@@ -53,6 +53,7 @@ export class LaunchCommand {
       per: this.#program.per,
       makeLogFolder: () => record.makeLogFolder(),
     }
+    await this.#run.checkIsShared(this.#program.command.filter((word) => word.endsWith('.py')))
     record.addTasks([FILE, test])
     record.addStart(test)
     while (attempts.next) {
@@ -81,6 +82,7 @@ export class LaunchCommand {
     this.#isInterrupted = true
     await this.#world?.kill()
     this.#lease.release()
+    await this.#run.leaveCluster()
   }
 
   #print(source: number | string, stream: Stream, lines: string): void {

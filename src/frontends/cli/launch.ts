@@ -38,10 +38,17 @@ backend is 'auto', and the VITEST_NCCL_ variables work. The exit status is 0 onl
   --timeout seconds   Stop it after so long, and say where each rank was. By default it has no limit
   --retry n           Run it up to n more times if it fails
   --seed s            Give Python's ranks the hash seeds of an earlier run
+  --cluster slurm     Spread the n ranks over the nodes of this Slurm job. With torchrun's --nnodes,
+                      each node has n ranks
 
-As under torchrun, the program may be a Python script, or with -m a module. torchrun's other flags for
-one machine are accepted: --max-restarts is --retry, and those for its ports and logs have no effect.`,
-  options: { ...RANK_OPTIONS, ...TORCHRUN_OPTIONS, seed: { type: 'string' } },
+As under torchrun, the program may be a Python script, or with -m a module. torchrun's other flags
+are accepted: --max-restarts is --retry, and those for its ports and logs have no effect.`,
+  options: {
+    ...RANK_OPTIONS,
+    ...TORCHRUN_OPTIONS,
+    seed: { type: 'string' },
+    cluster: { type: 'string' },
+  },
   takesProgram: true,
 
   async run(invocation) {
@@ -52,6 +59,7 @@ one machine are accepted: --max-restarts is --retry, and those for its ports and
       timeout: pickFlag(values, 'timeout'),
       retry: pickFlag(values, 'retry', 'max-restarts', 'max_restarts'),
       seed: pickFlag(values, 'seed'),
+      cluster: pickFlag(values, 'cluster'),
     })
     const line = asTorchrun(given, values)
     const run = new CommandRun(line, [...ownCommand(), ...process.argv.slice(2)])

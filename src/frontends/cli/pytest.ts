@@ -1,12 +1,11 @@
 import { spawn } from 'node:child_process'
 import { once } from 'node:events'
 import { constants } from 'node:os'
-import { join } from 'node:path'
 import type { Duplex } from 'node:stream'
 import { holdForkServers } from '../../drivers/pytest/fork-servers.ts'
 import { commandSettings, readCommandLine } from '../../shared/options/command.ts'
 import { ownCommand } from '../../shared/own-command.ts'
-import { packageRoot } from '../../shared/package.ts'
+import { pythonScript } from '../../shared/package.ts'
 import { describeUnrunnable, findPython } from '../../shared/pytest/interpreter.ts'
 import { messageOf } from '../../shared/text.ts'
 import { SIGNALLED } from '../process.ts'
@@ -15,7 +14,7 @@ import type { Command, Invocation } from './command.ts'
 import { pickFlag, RANK_OPTIONS } from './rank-flags.ts'
 import { watchPytest } from './watch-pytest.ts'
 
-const START_PYTEST = join(packageRoot, 'python', 'start_pytest.py')
+const START_PYTEST = pythonScript('start_pytest.py')
 const ENGINE_FD = 3
 
 function toPluginFlags(values: Invocation['values']): string[] {
@@ -24,7 +23,6 @@ function toPluginFlags(values: Invocation['values']): string[] {
     gpus: pickFlag(values, 'gpus', 'nccl-gpus'),
     timeout: pickFlag(values, 'timeout', 'nccl-timeout'),
     retry: pickFlag(values, 'retry', 'nccl-retry'),
-    seed: pickFlag(values, 'nccl-seed'),
   }
   // A wrong value is then named by the flag that was typed.
   readCommandLine(flags)
@@ -39,7 +37,7 @@ async function runPytest(
   only?: Set<string>,
 ): Promise<{ status: number; served: Served | undefined }> {
   const { env } = process
-  const settings = commandSettings({})
+  const settings = commandSettings()
   const python = findPython(settings.python, process.cwd(), env)
   const child = spawn(python, [START_PYTEST, ...args, ...(settings.pytest.args ?? [])], {
     stdio: ['ignore', 'inherit', 'inherit', 'pipe'],
@@ -81,17 +79,17 @@ backend is 'auto', and the VITEST_NCCL_ variables work. The exit status is pytes
   --timeout seconds   For each case that has no timeout mark (300). 0 means none
   --retry n           Try a case that fails up to n more times
   --nccl-seed s       Give the ranks the hash seeds of an earlier run
+  --nccl-workers k    Run k cases at once, each on ranks of its own. auto chooses k
   --nccl-isolate      Give each file a session and processes of its own
+  --nccl-mpi          Make one MPI world of the ranks, through mpiexec
+  --nccl-cluster slurm  Spread the ranks over the nodes of this Slurm job
   --watch             Run a file again when it, or a module that it imports, is saved
 
 The first four can also be spelt as the plugin's: --nccl-ranks, --nccl-gpus, --nccl-timeout and --nccl-retry.`,
   options: {
     ...RANK_OPTIONS,
     ...Object.fromEntries(
-      ['ranks', 'gpus', 'timeout', 'retry', 'seed'].map((name) => [
-        `nccl-${name}`,
-        { type: 'string' },
-      ]),
+      ['ranks', 'gpus', 'timeout', 'retry'].map((name) => [`nccl-${name}`, { type: 'string' }]),
     ),
     watch: { type: 'boolean' },
   },

@@ -1,6 +1,6 @@
 // The flags that `pytest` and `launch` share.
 
-import type { Flag } from '../../shared/options/command.ts'
+import type { Typed } from '../../shared/options/resolve.ts'
 import type { NonEmpty } from '../../shared/ranks.ts'
 import { type Command, type Invocation, textOf } from './command.ts'
 
@@ -12,7 +12,7 @@ export const RANK_OPTIONS: Command['options'] = Object.fromEntries(
 )
 
 /** The first of these flags that was given. */
-export function pickFlag(values: Invocation['values'], ...names: NonEmpty<string>): Flag {
+export function pickFlag(values: Invocation['values'], ...names: NonEmpty<string>): Typed {
   const name = names.find((each) => values[each] !== undefined) ?? names[0]
-  return [name.replaceAll('_', '-'), textOf(values[name])]
+  return [`--${name.replaceAll('_', '-')}`, textOf(values[name])]
 }

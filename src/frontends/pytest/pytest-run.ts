@@ -1,31 +1,28 @@
 import { relative } from 'node:path'
-import { type Attempted, describeStop } from '../../drivers/pytest/attempt.ts'
+import { isDeepStrictEqual } from 'node:util'
 import type { SessionCase } from '../../drivers/pytest/case-settings.ts'
 import { mergeWarnings } from '../../drivers/pytest/collections.ts'
 import { findCoverageData } from '../../drivers/pytest/coverage.ts'
 import { planPytest, type PytestPlan } from '../../drivers/pytest/plan.ts'
-import {
-  type Collected,
-  PytestSession,
-  type SessionListener,
-} from '../../drivers/pytest/session.ts'
-import { CANCELLED } from '../../engine/schedule/file-results.ts'
-import { Attempts } from '../../engine/verdicts/attempts.ts'
+import type { Closed, Collected, SessionListener } from '../../drivers/pytest/session.ts'
+import { WorkerPlaces } from '../../drivers/pytest/worker-places.ts'
+import { PytestWorkers } from '../../drivers/pytest/workers.ts'
+import { readDurations } from '../../engine/schedule/durations.ts'
 import { verdictOf } from '../../engine/verdicts/verdict.ts'
 import { setupFault } from '../../engine/world/ranks-lost.ts'
 import type { CommandLine } from '../../shared/options/command.ts'
 import { isRerun } from '../../shared/options/overrides.ts'
-import type { Per } from '../../shared/options/types.ts'
-import type { FrontAttempt, FrontRequest, RunEnd } from '../../shared/protocol/pytest-front.ts'
+import type { FrontRequest, RunEnd } from '../../shared/protocol/pytest-front.ts'
 import { EXIT, type PytestOptions, type Stop } from '../../shared/protocol/pytest.ts'
-import type { WhyNotRun } from '../../shared/protocol/states.ts'
 import type { RetryPolicy, Verdict } from '../../shared/protocol/verdicts.ts'
+import { groupBy, range } from '../../shared/ranks.ts'
 import { messageOf } from '../../shared/text.ts'
 import type { CommandRun } from '../command-run.ts'
+import { CaseReporter } from './case-reporter.ts'
 import { ExitStatus } from './exit-status.ts'
 import type { Front } from './front.ts'
 import { Records } from './records.ts'
-import { mergeCaseReports, mergeCollectorReports } from './reports.ts'
+import { mergeCollectorReports } from './reports.ts'
 import { type SessionPlan, SessionPlans } from './session-plans.ts'
 import { Terminal } from './terminal.ts'
 
@@ -40,16 +37,6 @@ export interface RunChoices {
   pytestCommand: string[] | undefined
   /** In watch mode, the files that a change calls for. */
   only?: Set<string> | undefined
-}
-
-/** On every rank an exception has left pytest itself, as that of `pytest.exit` does. pytest reports no such case. */
-function hasLeftTogether({ steps, stop, loss }: Attempted): boolean {
-  const isLeaving = stop && stop.kind !== 'shouldfail' && stop.kind !== 'shouldstop'
-  return (
-    isLeaving === true &&
-    !loss &&
-    steps.every(({ result, errors }) => result?.stop?.kind === stop.kind && errors.length === 1)
-  )
 }
 
 /** The sessions of one run of the user's pytest, one after another. */
@@ -69,8 +56,7 @@ export class PytestRun {
   readonly #end: RunEnd
   /** Each case's place among those that pytest has been told of. */
   readonly #places = new Map<SessionCase, number>()
-  #session: PytestSession | undefined
-  #running: SessionCase | undefined
+  #workers: PytestWorkers | undefined
   #options: PytestOptions | undefined
   #logFolders: string[] = []
   #isCancelled = false
@@ -82,7 +68,7 @@ export class PytestRun {
     line: CommandLine,
     { pytestCommand, only }: RunChoices,
   ) {
-    const { per, timeoutSeconds, retries } = line
+    const { per, timeoutSeconds, retries, isolates } = line
     this.#front = front
     this.#request = request
     this.#run = run
@@ -98,7 +84,7 @@ export class PytestRun {
       isShown: false,
     }
     this.plans = new SessionPlans(
-      { per, size: run.settings.worldSize, isolates: request.flags.isolate, only },
+      { per, size: run.settings.worldSize, isolates, only },
       request.paths,
     )
   }
@@ -109,8 +95,8 @@ export class PytestRun {
       // An array's loop also reaches what is added to it meanwhile.
       for (const plan of this.plans.all) if (!this.#stop) await this.#runSession(plan)
     } catch (error) {
-      this.#failOutside(undefined, verdictOf(setupFault(messageOf(error))))
-      await this.#session?.kill()
+      if (!this.#isCancelled) this.#failOutside(undefined, verdictOf(setupFault(messageOf(error))))
+      await this.#workers?.kill()
     }
     this.#terminal.enter('end')
     this.#run.stored.record.warnings.push(...this.plans.warnings)
@@ -123,7 +109,8 @@ export class PytestRun {
   cancel(): void {
     this.#isCancelled = true
     this.exit.stop ??= INTERRUPTED
-    this.#session?.cancel()
+    this.#workers?.cancel()
+    if (!this.#workers) void this.#run.leaveCluster()
   }
 
   get #stop(): Stop | undefined {
@@ -132,36 +119,51 @@ export class PytestRun {
   }
 
   async #runSession(plan: SessionPlan): Promise<void> {
-    const session = await this.#makeSession(plan)
-    this.#session = session
-    if (this.#isCancelled) return
+    const workers = await this.#makeWorkers(plan)
+    this.#workers = workers
+    if (this.#isCancelled) return workers.kill()
     if (plan.files && !this.#request.isListing) this.#terminal.enter('laterStart')
-    const collected = await session.collect()
+    const collected = await workers.first.collect()
     const { cases, failure, status } = collected
     if (!this.#isCancelled && (failure || status !== undefined)) this.#endEarly(collected, plan)
-    if (this.#isCancelled || failure || status !== undefined) return session.kill()
+    if (this.#isCancelled || failure || status !== undefined) return workers.kill()
+    await this.#run.checkIsShared([...new Set(cases.map(({ file }) => file))])
     await this.#announce(collected, plan)
-    for (let each = session.queue.peek(); each && !this.#stop; each = session.queue.peek())
-      await this.#runCase(session, each, plan.per)
-    for (const each of session.queue.drain()) this.#records.addNotRun(each, this.#whyStopped())
+    await workers.run(cases, this.#reportCases(plan, workers.places.count))
     this.#terminal.enter('end')
-    if (this.#isCancelled) return session.kill()
-    await this.#close(
-      session,
-      this.exit.plain || (cases.length === 0 ? EXIT.noTests : EXIT.ok),
-      cases.at(-1)?.file,
-    )
+    if (this.#isCancelled) return workers.kill()
+    const given = this.exit.plain || (cases.length === 0 ? EXIT.noTests : EXIT.ok)
+    this.#takeEnds(await workers.close(given), cases.at(-1)?.file)
   }
 
-  async #makeSession(plan: SessionPlan): Promise<PytestSession> {
-    const { args, python, script, terminal, paths, isListing } = this.#request
+  #reportCases({ per }: SessionPlan, workers: number): CaseReporter {
+    return new CaseReporter({
+      per,
+      front: this.#front,
+      records: this.#records,
+      exit: this.exit,
+      retry: this.#retry,
+      places: this.#places,
+      durations: workers > 1 ? readDurations(this.#run.stored.folder.outputDir, '.') : undefined,
+      showsCaptured: this.#options?.values.capture === 'fd',
+      isCancelled: () => this.#isCancelled,
+      findStop: () => this.#stop,
+      failOutside: (file, verdict) => this.#failOutside(file, verdict),
+    })
+  }
+
+  async #makeWorkers(plan: SessionPlan): Promise<PytestWorkers> {
+    const { args, python, script, terminal, paths, isListing, xdist } = this.#request
     const { per, size, files } = plan
     const { settings } = this.#run
     const pytest: PytestPlan = {
-      ...planPytest(settings, process.cwd(), files ? [...files] : paths),
-      per,
+      ...planPytest(settings, {
+        root: process.cwd(),
+        paths: files ? [...files] : paths,
+        per,
+        python,
+      }),
       args,
-      python,
       // The harness of ranks is torchrun, which runs pytest as a module.
       script: per === 'node' ? script : null,
       terminal,
@@ -169,30 +171,40 @@ export class PytestRun {
     }
     const world = await this.#run.describeWorld(isListing ? undefined : 'pytest')
     const claims = (file: string): boolean => this.plans.claims(plan, file)
-    return new PytestSession({ world, size, pytest, claims }, this.#listener)
+    const request = { world, size, pytest, claims }
+    const places = isListing
+      ? new WorkerPlaces(undefined)
+      : await WorkerPlaces.plan(request, xdist.most ?? undefined)
+    const listeners = range(places.count).map((worker) => this.#listenTo(worker))
+    return new PytestWorkers(request, places, (worker) => listeners[worker] as SessionListener)
   }
 
-  readonly #listener: SessionListener = {
-    worldStarted: (facts, logFolder) => {
-      this.#records.addWorld(facts, logFolder)
-      if (logFolder) this.#logFolders.push(logFolder)
-    },
-    output: (source, kind, text, isCaptured) => {
-      this.#records.addOutput(this.#running, source, text)
-      if (!isCaptured && kind !== 'records') this.#terminal.printed(source, kind, text)
-    },
-    configured: (options) => {
-      // A rerun must not overwrite the files of the run that it looks into, nor stop early.
-      const own = isRerun() && { xmlpath: null, maxfail: 0 }
-      if (!this.#options) this.#front.tell('configured', { ...options.values, ...own })
-      this.#options = options
-      this.#records.targets = options.targets
-    },
-    wrote: (text) => this.#terminal.wrote(text),
-    startsAfresh: () => this.#terminal.expectRepeat(),
-    imported: (files) => {
-      for (const file of files) this.imported.add(file)
-    },
+  /** The first worker's terminal stands for all. */
+  #listenTo(worker: number): SessionListener {
+    return {
+      worldStarted: (facts, logFolder) => {
+        this.#records.addWorld(facts, logFolder, worker)
+        if (logFolder) this.#logFolders.push(logFolder)
+      },
+      output: (source, kind, text, isCaptured) => {
+        this.#records.addOutput(this.#workers?.runningOn(worker), source, text, worker)
+        if (!isCaptured && kind !== 'records') this.#terminal.printed(source, kind, text)
+      },
+      configured: (options) => {
+        // A rerun must not overwrite the files of the run that it looks into, nor stop early.
+        const own = isRerun() && { xmlpath: null, maxfail: 0 }
+        if (!this.#options) this.#front.tell('configured', { ...options.values, ...own })
+        this.#options = options
+        this.#records.targets = options.targets
+      },
+      wrote: (text) => {
+        if (worker === 0) this.#terminal.wrote(text)
+      },
+      startsAfresh: () => this.#terminal.expectRepeat(),
+      imported: (files) => {
+        for (const file of files) this.imported.add(file)
+      },
+    }
   }
 
   /** The ranks did not get to their cases. */
@@ -241,75 +253,25 @@ export class PytestRun {
     else this.#front.tell('collected', collection)
   }
 
-  async #runCase(session: PytestSession, each: SessionCase, per: Per): Promise<void> {
-    const index = this.#places.get(each) as number
-    const attempts = new Attempts(this.#records.testOf(each))
-    session.queue.remove(each)
-    const givenUp = await session.run(each, {
-      next: session.queue.peek() ?? null,
-      retry: this.#retry,
-      onStart: () => {
-        this.#running = each
-        this.#records.addStart(each)
-        this.#front.tell('caseStarted', index)
-      },
-      onFailedStart: (verdict) => this.#failOutside(each.file, verdict),
-      onAttempt: async (attempt) => {
-        const { verdict, steps, willRetry, stop } = attempt
-        this.exit.stop ??= stop
-        if (this.#isCancelled) return
-        if (hasLeftTogether(attempt)) {
-          if (stop?.kind === 'internalError') this.#records.addOutside(undefined, verdict)
-          return
-        }
-        attempts.record(verdict, attempt.startTime)
-        if (!willRetry) this.#finishCase(each, attempts, per)
-        const results = steps.flatMap(({ result }) => result ?? [])
-        const describe = (): FrontAttempt => ({
-          reports: mergeCaseReports(each, attempt, per, this.#options?.values.capture === 'fd'),
-          warnings: mergeWarnings(results.map(({ warnings }) => warnings)),
-          junitAttributes: results[0]?.junitAttributes ?? {},
-        })
-        // After a failure, -x or a plugin may want the next case not to begin.
-        if (verdict.state === 'fail') await this.#front.ask('attempted', describe())
-        else this.#front.tellAttempted(describe)
-      },
-    })
-    this.#running = undefined
-    if (givenUp?.failure) this.#failOutside(each.file, givenUp.failure)
-    if (!givenUp || this.#isCancelled) return
-    if (attempts.next && attempts.made.length > 0) this.#finishCase(each, attempts, per)
-    else if (attempts.next) this.#records.addNotRun(each, givenUp.why)
-    for (const other of session.queue.drain(givenUp.isOfFile ? each.file : undefined))
-      this.#records.addNotRun(other, givenUp.why)
-    if (!givenUp.isOfFile)
-      this.exit.stop ??= { kind: 'shouldfail', reason: givenUp.why.reason, status: EXIT.failed }
-  }
-
-  #finishCase(each: SessionCase, { result }: Attempts, per: Per): void {
-    this.#records.addResult(each, result)
-    for (const verdict of result.verdicts) this.exit.add(verdict, per)
-  }
-
-  #whyStopped(): WhyNotRun {
-    return this.#isCancelled || !this.#stop
-      ? CANCELLED
-      : { code: 'sessionEnded', reason: describeStop(this.#stop) }
-  }
-
-  /** `file` is the one that the report holds a failure of the session's end against. */
-  async #close(session: PytestSession, status: number, file: string | undefined): Promise<void> {
-    const closed = await session.close(status)
-    if (!closed || this.#isCancelled) return
-    const { verdict, ends, steps } = closed
-    if (verdict.state === 'fail') this.#failOutside(file, verdict)
-    if (ends.length === steps.length)
-      this.exit.addSession(
-        status,
-        ends.map((end) => end.status),
-      )
-    this.#end.junitProperties.push(...(ends[0]?.junitProperties ?? []))
-    this.#front.tell('warned', mergeWarnings(ends.map(({ warnings }) => warnings)))
+  /** `file` is the one that the report holds a failure of a session's end against. */
+  #takeEnds(closed: Closed[], file: string | undefined): void {
+    if (this.#isCancelled) return
+    const failed = closed.filter(({ verdict }) => verdict.state === 'fail')
+    for (const [{ verdict }] of groupBy(failed, (each) => each.verdict.errors[0]?.message))
+      this.#failOutside(file, verdict)
+    for (const { given, ends, steps } of closed)
+      if (ends.length === steps.length)
+        this.exit.addSession(
+          given,
+          ends.map(({ status }) => status),
+        )
+    const [first = [], ...others] = closed.map(({ ends }) => ends[0]?.junitProperties ?? [])
+    const isNew = (property: string[]): boolean =>
+      !first.some((each) => isDeepStrictEqual(each, property))
+    const further = groupBy(others.flat().filter(isNew), String).map(([property]) => property)
+    this.#end.junitProperties.push(...first, ...further)
+    const warnings = closed.flatMap(({ ends }) => ends.map((end) => end.warnings))
+    this.#front.tell('warned', mergeWarnings(warnings))
   }
 
   #failOutside(file: string | undefined, verdict: Verdict): void {

@@ -46,7 +46,9 @@ export class Records {
   readonly #budget = new OutputBudget(new RunAllowance())
   readonly #byFile = new Map<string, FileRecord>()
   readonly #tests = new Map<SessionCase, TaskShape>()
-  #world: { facts: WorldFacts; logFolder: string | undefined } | undefined
+  readonly #started = new Set<SessionCase>()
+  /** Each worker's present ranks. */
+  readonly #worlds: { facts: WorldFacts; logFolder: string | undefined }[] = []
   #per: Per = 'node'
   /** What the ranks printed before any file had a record. */
   #early: Parameters<Records['addOutput']>[] = []
@@ -59,8 +61,8 @@ export class Records {
   }
 
   /** The logs are made now, so that no new file appears in the project during a case. */
-  addWorld(facts: WorldFacts, logFolder: string | undefined): void {
-    this.#world = { facts, logFolder }
+  addWorld(facts: WorldFacts, logFolder: string | undefined, worker: number): void {
+    this.#worlds[worker] = { facts, logFolder }
     this.#per = facts.pytest?.per ?? this.#per
     for (const rank of logFolder ? range(facts.size) : [])
       appendFileSync(join(logFolder ?? '', `rank-${rank}.log`), '')
@@ -95,19 +97,29 @@ export class Records {
     return this.#tests.get(each) as TaskShape
   }
 
-  addStart(each: SessionCase): void {
-    this.#of(each.file).addStart(this.testOf(each))
+  addStart(each: SessionCase, worker: number): void {
+    this.#started.add(each)
+    this.#of(each.file, worker).addStart(this.testOf(each))
+  }
+
+  hasStarted(each: SessionCase): boolean {
+    return this.#started.has(each)
   }
 
   /** With no case, it belongs to the collection, or to the end of the session. */
-  addOutput(each: SessionCase | undefined, source: number | string, lines: string): void {
+  addOutput(
+    each: SessionCase | undefined,
+    source: number | string,
+    lines: string,
+    worker: number,
+  ): void {
     const text = this.#budget.admit(each?.key ?? FILE_ID, source, maskText(lines))
-    if (text && each) this.#of(each.file).addOutput(each.key, source, text)
-    else if (text) this.#early.push([each, source, text])
+    if (text && each) this.#of(each.file, worker).addOutput(each.key, source, text)
+    else if (text) this.#early.push([each, source, text, worker])
   }
 
-  addResult(each: SessionCase, result: TaskResult): void {
-    this.#of(each.file).addResult(this.testOf(each), result)
+  addResult(each: SessionCase, result: TaskResult, worker = 0): void {
+    this.#of(each.file, worker).addResult(this.testOf(each), result)
   }
 
   addNotRun(each: SessionCase, givenUp: WhyNotRun): void {
@@ -141,9 +153,10 @@ export class Records {
     record.addResult(whole, result)
   }
 
-  #of(file: string): FileRecord {
+  #of(file: string, worker = 0): FileRecord {
+    const world = this.#worlds[worker]
     const record = this.#byFile.get(file) ?? this.#makeRecord(file)
-    if (this.#world) record.addWorld(this.#world.facts, this.#world.logFolder)
+    if (world) record.addWorld(world.facts, world.logFolder)
     return record
   }
 
@@ -153,6 +166,7 @@ export class Records {
     const pytest = {
       python: pytestCommand ? (python[0] ?? null) : (this.#run.settings.python ?? null),
       args: maskArguments(argumentsOfRerun(args, this.targets)),
+      ...(this.#per === 'rank' && this.#run.settings.pytest.mpi && { mpi: true }),
     }
     const record = this.#run.recordFile(relative('.', file), {
       per: this.#per,

@@ -1,13 +1,18 @@
 // The engine's part in one run of the user's pytest, from its request to its exit status.
 
 import { rmSync, statSync } from 'node:fs'
+import { dirname, relative } from 'node:path'
 import type { Duplex } from 'node:stream'
 import { describeStop } from '../../drivers/pytest/attempt.ts'
 import { verdictOf } from '../../engine/verdicts/verdict.ts'
 import { learnSecrets } from '../../shared/known-secrets.ts'
-import { type CommandLine, type Flag, readCommandLine } from '../../shared/options/command.ts'
+import {
+  type CommandLine,
+  readCommandLine,
+  type TypedOptions,
+} from '../../shared/options/command.ts'
 import { isRerun } from '../../shared/options/overrides.ts'
-import type { FrontFlags, FrontRequest } from '../../shared/protocol/pytest-front.ts'
+import type { FrontRequest } from '../../shared/protocol/pytest-front.ts'
 import { EXIT, type Stop } from '../../shared/protocol/pytest.ts'
 import type { Fault } from '../../shared/protocol/verdicts.ts'
 import { messageOf } from '../../shared/text.ts'
@@ -24,20 +29,21 @@ export interface Served {
   isInterrupted: boolean
 }
 
-function readLine({ ranks, gpus, timeout, retry, seed }: FrontFlags): CommandLine {
-  const flag = (name: string, text: string | null): Flag => [`nccl-${name}`, text ?? undefined]
-  return readCommandLine({
-    ranks: flag('ranks', ranks),
-    gpus: flag('gpus', gpus),
-    timeout: flag('timeout', timeout),
-    retry: flag('retry', retry),
-    seed: flag('seed', seed),
-  })
+function readLine({ flags, ini, iniFile, xdist }: FrontRequest): CommandLine {
+  const label = (texts: Record<string, string>, name: (key: string) => string): TypedOptions =>
+    Object.fromEntries(Object.entries(texts).map(([key, text]) => [key, [name(key), text]]))
+  const count = xdist.count?.replace(/^0$/, '1').replace('logical', 'auto')
+  const place = iniFile ? ` in ${relative('.', iniFile)}` : ''
+  return readCommandLine(
+    { workers: ['-n', count], ...label(flags, (key) => `--nccl-${key}`) },
+    label(ini, (key) => `nccl_${key}${place}`),
+    iniFile ? dirname(iniFile) : '.',
+  )
 }
 
 function wholeCommand({ command, flags, args }: FrontRequest): string[] {
-  const own = Object.entries(flags).flatMap(([name, value]) =>
-    value ? (value === true ? `--nccl-${name}` : `--nccl-${name}=${value}`) : [],
+  const own = Object.entries(flags).map(
+    ([name, text]) => `--nccl-${name}${text === 'true' ? '' : `=${text}`}`,
   )
   return [...command, ...own, ...args]
 }
@@ -90,7 +96,7 @@ export async function servePytest(
   let run: CommandRun
   let pytest: PytestRun
   try {
-    const line = readLine(request.flags)
+    const line = readLine(request)
     learnSecrets({}, args)
     run = new CommandRun(line, ownWords ?? wholeCommand(request))
     pytest = new PytestRun(front, request, run, line, {
@@ -122,6 +128,7 @@ export async function servePytest(
   void front.hasLeft.then(interrupt)
   const end = await pytest.run()
   isOver = true
+  await run.leaveCluster()
   front.tell('ended', end)
   const own = await front.finished
   isInterrupted ||= own === undefined

@@ -54,10 +54,10 @@ export function cachedFolder(sourceHash: string): string {
 }
 
 /** Why the binaries in a folder cannot be used, if they cannot. */
-export function findDefect(folder: string, sourceHash: string): string | undefined {
+export function findDefect(folder: string, sourceHash: string | undefined): string | undefined {
   const { addon, reaper, libraryProbe, virtualGpus } = binariesIn(folder)
   try {
-    if (readFileSync(join(folder, STAMP_FILE), 'utf8') !== sourceHash) {
+    if (sourceHash && readFileSync(join(folder, STAMP_FILE), 'utf8') !== sourceHash) {
       return 'built from other sources'
     }
     accessSync(reaper, constants.X_OK)

@@ -1,3 +1,4 @@
+import { isWheel } from '../package.ts'
 import { indent, messageOf } from '../text.ts'
 import {
   type Binaries,
@@ -34,6 +35,14 @@ export function ensurePackagedBinaries(announce: Announce): Promise<Binaries> {
   return findOrBuild([packagedFolder], announce)
 }
 
+function findWheelsBinaries(): Binaries {
+  const defect = findDefect(packagedFolder(), undefined)
+  if (defect === undefined) return binariesIn(packagedFolder())
+  throw new Error(
+    `The binaries of pytest-nccl, in ${packagedFolder()}, cannot be used: ${defect}. Install the wheel again, or build it on this machine.`,
+  )
+}
+
 async function findOrBuild(
   places: ((sourceHash: string) => string)[],
   announce: Announce,
@@ -41,6 +50,7 @@ async function findOrBuild(
   if (process.platform !== 'linux') {
     throw new Error(`vitest-pool-nccl runs on Linux alone, and this is ${process.platform}.`)
   }
+  if (isWheel) return findWheelsBinaries()
   const sourceHash = hashSources()
   const tried: string[] = []
   let folder = ''

@@ -14,7 +14,7 @@ import { RUN_PYTEST } from '../pytest/interpreter.ts'
 
 type Engine = Pick<Link<FollowerMethods, FollowerEvents>, 'tell'>
 
-/** python/run_pytest.py under a reaper. Its messages are passed on in order with its events and output. */
+/** A rank's pytest under a reaper. Its messages are passed on in order with its events and output. */
 export class FollowedPython {
   readonly #start: PythonStart
   readonly #engine: Engine

@@ -16,8 +16,10 @@ import {
   BACKENDS,
   DEFAULT_LINK_TIMEOUT_MS,
   MAX_SEED,
+  MAX_WORKERS,
   MAX_WORLD_SIZE,
   PERS,
+  type PytestSettings,
   type Settings,
   SHARINGS,
   type WorldSize,
@@ -28,10 +30,13 @@ export const LONGEST_TIMEOUT = 2 ** 31 - 1
 
 const SET_BY_THE_POOL = ['RANK', 'LOCAL_RANK', 'WORLD_SIZE', 'LOCAL_WORLD_SIZE']
 
-interface Field<T> {
-  fallback: T
+export interface Checked<T> {
   check: (name: string, value: unknown) => T
   variable?: { name: string; read: (text: string) => unknown }
+}
+
+interface Field<T> extends Checked<T> {
+  fallback: T
 }
 
 export function checkWorldSize(name: string, value: unknown): WorldSize {
@@ -96,13 +101,33 @@ function checkCluster(name: string, value: unknown): Settings['cluster'] {
   }
 }
 
-function checkPytest(name: string, value: unknown): Settings['pytest'] {
-  const { args, per, grace } = checkOptions(name, value, ['args', 'per', 'grace'])
-  return {
-    ...(args !== undefined && { args: checkCommand('pytest.args', args) }),
-    ...(per !== undefined && { per: checkChoice('pytest.per', per, PERS) }),
-    ...(grace !== undefined && { grace: checkWhole('pytest.grace', grace, 0, LONGEST_TIMEOUT) }),
-  }
+function checkWorkers(name: string, value: unknown): number | 'auto' {
+  if (value === 'auto') return value
+  if (typeof value === 'number') return checkWhole(name, value, 1, MAX_WORKERS)
+  throw new TypeError(
+    `${name} must be a whole number from 1 to ${MAX_WORKERS} or 'auto', but is ${show(value)}.`,
+  )
+}
+
+/** The parts of the option `pytest`. */
+export const PYTEST_FIELDS: { [Name in keyof PytestSettings]-?: Checked<PytestSettings[Name]> } = {
+  args: { check: checkCommand },
+  per: { check: (name, value) => checkChoice(name, value, PERS) },
+  grace: {
+    check: (name, value) => checkWhole(name, value, 0, LONGEST_TIMEOUT),
+    variable: { name: 'VITEST_NCCL_GRACE', read: readWord },
+  },
+  workers: { check: checkWorkers, variable: { name: 'VITEST_NCCL_WORKERS', read: readWord } },
+  mpi: { check: checkBoolean, variable: { name: 'VITEST_NCCL_MPI', read: readBoolean } },
+  mpiexec: { check: checkCommand, variable: { name: 'VITEST_NCCL_MPIEXEC', read: tidy } },
+}
+
+function checkPytest(name: string, value: unknown): PytestSettings {
+  const given = checkOptions(name, value, Object.keys(PYTEST_FIELDS))
+  const entries = Object.entries(PYTEST_FIELDS).flatMap(([key, { check }]) =>
+    given[key] === undefined ? [] : [[key, check(`pytest.${key}`, given[key])]],
+  )
+  return Object.fromEntries(entries) as PytestSettings
 }
 
 function checkModules(name: string, value: unknown): string[] {
@@ -180,7 +205,11 @@ export const FIELDS: { [Name in keyof Settings]: Field<Settings[Name]> } = {
     check: (name, value) => checkWhole(name, value, 0, MAX_WORLD_SIZE - 1),
     variable: { name: 'VITEST_NCCL_DEBUG_RANK', read: readWord },
   },
-  cluster: { fallback: undefined, check: checkCluster },
+  cluster: {
+    fallback: undefined,
+    check: checkCluster,
+    variable: { name: 'VITEST_NCCL_CLUSTER', read: (text) => tidy(text).toLowerCase() },
+  },
   outputDir: {
     fallback: undefined,
     check: checkText,

@@ -1,13 +1,27 @@
 import { availableParallelism } from 'node:os'
 import { checkOptions } from '../checks.ts'
 import { nearest } from '../text.ts'
-import { anchor, checkFields, FIELDS, OPTION_NAMES } from './fields.ts'
+import { anchor, type Checked, checkFields, FIELDS, OPTION_NAMES, PYTEST_FIELDS } from './fields.ts'
 import { tidy } from './typed-text.ts'
 import type { NcclOptions, Settings } from './types.ts'
 
 const VARIABLE_PREFIX = 'VITEST_NCCL_'
+
+/** What messages call a flag, a variable or an ini key, and its value if it was given. */
+export type Typed = [label: string, text: string | undefined]
+
+/** The options that can be typed, each under its variable's name without the prefix, in lower case. */
+const TYPABLE = new Map(
+  [FIELDS, PYTEST_FIELDS].flatMap((fields) =>
+    Object.entries<Checked<unknown>>(fields).flatMap(([name, { check, variable }]) => {
+      const key = variable?.name.slice(VARIABLE_PREFIX.length).toLowerCase() ?? ''
+      const isPytests = fields === PYTEST_FIELDS
+      return variable ? [[key, { name, check, variable, isPytests }] as const] : []
+    }),
+  ),
+)
 const VARIABLES = [
-  ...OPTION_NAMES.flatMap((name) => FIELDS[name].variable?.name ?? []),
+  ...Array.from(TYPABLE.values(), ({ variable }) => variable.name),
   ...[
     'CACHE_DIR',
     'CLUSTER_ADDRESS',
@@ -18,9 +32,11 @@ const VARIABLES = [
     'LANE',
     'LEASE_DIR',
     'OVERRIDES',
+    'PORTS',
     'PROBE_DIR',
     'PYTHON_PROBE',
     'VIRTUAL_DEVICES',
+    'WHEEL_PYTHON',
   ].map((name) => VARIABLE_PREFIX + name),
 ]
 
@@ -28,15 +44,26 @@ export function readOptions(options: NcclOptions | undefined, root: string): Par
   return checkFields(checkOptions('nccl()', options, [...OPTION_NAMES, 'lanes']), '', root)
 }
 
-/** The options that variables set. Their paths count from the current folder. */
+/** Flags and ini keys are read as their variables would be. Paths count from `folder`. */
+export function readTyped(given: Record<string, Typed>, folder: string): Partial<Settings> {
+  const settings: Record<string, unknown> = {}
+  for (const [key, { name, check, variable, isPytests }] of TYPABLE) {
+    const [label = '', text] = given[key] ?? []
+    if (text === undefined) continue
+    const value = check(label, variable.read(text))
+    if (isPytests) settings.pytest = Object.assign(settings.pytest ?? {}, { [name]: value })
+    else settings[name] = anchor(name as keyof Settings, value, folder)
+  }
+  return settings
+}
+
+/** The options that variables set. An empty one sets nothing. */
 export function readVariables(env: NodeJS.ProcessEnv): Partial<Settings> {
-  const entries = OPTION_NAMES.flatMap((name) => {
-    const { check, variable } = FIELDS[name]
-    const text = variable && env[variable.name]
-    if (!variable || !text || tidy(text) === '') return []
-    return [[name, anchor(name, check(variable.name, variable.read(text)), process.cwd())]]
+  const entries = Array.from(TYPABLE, ([key, { variable }]): [string, Typed] => {
+    const text = env[variable.name]
+    return [key, [variable.name, tidy(text ?? '') ? text : undefined]]
   })
-  return Object.fromEntries(entries) as Partial<Settings>
+  return readTyped(Object.fromEntries(entries), process.cwd())
 }
 
 /** Each layer beats those before it. Their `env` and `pytest` add up, key by key. */

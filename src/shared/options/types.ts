@@ -1,6 +1,7 @@
 export const BACKENDS = ['nccl', 'host', 'auto'] as const
 export const SHARINGS = ['network', 'p2p', 'never'] as const
 export const MAX_WORLD_SIZE = 256
+export const MAX_WORKERS = 64
 export const MAX_SEED = 999_999_999
 export const DEFAULT_LINK_TIMEOUT_MS = 15_000
 export const DEFAULT_GRACE_MS = 5000
@@ -33,6 +34,12 @@ export interface PytestFileOptions {
   per?: Per
   /** Milliseconds that stuck ranks get to raise an error of their own. @default 5000 */
   grace?: number
+  /** How many cases run at once, each on a world of its own. @default 1 */
+  workers?: number | 'auto'
+  /** The ranks form one MPI world. `per` is then `'rank'` by default. @default false */
+  mpi?: boolean
+  /** It makes that world. By default it is the `mpiexec` beside the interpreter, else that on the PATH. */
+  mpiexec?: Command
 }
 
 export interface WorldOptions {
@@ -109,6 +116,11 @@ export interface Settings {
   fork: boolean | undefined
   preload: string[]
   seed: number | undefined
-  /** Only what was given, so that layers add up. */
-  pytest: Omit<PytestFileOptions, 'args'> & { args?: string[] }
+  pytest: PytestSettings
+}
+
+/** Only what was given, so that layers add up. */
+export interface PytestSettings extends Omit<PytestFileOptions, 'args' | 'mpiexec'> {
+  args?: string[]
+  mpiexec?: string[]
 }

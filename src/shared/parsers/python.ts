@@ -60,7 +60,7 @@ export function isLibraryFrame({ file }: Pick<PythonFrame, 'file'>): boolean {
 
 /** Frames of pytest, pluggy, Python's import machinery and this package, which explain nothing. */
 export function isRunnerFrame({ file }: PythonFrame): boolean {
-  return /\/(_pytest|pluggy|_vitest_nccl)\/|\/run_pytest\.py$|^<frozen (importlib|runpy)|\/importlib\/__init__\.py$|\/unittest\/case\.py$/.test(
+  return /\/(_pytest|pluggy|_vitest_nccl)\/|^<frozen (importlib|runpy)|\/importlib\/__init__\.py$|\/unittest\/case\.py$/.test(
     file,
   )
 }

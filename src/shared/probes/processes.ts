@@ -60,8 +60,9 @@ export function mappedNcclLibraries(pid: number): string[] {
   return [...new Set(readProc(pid, 'maps').match(/\/.*libnccl\.so[\d.]*$/gm))]
 }
 
-export function hasImportedTorch(pid: number): boolean {
-  return readProc(pid, 'maps').includes('/torch/_C.')
+/** Whether it has loaded a file whose path holds this text. */
+export function hasMapped(pid: number, text: string): boolean {
+  return readProc(pid, 'maps').includes(text)
 }
 
 /** Whether it has a handler for the signal. Nothing, where the kernel does not say. */

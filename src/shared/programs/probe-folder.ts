@@ -31,6 +31,7 @@ const COARSEST_TIMESTAMP_MS = 2000
 type Feature =
   | 'watch-calls'
   | 'outputs'
+  | 'mpi-world'
   | 'no-event-lost'
   | `store-${'holder' | 'holder-gone' | `port-${string}` | `ranks-${string}`}`
 

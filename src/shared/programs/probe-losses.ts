@@ -1,5 +1,5 @@
 import { statfsSync } from 'node:fs'
-import { hasImportedTorch } from '../probes/processes.ts'
+import { hasMapped } from '../probes/processes.ts'
 import type { LostCheck } from '../protocol/lost-checks.ts'
 import type { ProgramEvent } from '../protocol/process-events.ts'
 import type { ProbeFolder } from './probe-folder.ts'
@@ -47,7 +47,9 @@ export class ProbeLosses {
 
   /** Ask before reading the events, among which a probe may yet say that it has started. */
   findSuspects(): number[] {
-    return this.#told.has(NOT_PROBED) ? [] : [...this.#unprobedPythons].filter(hasImportedTorch)
+    return this.#told.has(NOT_PROBED)
+      ? []
+      : [...this.#unprobedPythons].filter((pid) => hasMapped(pid, '/torch/_C.'))
   }
 
   /** Ask once the events have been read to their end. */

@@ -31,6 +31,8 @@ export interface ProbedSpec extends Probes, Pick<ProcessSpec, 'command' | 'hasTe
   separatesOutput?: boolean
   /** It is one of several ranks, whose store on MASTER_PORT must outlast rank 0's group. */
   sharesStore?: boolean
+  /** After a peer's failure, it is asked whether it waits in MPI. */
+  usesMpi?: boolean
   speaksJson?: boolean
   forkServer?: string | undefined
 }
@@ -63,6 +65,7 @@ export class ProbedProcess {
     }
     this.#tap = new NcclLogTap(spec.env, (text) => events.onLines('stdout', text))
     if (watchesCalls) folder.turnOn('watch-calls')
+    if (spec.usesMpi) folder.turnOn('mpi-world')
     if (spec.sharesStore) {
       folder.turnOn(`store-port-${spec.env.MASTER_PORT}`)
       folder.turnOn(`store-ranks-${spec.env.WORLD_SIZE}`)
@@ -142,11 +145,12 @@ export class ProbedProcess {
 
   /** `isToBeStopped` allows what would disturb a program that is to go on. */
   async examine({ isToBeStopped }: { isToBeStopped: boolean }): Promise<Examination> {
-    const { folder, rasPort, binaries } = this.#spec
+    const { folder, rasPort, binaries, usesMpi } = this.#spec
     this.flush()
     const { family } = this
     folder.lookAt(family)
-    const signalThread = isToBeStopped ? loadAddon(binaries.addon).signalThread : undefined
+    const signalThread =
+      isToBeStopped || usesMpi ? loadAddon(binaries.addon).signalThread : undefined
     const [processes, ras] = await Promise.all([
       examineProcesses(folder, family, signalThread),
       rasPort && folder.logs.length > 0 ? queryRas(rasPort) : undefined,

@@ -3,9 +3,16 @@
 import { closeSync, constants, openSync, rmSync, writeSync } from 'node:fs'
 import { basename, join } from 'node:path'
 import type { Addon } from '../addon/types.ts'
-import { parseNativeFrames } from '../parsers/crash-trace.ts'
+import { type NativeFrame, parseNativeFrames } from '../parsers/crash-trace.ts'
 import { parseStackDump } from '../parsers/python.ts'
-import { handles, nameOf, signalProcess, stateOf, threadsOf } from '../probes/processes.ts'
+import {
+  handles,
+  hasMapped,
+  nameOf,
+  signalProcess,
+  stateOf,
+  threadsOf,
+} from '../probes/processes.ts'
 import { symbolize } from '../probes/symbols.ts'
 import { setTimeout } from '../process/real-timers.ts'
 import type { ExaminedProcess } from '../protocol/process-events.ts'
@@ -84,26 +91,48 @@ export async function examinePython(
   )
 }
 
+async function dumpThread(
+  folder: ProbeFolder,
+  pid: number,
+  thread: number,
+  signalThread: Addon['signalThread'],
+): Promise<NativeFrame[]> {
+  if (handles(pid, NATIVE_STACK_SIGNAL) === false) return []
+  const name = `thread.${pid}.${thread}`
+  const ask = (): void => signalThread(pid, thread, NATIVE_STACK_SIGNAL)
+  const waitMs = thread === pid ? STACK_WAIT_MS : THREAD_WAIT_MS
+  const frames = parseNativeFrames(await collect(folder, name, waitMs, ask))
+  rmSync(join(folder.folder, name), { force: true })
+  return frames
+}
+
 /** The main thread's, and those of the threads that are inside the program's own code. */
 async function dumpNativeStacks(
   folder: ProbeFolder,
   pid: number,
   signalThread: Addon['signalThread'],
 ): Promise<string[][]> {
-  if (!folder.has(`nccl.${pid}.log`) || handles(pid, NATIVE_STACK_SIGNAL) === false) return []
+  if (!folder.has(`nccl.${pid}.log`)) return []
   const dump = async (thread: number): Promise<string[][]> => {
-    const name = `thread.${pid}.${thread}`
-    const ask = (): void => signalThread(pid, thread, NATIVE_STACK_SIGNAL)
-    const waitMs = thread === pid ? STACK_WAIT_MS : THREAD_WAIT_MS
-    const frames = parseNativeFrames(await collect(folder, name, waitMs, ask))
-    rmSync(join(folder.folder, name), { force: true })
+    const frames = await dumpThread(folder, pid, thread, signalThread)
     const isOwn = frames.some(({ file }) => thread === pid || !SYSTEM_LIBRARY.test(basename(file)))
     return isOwn ? [await symbolize(frames)] : []
   }
   return (await Promise.all(threadsOf(pid).slice(0, MOST_THREADS).map(dump))).flat()
 }
 
-/** A signal cuts a native program's sleep short, so `signalThread` is for one that is to be stopped. */
+/** mpi4py has no frames of its own, so only the native stack shows that a Python waits in MPI. */
+async function findMpiCall(
+  folder: ProbeFolder,
+  pid: number,
+  signalThread: Addon['signalThread'],
+): Promise<string | undefined> {
+  const frames = hasMapped(pid, '/libmpi') ? await dumpThread(folder, pid, pid, signalThread) : []
+  const outermost = frames.findLast(({ file }) => basename(file).startsWith('libmpi'))
+  return outermost && (/MPI_[A-Z]\w+/.exec(outermost.symbol)?.[0] ?? 'MPI')
+}
+
+/** A signal cuts a native program's sleep short, so `signalThread` is for one that has no verdict to lose. */
 export function examineProcesses(
   folder: ProbeFolder,
   family: number[],
@@ -113,7 +142,8 @@ export function examineProcesses(
     const facts = { pid, name: nameOf(pid), state: stateOf(pid) }
     const { python, exceptions } = await examinePython(folder, pid)
     const native = python || !signalThread ? [] : await dumpNativeStacks(folder, pid, signalThread)
-    return { ...facts, python, exceptions, native }
+    const mpiCall = python && signalThread && (await findMpiCall(folder, pid, signalThread))
+    return { ...facts, python, exceptions, native, ...(mpiCall && { mpiCall }) }
   }
   return Promise.all(family.slice(0, MOST_PROCESSES).map(examine))
 }

@@ -1,10 +1,9 @@
-import { join } from 'node:path'
-import { packageRoot } from '../package.ts'
+import { pythonScript } from '../package.ts'
 import { ProcessTree } from '../process/process-tree.ts'
 import type { ProbeFolder } from '../programs/probe-folder.ts'
 import type { StoreLine } from '../protocol/process-events.ts'
 
-const HOLD_STORE = join(packageRoot, 'python', 'hold_store.py')
+const HOLD_STORE = pythonScript('hold_store.py')
 
 /** Holds PyTorch's store until all the ranks' programs have ended, as torchrun's agent does. */
 export class StoreHolder {

@@ -106,6 +106,13 @@ export interface WorldStart {
 }
 
 /** One set of rank processes. */
+/** Of the worlds that ran cases side by side. */
+export interface WorkersFacts {
+  count: number
+  /** There were too few GPUs for each to lease its own. */
+  sharesGpus: boolean
+}
+
 export interface WorldFacts {
   size: number
   backend: BackendType
@@ -123,6 +130,7 @@ export interface WorldFacts {
   gpus: DeviceFacts[]
   /** How many its programs saw in their place, if any did. */
   virtualGpus?: number
+  workers?: WorkersFacts | undefined
   /** Empty unless a test has needed the backend. */
   ranks: RankFacts[]
   warnings: string[]

@@ -32,6 +32,8 @@ export type HookName =
   | 'logRecords'
   | 'reruns'
   | 'forkedSpawn'
+  | 'forkserver'
+  | 'forkserverImport'
 
 export interface LostCheck {
   code:

@@ -203,6 +203,8 @@ export interface ExaminedProcess {
   python: PythonStacks | undefined
   /** Of each thread, the main one first, if it uses NCCL and is no Python. */
   native: string[][]
+  /** The function of MPI's that a Python's main thread is in. */
+  mpiCall?: string
   /** Those that are being handled in an except or finally block. */
   exceptions: PythonError[]
   state: 'asleep' | 'stopped' | 'running'

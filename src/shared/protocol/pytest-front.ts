@@ -2,18 +2,19 @@
 
 import type { RankWarning, SerializedReport, Stop, TerminalShape, TerminalText } from './pytest.ts'
 
-/** Our options as they were typed. */
-export interface FrontFlags {
-  ranks: string | null
-  gpus: string | null
-  timeout: string | null
-  retry: string | null
-  seed: string | null
-  isolate: boolean
+/** pytest-xdist's `-n` and `--maxprocesses`. */
+export interface XdistRequest {
+  count: string | null
+  most: number | null
 }
 
 export interface FrontRequest {
-  flags: FrontFlags
+  /** Our options as they were typed, by their names without the prefix. A switch is `true`. */
+  flags: Record<string, string>
+  /** The same, from pytest's ini file and `-o`. */
+  ini: Record<string, string>
+  iniFile: string | null
+  xdist: XdistRequest
   /** The user's arguments, without ours. */
   args: string[]
   /** The words that start this pytest with the plugin. */

@@ -1,4 +1,4 @@
-// What the engine and python/run_pytest.py say to each other.
+// What the engine and a rank's pytest say to each other.
 
 import type { Per } from '../options/types.ts'
 import type { BackendType } from './facts.ts'
@@ -64,6 +64,8 @@ export interface PytestOptions {
   targets: number[]
   junitFile: string | null
   hasCoverage: boolean
+  /** xdist's `--dist`, or `no`. */
+  dist: string
 }
 
 /** What pytest-rerunfailures would do for a case. */
@@ -85,6 +87,8 @@ export interface PytestCase {
   /** As pytest's reports have it. */
   location: unknown[]
   marks: string[]
+  /** The names in its `xdist_group` marks. */
+  groups: string[]
   /** In seconds, as its mark gives it. */
   timeout: unknown
   /** That limit leaves its fixtures out. */
@@ -114,6 +118,13 @@ export interface TerminalShape {
   hasMarkup: boolean
 }
 
+export interface WorkerPlace {
+  /** As xdist has it, such as `gw0`. */
+  id: string
+  /** The folder under which all workers have their temporary ones, unless `--basetemp` names it. */
+  baseTemp: string
+}
+
 export interface CollectRequest {
   args: string[]
   /** The `pytest` command that it is to pass for. With none, it is `python -m pytest`. */
@@ -123,6 +134,10 @@ export interface CollectRequest {
   per: Per
   worldSize: number
   debugger: DebuggerPlace
+  /** Nothing, unless workers were asked for. */
+  worker: WorkerPlace | null
+  /** Where the rank gets its place in an MPI world, if it is to have one. */
+  mpiAddress: string | null
   /** After a restart, the cases that are left. No plugin can then deselect one. */
   wanted: string[] | null
 }

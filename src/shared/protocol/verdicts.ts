@@ -69,6 +69,8 @@ export interface Trace {
   programGroups?: ProgramGroup[] | undefined
 }
 
+export type Shortage = 'memory' | 'time'
+
 export interface Verdict {
   state: 'pass' | 'fail' | 'skip'
   /** Each distinct error with the ranks to blame for it, culprit first. */
@@ -90,6 +92,10 @@ export interface Verdict {
   trace?: Trace
   /** The PYTHONHASHSEED of each rank, if any is a Python that has one. */
   hashSeeds?: (number | null)[] | undefined
+  /** The worker that ran it, if there were several. */
+  worker?: number
+  /** What it had run out of beside other workers' cases, before this attempt had the machine alone. */
+  ranAgainAlone?: Shortage | undefined
   /** A test's own launches, and those of the beforeAll hooks that ran just before it. */
   programs?: ProgramRecord[]
 }

@@ -1,19 +1,19 @@
 import { existsSync } from 'node:fs'
-import { isAbsolute, join } from 'node:path'
-import { packageRoot } from '../package.ts'
+import { dirname, isAbsolute, join } from 'node:path'
+import { pythonScript, wheelPython } from '../package.ts'
 import { compareVersions } from '../protocol/facts.ts'
 import type { PythonVersions } from '../protocol/pytest.ts'
 
 // Which Python runs pytest files, and whether it will do.
 
-export const RUN_PYTEST = join(packageRoot, 'python', 'run_pytest.py')
+export const RUN_PYTEST = pythonScript('run_pytest.py')
 
 const OLDEST_PYTHON = '3.9'
 const OLDEST_PYTEST = '7.0'
 
 export const CHOOSE_PYTHON = 'Name another with the python option or VITEST_NCCL_PYTHON.'
 
-/** The option, or else the active environment's, the project's `.venv`'s, or the one on the PATH. */
+/** The option, or else the wheel's, the active environment's, the project's `.venv`'s, or the one on the PATH. */
 export function findPython(
   option: string | undefined,
   root: string,
@@ -28,9 +28,16 @@ export function findPython(
   const isBase = env.CONDA_DEFAULT_ENV === 'base'
   const [conda, own] = [env.CONDA_PREFIX, join(root, '.venv')]
   return (
+    wheelPython(env) ??
     [env.VIRTUAL_ENV, ...(isBase ? [own, conda] : [conda, own])].map(inPrefix).find(Boolean) ??
     'python3'
   )
+}
+
+/** The one beside the interpreter belongs to the MPI that its mpi4py loads. */
+export function findMpiexec(python: string): string[] {
+  const beside = join(dirname(python), 'mpiexec')
+  return [isAbsolute(python) && existsSync(beside) ? beside : 'mpiexec']
 }
 
 /** Why pytest files cannot run on it, with the cure. */

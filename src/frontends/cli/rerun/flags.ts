@@ -15,7 +15,8 @@ export const RERUN_OPTIONS: Command['options'] = {
 
 export const RERUN_HELP = `  --test text      Only the failures with this text in their file or name
   --trust          Also take what could load code from the report: libraries, such variables, the
-                   interpreter, pytest's arguments, and the command that was launched
+                   interpreter, the command that was launched, and pytest's arguments. Selectors
+                   such as -m and -k are always taken
   --whole-files    Run every test of the files, for a failure that depends on earlier tests
   --backend name   Run on this backend, and not on the report's
   --root folder    Where Vitest's root and config are, if not where the report says

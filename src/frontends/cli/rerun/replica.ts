@@ -11,6 +11,7 @@ import { readVariables } from '../../../shared/options/resolve.ts'
 import { isMasked } from '../../../shared/parsers/secrets.ts'
 import { indentedTable, printable } from '../../../shared/text.ts'
 import { admitLibrary, admitVariable, describeLibrary, type Permissions } from './admission.ts'
+import { splitSelectors } from './selectors.ts'
 import type { ThisMachine } from './this-machine.ts'
 
 /** A report's world, as nearly as this machine can be made to match it. */
@@ -63,7 +64,7 @@ function replicatePytest(
   { isTrusted }: Permissions,
   replica: Replica,
 ): void {
-  const { python = null, args = [] } = setup.pytest ?? {}
+  const { python = null, args = [], mpi = false } = setup.pytest ?? {}
   const action = isTrusted
     ? 'taken from the report'
     : 'not taken: it could load code, so it needs --trust'
@@ -73,10 +74,17 @@ function replicatePytest(
     replica.differences.push(['python', python, here.python, isChosen ? 'kept' : action])
     if (isTrusted && !isChosen) replica.overrides.options.python = python
   }
-  if (!setup.command || args.length === 0) return
-  if (isTrusted) refuseMasked(args)
-  replica.differences.push(["pytest's arguments", args.map(quoteWord).join(' '), 'none', action])
-  if (isTrusted) replica.overrides.options.pytest = { args }
+  if (!setup.command) return
+  const { selectors, others } = splitSelectors(args)
+  const taken = isTrusted ? args : selectors
+  refuseMasked(taken)
+  const note = (fact: string, words: string[], what: string): void => {
+    if (words.length > 0)
+      replica.differences.push([fact, words.map(quoteWord).join(' '), 'none', what])
+  }
+  note("pytest's selectors", selectors, 'taken from the report')
+  note("pytest's arguments", others, action)
+  replica.overrides.options.pytest = { args: taken, mpi }
 }
 
 /** `chosen` are the user's own flags, which beat the report. */
@@ -128,6 +136,8 @@ export async function replicate(
   }
   if (backend && chosen.backend && chosen.backend !== backend)
     replica.differences.push(['backend', backend, chosen.backend, 'as you asked'])
+  if (setup.command?.cluster && !process.env.SLURM_JOB_ID)
+    replica.differences.push(['cluster', 'slurm', 'none', 'not taken: this is no Slurm job'])
   replicatePytest(world, here, permissions, replica)
   replicateVariables(world, here, permissions, replica)
   return replica

@@ -62,7 +62,11 @@ function commandFor(request: Rerun): string[] {
   const files = [...new Set(failures.map(({ file }) => file))]
   if (world.setup.command) {
     const targets = isWhole ? files : failures.map(({ file, nodeId }) => nodeId ?? file)
-    const setup = { ...world.setup, pytest: undefined }
+    const { cluster, ...command } = world.setup.command
+    const isInJob = Boolean(process.env.SLURM_JOB_ID)
+    // pytest's ini file may name the cluster too.
+    const pytest = cluster && !isInJob ? { python: null, args: ['-onccl_cluster='] } : undefined
+    const setup = { ...world.setup, pytest, command: isInJob ? world.setup.command : command }
     return [
       compiledFile('src/frontends/cli/main.js'),
       ...commandArguments({ ...world, setup }, targets),

@@ -43,7 +43,7 @@ interface Checkout {
 async function readCheckout({ project: name, setup }: ReportedWorld): Promise<Checkout> {
   if (setup.command)
     return {
-      settings: commandSettings({}),
+      settings: commandSettings(),
       inherited: process.env,
       projectRoot: '',
       vitestVersion: '',

@@ -1,11 +1,9 @@
-import { describeStop } from '../../../drivers/pytest/attempt.ts'
+import { describeStop, type Next } from '../../../drivers/pytest/attempt.ts'
 import type { SessionCase } from '../../../drivers/pytest/case-settings.ts'
-import {
-  type CaseRun,
-  PytestSession,
-  type SessionListener,
-  type SessionRequest,
-} from '../../../drivers/pytest/session.ts'
+import type { SessionListener, SessionRequest } from '../../../drivers/pytest/session.ts'
+import { WorkerPlaces } from '../../../drivers/pytest/worker-places.ts'
+import { PytestWorkers } from '../../../drivers/pytest/workers.ts'
+import { findDuration, readDurations } from '../../../engine/schedule/durations.ts'
 import {
   AGREED,
   CANCELLED,
@@ -17,12 +15,14 @@ import { OutputBudget, type RunAllowance } from '../../../engine/schedule/output
 import { verdictOf } from '../../../engine/verdicts/verdict.ts'
 import { setupFault } from '../../../engine/world/ranks-lost.ts'
 import { maskText } from '../../../shared/known-secrets.ts'
+import type { OutputKind } from '../../../shared/protocol/process-events.ts'
 import type { PytestOptions, Stop } from '../../../shared/protocol/pytest.ts'
 import type { WhyNotRun } from '../../../shared/protocol/states.ts'
 import type { TaskShape, Verdict } from '../../../shared/protocol/verdicts.ts'
 import { groupBy } from '../../../shared/ranks.ts'
 import { messageOf } from '../../../shared/text.ts'
 import type { FileReporter } from '../file-reporter.ts'
+import { ReplayedCases } from './replayed-cases.ts'
 import {
   closeSession,
   type OpenSession,
@@ -36,6 +36,9 @@ const NEED_CACHE = { lf: '--last-failed', failedfirst: '--failed-first', stepwis
 
 export interface PytestFileJob {
   file: string
+  /** The project's. */
+  root: string
+  outputDir: string
   reporter: FileReporter
   allowance: RunAllowance
   tree: TreeSetting
@@ -55,7 +58,9 @@ export class PytestFileRun {
   readonly #shared: SharedSession
   readonly #results: FileResults
   readonly #budget: OutputBudget
-  #session: PytestSession | undefined
+  #workers: PytestWorkers | undefined
+  /** Nothing, where there is one worker. */
+  #replayed: ReplayedCases | undefined
   #why: WhyNotRun | undefined
 
   constructor(job: PytestFileJob, shared: SharedSession) {
@@ -72,10 +77,10 @@ export class PytestFileRun {
         if (!this.#why) await this.#runInSession()
       } catch (error) {
         this.#shared.take()
-        await this.#session?.kill()
+        await this.#workers?.kill()
         this.#results.failFile(verdictOf(setupFault(messageOf(error))))
       }
-      this.#session = undefined
+      this.#workers = undefined
     })
     this.#results.close(this.#why)
     await this.#job.reporter.flushed()
@@ -85,7 +90,7 @@ export class PytestFileRun {
   cancel(isUrgent: boolean): void {
     this.#why ??= CANCELLED
     if (isUrgent || !this.#shared.open || this.#results.current.type === 'test')
-      this.#session?.cancel()
+      this.#workers?.cancel()
   }
 
   async #runInSession(): Promise<void> {
@@ -95,17 +100,17 @@ export class PytestFileRun {
     if (!open) return
     open.left.delete(file)
     await this.#runCases(open)
-    open.session.queue.drain(file)
+    open.workers.first.queue.drain(file)
     if (open.left.size > 0 && !this.#why) return
     shared.take()
     for (const verdict of await closeSession(open)) this.#results.failFile(verdict)
   }
 
   #join(open: OpenSession): OpenSession {
-    const listener = this.#listenerFor(open)
-    this.#session = open.session
-    open.session.listener = listener
-    if (open.world) listener.worldStarted(...open.world)
+    const listener = this.#listenTo(open, 0)
+    this.#workers = open.workers
+    open.listenerFor = (worker) => this.#listenTo(open, worker)
+    for (const [worker, world] of open.worlds) open.listenerFor(worker).worldStarted(...world)
     if (open.options) listener.configured(open.options)
     listener.imported([...open.imported])
     return open
@@ -118,28 +123,34 @@ export class PytestFileRun {
     for (const verdict of earlier ? await closeSession(earlier) : [])
       this.#results.failFile(verdict)
     const files = new Set([file, ...shared.waiting])
-    const known: SessionFacts = { options: undefined, world: undefined, imported: new Set() }
-    const request = await this.#job.prepare([...files])
-    const session = new PytestSession(
-      { ...request, claims: (each) => files.has(each) },
-      this.#listenerFor(known),
-    )
-    this.#session = session
-    if (this.#why) session.cancel()
-    const collected = await session.collect()
+    const known: SessionFacts = {
+      options: undefined,
+      worlds: new Map(),
+      imported: new Set(),
+      listenerFor: (worker) => this.#listenTo(known, worker),
+    }
+    const request = {
+      ...(await this.#job.prepare([...files])),
+      claims: (each: string) => files.has(each),
+    }
+    const places = await WorkerPlaces.plan(request)
+    const workers = new PytestWorkers(request, places, (worker) => known.listenerFor(worker))
+    this.#workers = workers
+    if (this.#why) workers.cancel()
+    const collected = await workers.first.collect()
     const { failure, status } = collected
     if (!failure && status === undefined) {
       shared.waiting.clear()
       const hasFailed = collected.collectors.some(({ verdict }) => verdict.state === 'fail')
       shared.open = Object.assign(known, {
-        session,
+        workers,
         collected,
         left: files,
         status: Number(hasFailed),
       })
       return shared.open
     }
-    await session.kill()
+    await workers.kill()
     // Another file's import has ended the session, and that file fails when its turn comes.
     if (!this.#why && failure?.file && failure.file !== file && shared.waiting.delete(failure.file))
       return this.#start()
@@ -149,22 +160,29 @@ export class PytestFileRun {
     return undefined
   }
 
-  #listenerFor(known: SessionFacts): SessionListener {
+  #print(source: number | string, kind: OutputKind, lines: string): void {
+    const task = this.#results.current
+    const text = this.#budget.admit(task.id, source, maskText(lines))
+    if (text) this.#job.reporter.output(task, source, kind === 'stderr' ? kind : 'stdout', text)
+  }
+
+  #listenTo(known: SessionFacts, worker: number): SessionListener {
     const { reporter, file } = this.#job
     return {
       worldStarted: (...world) => {
-        known.world = world
+        known.worlds.set(worker, world)
         reporter.worldStarted(world[0])
         if (known.options) this.#job.onOptions(known.options, world[1])
       },
-      output: (source, kind, lines) => {
-        const task = this.#results.current
-        const text = this.#budget.admit(task.id, source, maskText(lines))
-        if (text) reporter.output(task, source, kind === 'stderr' ? kind : 'stdout', text)
+      output: (source, kind, lines, isCaptured) => {
+        const running = this.#workers?.runningOn(worker)
+        if (running && this.#replayed)
+          this.#replayed.addOutput(running, source, kind, lines, isCaptured)
+        else this.#print(source, kind, lines)
       },
       configured: (options) => {
         known.options = options
-        this.#job.onOptions(options, known.world?.[1])
+        this.#job.onOptions(options, known.worlds.get(worker)?.[1])
         for (const [name, flag] of Object.entries(NEED_CACHE))
           if (options.values[name])
             this.#job.warn(
@@ -205,9 +223,11 @@ export class PytestFileRun {
       groupBy(shapes, ({ parent }) => parent).map((all) => [all[0].parent, all]),
     )
     const nextOf = new Map(chosen.map((each, index) => [each, chosen[index + 1]]))
+    if (open.workers.places.count > 1) this.#replayed = this.#startWorkers(open, chosen)
     const visit = async (task: TaskShape): Promise<void> => {
-      const entry =
-        task.mode !== 'run' ? NOT_RUN : this.#why ? { ...NOT_RUN, givenUp: this.#why } : AGREED
+      // Workers may have run a case before they stopped, and they say which they have not.
+      const givenUp = this.#replayed ? undefined : this.#why
+      const entry = task.mode !== 'run' ? NOT_RUN : givenUp ? { ...NOT_RUN, givenUp } : AGREED
       const each = tree.cases.get(task.id)
       if (task.type === 'test') {
         if (
@@ -223,13 +243,28 @@ export class PytestFileRun {
       results.exitSuite(AGREED)
     }
     await visit(shapes[0] as TaskShape)
+    await this.#replayed?.done
   }
 
-  async #runCase(open: OpenSession, each: SessionCase, next: CaseRun['next']): Promise<void> {
+  #startWorkers(open: OpenSession, cases: SessionCase[]): ReplayedCases {
+    const { root, outputDir, tree } = this.#job
+    const durations = readDurations(outputDir, root)
+    return new ReplayedCases(open.workers, cases, {
+      retry: retryOf(tree.config),
+      last: open.left.size > 0 ? 'folder' : null,
+      durationOf: (each) => findDuration(durations, each, root),
+      whyStopped: () => this.#why,
+      status: () => open.status,
+      onOutput: (source, kind, lines) => this.#print(source, kind, lines),
+      onFailedStart: (verdict) => this.#results.failFile(verdict),
+    })
+  }
+
+  async #runCase(open: OpenSession, each: SessionCase, next: Next): Promise<void> {
     const results = this.#results
     let stop: Stop | undefined
-    open.session.queue.remove(each)
-    const givenUp = await open.session.run(each, {
+    if (!this.#replayed) open.workers.first.queue.remove(each)
+    const givenUp = await (this.#replayed ?? open.workers.first).run(each, {
       next,
       retry: retryOf(this.#job.tree.config),
       onFailedStart: (verdict) => results.failFile(verdict),

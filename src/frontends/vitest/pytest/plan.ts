@@ -3,7 +3,12 @@
 import { tmpdir } from 'node:os'
 import { dirname } from 'node:path'
 import type { TestProject } from 'vitest/node'
-import { planPytest, type PytestPlan, readWorldComments } from '../../../drivers/pytest/plan.ts'
+import {
+  defaultPer,
+  planPytest,
+  type PytestPlan,
+  readWorldComments,
+} from '../../../drivers/pytest/plan.ts'
 import type { FileRecord } from '../../../engine/report/file-record.ts'
 import { leaveOut } from '../../../engine/verdicts/selection.ts'
 import type { WorldRequest } from '../../../engine/world/world-plan.ts'
@@ -26,7 +31,7 @@ interface PytestFilePlan extends FilePlan {
 
 /** Throws if one of the file's comments is wrong. */
 function planPytestFile(setup: ProjectSetup, file: string): PytestFilePlan {
-  const { per = setup.settings.pytest.per ?? 'node', size, warnings } = readWorldComments(file)
+  const { per = defaultPer(setup.settings), size, warnings } = readWorldComments(file)
   return { ...setup.planFile(size), per, warnings }
 }
 
@@ -48,14 +53,13 @@ function planSession(
   files: string[],
   cacheFolder: string,
 ): PytestPlan {
-  const plan = planPytest(settings, project.config.root, files)
+  const plan = planPytest(settings, { root: project.config.root, paths: files, per })
   // pytest takes a bracket for the start of a parameter, so such a file is reached by its folder.
   const paths = files.map((file) =>
     file.includes('[') ? dirname(file.replace(/\[.*/s, '_')) : file,
   )
   return {
     ...plan,
-    per,
     args: [...new Set(paths), ...plan.args, '-o', `cache_dir=${cacheFolder}`],
     timeoutMs: chosenTimeout(project),
   }
@@ -81,6 +85,8 @@ export function makePytestFileRun(request: PytestFileRequest): PytestFileRun {
   const separator = project.vitest.version.startsWith('4.') ? ' ' : ' > '
   const job: PytestFileJob = {
     file,
+    root: project.config.root,
+    outputDir: run.outputDir,
     reporter,
     allowance: run.allowance,
     tree: { filters, config, separator, seed: config.sequence.seed ?? run.seed },

@@ -1,5 +1,6 @@
 import type { TestProject, TestSpecification } from 'vitest/node'
-import type { Collected, PytestSession, SessionListener } from '../../../drivers/pytest/session.ts'
+import type { Closed, Collected, SessionListener } from '../../../drivers/pytest/session.ts'
+import type { PytestWorkers } from '../../../drivers/pytest/workers.ts'
 import { verdictOf } from '../../../engine/verdicts/verdict.ts'
 import { EXIT, type PytestOptions } from '../../../shared/protocol/pytest.ts'
 import type { Verdict } from '../../../shared/protocol/verdicts.ts'
@@ -10,32 +11,37 @@ const LOOK_EVERY_MS = 250
 /** What each file that joins a session must be told. */
 export interface SessionFacts {
   options: PytestOptions | undefined
-  /** Its present ranks. */
-  world: Parameters<SessionListener['worldStarted']> | undefined
+  /** Each worker's present ranks. */
+  worlds: Map<number, Parameters<SessionListener['worldStarted']>>
   imported: Set<string>
+  /** That of the file whose turn it is. */
+  listenerFor: (worker: number) => SessionListener
 }
 
 /** A session that has collected, with the files that it has still to run. */
 export interface OpenSession extends SessionFacts {
-  session: PytestSession
+  workers: PytestWorkers
   collected: Collected
   left: Set<string>
   /** 1 once anything in it has failed, as pytest's status would be. */
   status: number
 }
 
+function explainEnd({ verdict, ends, given }: Closed): Verdict[] {
+  if (verdict.state === 'fail') return [verdict]
+  const changed = ends.find((end) => ![EXIT.ok, EXIT.noTests, given].includes(end.status))
+  const message = `pytest ended with status ${changed?.status}, set by a plugin or a conftest.py.`
+  return changed ? [verdictOf({ kind: 'error', ranks: [], error: { name: 'Error', message } })] : []
+}
+
 /** Resolves to what went wrong as the session finished. */
 export async function closeSession({
-  session,
+  workers,
   collected,
   status,
 }: OpenSession): Promise<Verdict[]> {
   const given = status || (collected.cases.length === 0 ? EXIT.noTests : EXIT.ok)
-  const closed = await session.close(given)
-  if (closed?.verdict.state === 'fail') return [closed.verdict]
-  const changed = closed?.ends.find((end) => ![EXIT.ok, EXIT.noTests, given].includes(end.status))
-  const message = `pytest ended with status ${changed?.status}, set by a plugin or a conftest.py.`
-  return changed ? [verdictOf({ kind: 'error', ranks: [], error: { name: 'Error', message } })] : []
+  return (await workers.close(given)).flatMap(explainEnd)
 }
 
 /** The session of some files, which take turns in it: one, or under `isolate: false` all that need the same world. */
@@ -80,7 +86,7 @@ export class SharedSession {
   }
 
   async #makeWay(): Promise<void> {
-    if (await this.open?.session.isInTheWay()) await this.close()
+    if (await this.open?.workers.isInTheWay()) await this.close()
   }
 }
 

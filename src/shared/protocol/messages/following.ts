@@ -25,6 +25,8 @@ export interface PythonStart {
   debugger: DebuggerPlace
   /** The address of the server from which it is to be forked. */
   forkServer: string | undefined
+  /** It has a place in an MPI world. */
+  usesMpi: boolean
   /** Its logs and coverage data go to the grant's folder once it has ended. */
   keepsLogs: boolean
 }
