@@ -141,6 +141,7 @@ class SessionEnd(TypedDict):
     status: int
     warnings: list[RankWarning]
     junitProperties: list[list[str]]
+    listed: NotRequired[Collection]
 
 class CaseResult(TypedDict):
     reports: list[RankReport]
@@ -192,6 +193,7 @@ class RunEnd(TypedDict):
     junitProperties: list[list[str]]
     coverageFiles: list[str]
     isShown: bool
+    listed: FrontCollection
 
 FromFront: TypeAlias = tuple[Literal["run"], FrontRequest] | tuple[Literal["stop"], Stop] | tuple[Literal["interrupt"], None] | tuple[Literal["finish"], int]
 

@@ -112,7 +112,7 @@ class Front:
             vars(config.option).update({k: v for k, v in parameter.items() if k in known})
         elif method == "failedOutside":
             self._pending.append((method, parameter))
-        else:
+        elif not (self._is_listing and config.option.collectonly):
             self._screen.show_summary(self._end["summary"] if self._end else [])
             return pytest.ExitCode.OK
         return None
@@ -124,6 +124,9 @@ class Front:
     @pytest.hookimpl(tryfirst=True)
     def pytest_collection(self, session: pytest.Session) -> bool:
         self._replay = Replay(session)
+        if self._end:
+            # Rank 0 has printed the list. This session shows nothing, and is only for editors.
+            self._replay.list_for_editor(self._end["listed"])
         while not (self._screen.is_own or self._end):
             method, parameter = self._receive("warned", "collected", "failedOutside", "ended")
             self._take(session, method, parameter)

@@ -16,7 +16,9 @@ class RankFile(pytest.File):
         return []
 
 
-class RankClass(pytest.Collector):
+class RankClass(pytest.Class):
+    """Editors go by this type. It has no class of the suite's behind it."""
+
     def collect(self) -> list[pytest.Item]:
         return []
 

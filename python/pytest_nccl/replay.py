@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import itertools
+import types
 import warnings
 from typing import TYPE_CHECKING, Any
 
@@ -78,6 +79,18 @@ class Replay:
             )
         session.items += items
         session.testscollected = len(session.items)
+
+    def list_for_editor(self, collection: FrontCollection) -> None:
+        self.collect({**collection, "reports": []})
+        for item in self._session.items:
+            name, bracket, parameters = item.name.partition("[")
+            if bracket:
+                callspec = types.SimpleNamespace(id=parameters[:-1], params={})
+                vars(item).update(originalname=name, callspec=callspec)
+        for report in map(self._deserialize, collection["reports"]):
+            if report.failed:
+                self._show_exception(self._session, report)
+        self._config.hook.pytest_collection_finish(session=self._session)
 
     def report_collector(self, data: dict[str, Any]) -> None:
         self._config.hook.pytest_collectreport(report=self._deserialize(data))

@@ -30,7 +30,7 @@ test('pytest spreads its ranks over the nodes, and goes on after a crash on one'
     '--nccl-ranks=4',
     '--nccl-cluster=slurm',
   ])
-  expect(stdout).toMatch(/\[rank 3\] .*SIGABRT in the test, on beta/)
+  expect(stdout).toMatch(/\[rank 3\] .*SIGABRT in the test, on node beta/)
   expect(stdout).toMatch(/1 failed, 2 passed/)
   expect(status).toBe(1)
   const { worlds, tests } = readReport(project.path('.vitest-nccl'))

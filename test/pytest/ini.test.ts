@@ -37,13 +37,13 @@ describe.runIf(canRun('pytest', 'pytest'))("pytest's ini file", () => {
   })
 
   test.for([
-    ['a flag', ['--nccl-ranks=1'], {}, '1'],
-    ['the other flag', ['--nccl-gpus=1'], {}, 'None'],
-    ['a variable', [], { VITEST_NCCL_WORLD_SIZE: '1' }, '1'],
-    ['-o', ['-o', 'nccl_ranks=1'], {}, '1'],
+    ['a flag', ['--nccl-ranks=1'], {}, '\nsize 1\n'],
+    ['the other flag', ['--nccl-gpus=1'], {}, '\nsize None\n'],
+    ['a variable', [], { VITEST_NCCL_WORLD_SIZE: '1' }, '\nsize 1\n'],
+    ['-o', ['-o', 'nccl_ranks=1'], {}, '\nsize 1\n'],
   ])('gives way to %s', async ([, args, env, size]) => {
     const { stdout } = await runWith({ 'pytest.ini': '[pytest]\nnccl_ranks = 3' }, args, env)
-    expect(stdout).toContain(`\nsize ${String(size)}\n`)
+    expect(stdout).toContain(size)
   })
 
   test('leaves a pytest that torchrun has started as it is', async () => {

@@ -203,6 +203,23 @@ describe.runIf(canRun('pytest', 'pytest'))('pytest --nccl-ranks', () => {
     expect(existsSync(project.path('.vitest-nccl'))).toBe(false)
   })
 
+  test("gives an editor's plugin the cases and the errors under --collect-only", async () => {
+    const project = suite({
+      'test_a.py':
+        'class TestA:\n  @pytest.mark.parametrize("n", [1])\n  def test_a(self, n): pass',
+      'test_b.py': 'import no_such_module',
+      'vscode_pytest.py': `def pytest_exception_interact(report): open("seen", "a").write(report.nodeid + " failed, ")
+def pytest_sessionfinish(session):
+  [item] = session.items
+  open("seen", "a").write(f"{item.nodeid} {item.originalname} {isinstance(item.parent, pytest.Class)} {item.location[1]}")`,
+    })
+    const { status, stdout } = await start(project, ['-p', 'vscode_pytest', '--collect-only', '-q'])
+      .done
+    expect(project.read('seen')).toBe('test_b.py failed, test_a.py::TestA::test_a[1] test_a True 3')
+    expect(stdout.match(/test_a\[1\]/g)).toHaveLength(1)
+    expect(status).toBe(2)
+  })
+
   test.runIf(has('xdist'))("refuses xdist's --tx, with the cure", async () => {
     const project = suite({ 'test_a.py': 'def test_a(): pass' })
     const { status, stderr } = await run(project, [

@@ -26,7 +26,14 @@ from .reruns import Reruns
 from .timeouts import Timeouts, default_timeout
 
 if TYPE_CHECKING:
-    from ..protocol import CaseResult, CollectRequest, PythonAnswer, RunRequest
+    from ..protocol import (
+        CaseResult,
+        Collection,
+        CollectRequest,
+        PythonAnswer,
+        RunRequest,
+        SessionEnd,
+    )
 
 # They have chosen the cases by now. The user's pytest has them too, with the results of all ranks.
 OF_THE_WHOLE_RUN = ("lfplugin", "stepwiseplugin")
@@ -59,6 +66,7 @@ class Session:
         self._collecting = Collecting(channel, settings)
         self._fixtures = Fixtures(channel, settings["backend"]) if is_rank else MisplacedFixtures()
         self._imported = ImportedFiles()
+        self._listed: Collection | None = None
 
     def run_pytest(self) -> None:
         channel, args = self._channel, self._settings["args"]
@@ -77,9 +85,15 @@ class Session:
         junit = self._options.junit
         properties = [list(each) for each in junit.global_properties] if junit else []
         warnings = self._relay.take_warnings()
-        self._answer(
-            {"type": "ended", "status": status, "warnings": warnings, "junitProperties": properties}
-        )
+        end: SessionEnd = {
+            "type": "ended",
+            "status": status,
+            "warnings": warnings,
+            "junitProperties": properties,
+        }
+        if self._listed:
+            end["listed"] = self._listed
+        self._answer(end)
 
     @pytest.hookimpl(trylast=True)
     def pytest_configure(self) -> None:
@@ -94,6 +108,7 @@ class Session:
     def _run_loop(self, session: pytest.Session) -> bool | None:
         config = session.config
         if config.option.collectonly:
+            self._listed = self._describe_collection(session, Reruns(config))
             return None
         if self._on_collected and session.items and not session.testsfailed:
             self._on_collected(self._settings["worldSize"])
@@ -103,16 +118,7 @@ class Session:
         cases = Cases(self._channel, session, reruns, self._settings["per"])
         config.pluginmanager.register(cases)
         self._relay.is_replayed = True
-        self._answer(
-            {
-                "type": "collected",
-                "cases": [describe_case(item, reruns) for item in session.items],
-                "deselected": self._collecting.deselected,
-                "reports": self._collecting.reports,
-                "timeout": default_timeout(config),
-                "warnings": self._relay.take_warnings(),
-            }
-        )
+        self._answer(self._describe_collection(session, reruns))
         while True:
             self._request = self._channel.next_request()
             method, parameter = self._request.method, self._request.parameters[0]
@@ -123,6 +129,16 @@ class Session:
             self._fixtures.forget_destroyed()
             result = cases.run(parameter) if method == "run" else cases.tear_down(parameter)
             self._report_case(session, cases, parameter, result)
+
+    def _describe_collection(self, session: pytest.Session, reruns: Reruns) -> Collection:
+        return {
+            "type": "collected",
+            "cases": [describe_case(item, reruns) for item in session.items],
+            "deselected": self._collecting.deselected,
+            "reports": self._collecting.reports,
+            "timeout": default_timeout(session.config),
+            "warnings": self._relay.take_warnings(),
+        }
 
     def _report_case(
         self, session: pytest.Session, cases: Cases, request: RunRequest, result: CaseResult

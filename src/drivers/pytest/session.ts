@@ -61,6 +61,8 @@ export interface Collected extends MergedCollection {
   failure?: { verdict: Verdict; file: string | undefined }
   /** pytest ended by itself on every rank, with this status. */
   status?: number
+  /** What rank 0 found, under `--collect-only`. */
+  listed?: Collection | undefined
 }
 
 /** Why cases that are still in the queue cannot run. */
@@ -155,7 +157,8 @@ export class PytestSession {
       )
       const [status] = !loss && statuses.size === 1 ? statuses : []
       const failure = { verdict: explainEarlyEnd(started), file: loss && world.collecting }
-      return { ...NO_CASES, warnings, status, ...(status !== 0 && { failure }) }
+      const listed = answers[0]?.type === 'ended' ? answers[0].listed : undefined
+      return { ...NO_CASES, warnings, status, listed, ...(status !== 0 && { failure }) }
     }
     const merged = mergeCollections(
       collections as NonEmpty<Collection>,

@@ -12,8 +12,13 @@ import { verdictOf } from '../../engine/verdicts/verdict.ts'
 import { setupFault } from '../../engine/world/ranks-lost.ts'
 import type { CommandLine } from '../../shared/options/command.ts'
 import { isRerun } from '../../shared/options/overrides.ts'
-import type { FrontRequest, RunEnd } from '../../shared/protocol/pytest-front.ts'
-import { EXIT, type PytestOptions, type Stop } from '../../shared/protocol/pytest.ts'
+import type { FrontCase, FrontRequest, RunEnd } from '../../shared/protocol/pytest-front.ts'
+import {
+  EXIT,
+  type PytestCase,
+  type PytestOptions,
+  type Stop,
+} from '../../shared/protocol/pytest.ts'
 import type { RetryPolicy, Verdict } from '../../shared/protocol/verdicts.ts'
 import { groupBy, range } from '../../shared/ranks.ts'
 import { messageOf } from '../../shared/text.ts'
@@ -37,6 +42,10 @@ export interface RunChoices {
   pytestCommand: string[] | undefined
   /** In watch mode, the files that a change calls for. */
   only?: Set<string> | undefined
+}
+
+function toFrontCase({ nodeId, file, name, suites, location }: PytestCase): FrontCase {
+  return { nodeId, file, name, suites, location }
 }
 
 /** The sessions of one run of the user's pytest, one after another. */
@@ -82,6 +91,7 @@ export class PytestRun {
       junitProperties: [],
       coverageFiles: [],
       isShown: false,
+      listed: { cases: [], deselected: [], reports: [] },
     }
     this.plans = new SessionPlans(
       { per, size: run.settings.worldSize, isolates, only },
@@ -208,7 +218,10 @@ export class PytestRun {
   }
 
   /** The ranks did not get to their cases. */
-  #endEarly({ failure, status }: Collected, { files }: SessionPlan): void {
+  #endEarly({ failure, status, listed }: Collected, { files }: SessionPlan): void {
+    const { cases, reports } = this.#end.listed
+    this.#end.listed.cases = [...cases, ...(listed?.cases.map(toFrontCase) ?? [])]
+    reports.push(...(listed?.reports.map(({ data }) => data) ?? []))
     this.#end.isShown = status !== undefined && (!files || this.#request.isListing)
     if (failure && this.#end.isShown) this.#records.addOutside(undefined, failure.verdict)
     else if (failure) this.#failOutside(failure.file, failure.verdict)
@@ -237,13 +250,7 @@ export class PytestRun {
     this.#terminal.enter('cases')
     this.#front.tell('warned', warnings)
     const collection = {
-      cases: cases.map(({ nodeId, file, name, suites, location }) => ({
-        nodeId,
-        file,
-        name,
-        suites,
-        location,
-      })),
+      cases: cases.map(toFrontCase),
       deselected,
       reports: all.flatMap((each) => mergeCollectorReports(each, relative('.', each.file))),
     }

@@ -64,6 +64,8 @@ export interface RunEnd {
   coverageFiles: string[]
   /** The ranks never got to their cases, and rank 0 has written all that pytest would. */
   isShown: boolean
+  /** What they found under `--collect-only`, for an editor's plugin. */
+  listed: FrontCollection
 }
 
 /** The one parameter of each message to the plugin. */

@@ -183,6 +183,8 @@ export interface SessionEnd {
   warnings: RankWarning[]
   /** What `record_testsuite_property` was given, as names and values. */
   junitProperties: string[][]
+  /** What it found, under `--collect-only`. */
+  listed?: Collection
 }
 
 export interface CoverageRequest {
