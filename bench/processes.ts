@@ -20,8 +20,8 @@ export interface Command {
   cwd: string
   env?: NodeJS.ProcessEnv
   /** What its output must show, so that a run which did nothing cannot look fast. */
-  proof: RegExp
-  status?: number
+  proof: Pick<RegExp, 'test'>
+  status?: number | 'any'
 }
 
 export function start({ words: [program = '', ...rest], cwd, env }: Omit<Command, 'proof'>): {
@@ -49,7 +49,7 @@ export async function time(command: Command): Promise<Figures> {
   const { child, output } = start(command)
   const [status] = (await once(child, 'close')) as [number | null]
   const seconds = (performance.now() - startedAt) / 1000
-  if (status !== (command.status ?? 0) || !command.proof.test(output()))
+  if (![status, 'any'].includes(command.status ?? 0) || !command.proof.test(output()))
     throw new Error(
       `${command.words.join(' ')} ended with status ${status}:\n${output().slice(-2000)}`,
     )

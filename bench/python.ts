@@ -21,24 +21,31 @@ const TORCHRUN = [
   '--master-addr=127.0.0.1',
 ]
 const SUITE_CASES = 20
+const WORKERS = 8
+/** With PyTorch 2.11 it chooses 119 cases. */
+const ON_GPUS = 'cuda or ddp or DistributedDataParallel or nccl'
 
 /** torchrun's ranks may print their summaries on one line. */
 const passed = (cases: number): string => `(?<!\\d)${cases} passed`
 
-/** The first of its cases that test one collective on this machine's device. */
-function chooseCases(cwd: string, env: NodeJS.ProcessEnv, hasGpu: boolean): string[] {
-  const listed = execFileSync(PYTHON, [...PYTEST, '--collect-only'], {
+function listCases(cwd: string, env: NodeJS.ProcessEnv, ...args: string[]): string[] {
+  const listed = execFileSync(PYTHON, [...PYTEST, '--collect-only', ...args], {
     cwd,
     env: { ...process.env, ...env },
     encoding: 'utf8',
   })
+  return listed.split('\n').filter((line) => line.includes('::'))
+}
+
+/** The first of its cases that test one collective on this machine's device. */
+function chooseCases(cwd: string, env: NodeJS.ProcessEnv, hasGpu: boolean): string[] {
   const isWanted = (id: string): boolean =>
     /::test_(all_reduce|all_gather|all_to_all|broadcast|reduce)/.test(id) &&
     id.includes('cuda') === hasGpu &&
     // Left out, since some of each kind skip themselves.
     !/(?<!full)_group|coalesced|object/.test(id) &&
     (hasGpu || !id.includes('all_to_all'))
-  return listed.split('\n').filter(isWanted).slice(0, SUITE_CASES)
+  return listCases(cwd, env).filter(isWanted).slice(0, SUITE_CASES)
 }
 
 export function pythonContenders({ folder, hasPyTorch, library }: Stage): Contenders {
@@ -93,6 +100,41 @@ export function pythonContenders({ folder, hasPyTorch, library }: Stage): Conten
     },
     isSlow: true,
   })
+  /** Each run of some cases must end as the first did, which is then the benchmark's proof. */
+  const verdicts = new Map<number, string>()
+  const sample = (step: number, words: string[], env: NodeJS.ProcessEnv = {}): Contender => ({
+    run: async () => {
+      const all = listCases(cwd, { ...base, ...suiteEnv }, '-k', ON_GPUS)
+      const chosen = all.filter((_, index) => index % step === 0)
+      const [node = '', cli = ''] = CLI
+      const check = (output: string): boolean => {
+        const own = [output.match(/^(PASSED|FAILED|ERROR) \S+/gm) ?? []].flat().sort().join()
+        verdicts.set(step, verdicts.get(step) ?? own)
+        return own.includes('PASSED') && own === verdicts.get(step)
+      }
+      return time({
+        words: [node, join(folder, cli), ...words, '-rpfE', ...chosen],
+        cwd,
+        env: { ...base, ...suiteEnv, ...env },
+        proof: { test: check },
+        status: 'any',
+      })
+    },
+    isSlow: true,
+  })
+  const workers = ['pytest', '--gpus=2', `--nccl-workers=${WORKERS}`]
+  const xdist = [
+    'launch',
+    '--gpus=2',
+    '--',
+    PYTHON,
+    ...PYTEST,
+    '-p',
+    'xdist.plugin',
+    `-n${WORKERS}`,
+  ]
+  const smallCalls = (before: string[], ...after: string[]): Contender =>
+    run([...before, PYTHON, 'small_calls.py', ...after], {}, 'figure callUs')
   const watching = {
     words: [...RANKS, '--watch', '-s', 'test_watched.py'],
     cwd: folder,
@@ -117,7 +159,16 @@ export function pythonContenders({ folder, hasPyTorch, library }: Stage): Conten
     plainSuite: suite(['launch', '--gpus=2', '--', PYTHON, ...PYTEST], {
       VITEST_NCCL_CHECK_CALLS: 'false',
     }),
+    callAlone: smallCalls([]),
+    callBare: smallCalls([], 'bare'),
+    callWatched: smallCalls([...CLI, 'launch', '--nproc-per-node=1', '--']),
     ...(library && {
+      thirdAlone: sample(3, ['pytest', '--gpus=2']),
+      thirdWorkers: sample(3, workers),
+      // It leaves the times by which the next one orders its cases.
+      allUntimed: sample(1, workers),
+      allWorkers: sample(1, workers),
+      allXdist: sample(1, xdist, { VITEST_NCCL_CHECK_CALLS: 'false' }),
       continuous: run([PYTHON, 'continuous.py'], { TESTS: '200' }, 'Ran 200 tests.*\nOK\n'),
       perTest: run([PYTHON, 'per_test.py'], {}, 'Ran 1 test.*\nOK\n'),
     }),

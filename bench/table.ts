@@ -2,7 +2,7 @@ import type { Figures } from './processes.ts'
 
 export type Samples = Map<string, Figures[]>
 
-/** `one` is that contender's wall time, and `calls.soloUs` is one of its figures. */
+/** `one` is that contender's wall time, and `calls.soloUs` is one of its figures. ` - ` takes off another's median. */
 type Source = string
 
 interface Target {
@@ -71,6 +71,14 @@ const ROWS: Row[] = [
     'suite',
     faster(2, 'plain pytest', 'plainSuite'),
   ),
+  seconds("pytest: PyTorch's 119 cases, 8 workers", 'allWorkers', faster(1.4, 'xdist', 'allXdist')),
+  seconds('pytest: every third of those', 'thirdWorkers', faster(2.2, 'one worker', 'thirdAlone')),
+  {
+    title: 'What watching adds to a small call on the CPU',
+    source: 'callWatched.callUs - callAlone.callUs',
+    unit: 'µs',
+    targets: [within(2, 'a bare kernel', 'callBare.callUs - callAlone.callUs')],
+  },
   {
     title: 'A watched DDP step',
     source: 'watched.stepMs',
@@ -191,18 +199,15 @@ const ROWS: Row[] = [
   { title: 'Floor: C++, 200 tests', source: 'bareMany', unit: 's' },
   { title: 'Floor: C++, one-rank all-reduce', source: 'bareSolo.soloUs', unit: 'µs' },
   { title: 'Floor: C++, 64 MiB all-reduce', source: 'bareLarge.largeMs', unit: 'ms' },
-  { title: 'Floor: forked pytest, one case', source: 'forkOne', unit: 's' },
-  { title: 'Floor: the same, from the fork', source: 'forkOne.forkedSeconds', unit: 's' },
-  { title: 'Floor: forked pytest, 200 cases', source: 'forkMany', unit: 's' },
   { title: 'torchrun with pytest, one test', source: 'torchrunOne', unit: 's' },
-  { title: 'torchrun with pytest, 10 tests', source: 'torchrunTen', unit: 's' },
   { title: "Plain pytest, 20 cases of PyTorch's suite", source: 'plainSuite', unit: 's' },
-  { title: 'torchrun with pytest, 200 tests', source: 'torchrunMany', unit: 's' },
   { title: 'MultiProcContinuousTest, 200 tests', source: 'continuous', unit: 's' },
   { title: 'MultiProcessTestCase, one test', source: 'perTest', unit: 's' },
 ]
 
 function valuesOf(samples: Samples, source: Source): number[] {
+  const [own = '', less] = source.split(' - ')
+  if (less) return valuesOf(samples, own).map((value) => value - median(valuesOf(samples, less)))
   const [contender = '', figure = 'seconds'] = source.split('.')
   return (samples.get(contender) ?? [])
     .flatMap((figures) => figures[figure] ?? [])

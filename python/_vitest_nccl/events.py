@@ -14,20 +14,55 @@ if TYPE_CHECKING:
 folder = ""
 # A fork server has none.
 event_file = ""
-# pytest's own process holds the file open, since it writes several events for each case.
-held: int | None = None
+# A process that writes many events holds the file open. This is its descriptor and its inode.
+_held: tuple[int, int] | None = None
+LOWEST_PRIVATE_FD = 100
 
 # For a process that has no folder, the files that it is to take as being there.
 switches: set[str] = set()
 
 # Tests may replace these.
 _open, _write, _close, _unlink, getpid = os.open, os.write, os.close, os.unlink, os.getpid
+_stat = os.fstat
 
 
 def find_files() -> None:
     global folder, event_file
     folder = os.environ["VITEST_NCCL_PROBE_DIR"]
     event_file = os.environ.get("VITEST_NCCL_EVENTS", "")
+
+
+def take_descriptor(descriptor: int) -> int:
+    """Moves it to where no test will look, and no program that a test starts will inherit it."""
+    import fcntl
+
+    try:
+        moved = fcntl.fcntl(descriptor, fcntl.F_DUPFD_CLOEXEC, LOWEST_PRIVATE_FD)
+    finally:
+        _close(descriptor)
+    os.set_blocking(moved, True)
+    return moved
+
+
+def hold_file() -> None:
+    """Opening the file takes several times as long as writing an event."""
+    global _held
+    if event_file and _find_held() is None:
+        descriptor = take_descriptor(_open(event_file, os.O_WRONLY | os.O_APPEND))
+        _held = descriptor, _stat(descriptor).st_ino
+
+
+def _find_held() -> int | None:
+    """The program may have closed the descriptor, and then opened a file of its own there."""
+    global _held
+    held = _held
+    try:
+        if held and _stat(held[0]).st_ino == held[1]:
+            return held[0]
+    except OSError:
+        pass
+    _held = None
+    return None
 
 
 def quietly(action: Callable[[], object]) -> None:
@@ -72,7 +107,7 @@ def _write_and_close(descriptor: int, text: str) -> None:
         _close(descriptor)
 
 
-def _encode(value: object) -> str:
+def encode(value: object) -> str:
     import json
 
     return json.JSONEncoder().encode(value)
@@ -84,18 +119,21 @@ def append(name: str, line: str) -> None:
 
 
 def append_json(name: str, value: TorchRecord | PythonState) -> None:
-    append(name, _encode(value))
+    append(name, encode(value))
 
 
 def record(event: ProbeLine, pid: int | None = None) -> None:
     """One record of a JSON text sequence (RFC 7464), about this process unless `pid` names another."""
     if event_file:
-        record_text(_encode({"pid": pid or getpid(), **event}))
+        record_text(encode({"pid": pid or getpid(), **event}))
 
 
 def record_text(text: str) -> None:
-    """For the start of a process, which must not import json."""
+    """For the start of a process, which must not import json, and for what is written often."""
+    if not event_file:
+        return
     try:
+        held = _find_held()
         if held is None:
             _write_and_close(_open(event_file, os.O_WRONLY | os.O_APPEND), f"\x1e{text}\n")
         else:

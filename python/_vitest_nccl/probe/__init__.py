@@ -48,7 +48,6 @@ def _take_hash_seed() -> int | None:
 def begin_process(is_root: bool = False) -> None:
     global _virtual_gpus
     _virtual_gpus = os.environ.get("VITEST_NCCL_VIRTUAL_DEVICES", _virtual_gpus)
-    events.held = None
     if events.event_file:
         seed = "null" if _hash_seed is None else _hash_seed
         events.record_text(f'{{"type":"probed","pid":{os.getpid()},"hashSeed":{seed}}}')

@@ -3,28 +3,18 @@
 from __future__ import annotations
 
 import _thread
-import fcntl
 import json
 import os
 import queue
 from typing import TYPE_CHECKING, Any
 
-from ..events import start_thread
+from ..events import start_thread, take_descriptor
 
 if TYPE_CHECKING:
     from ..protocol import Failed, PythonAnswer, PythonError, PythonMessage, RankReport
 
 FROM_NODE_FD = 3
 TO_NODE_FD = 4
-LOWEST_PRIVATE_FD = 100
-
-
-def take_descriptor(descriptor: int) -> int:
-    """Moves it to where no test will look, and no program that a test starts will inherit it."""
-    moved = fcntl.fcntl(descriptor, fcntl.F_DUPFD_CLOEXEC, LOWEST_PRIVATE_FD)
-    os.close(descriptor)
-    os.set_blocking(moved, True)
-    return moved
 
 
 class Request:

@@ -15,7 +15,7 @@ from ..paths import ImportedFiles
 from . import command, mpi, variables
 from .capture import Capture
 from .cases import Cases
-from .channel import Channel, Request, take_descriptor
+from .channel import Channel, Request
 from .collection import Collecting
 from .describe import describe_case
 from .fixtures import Fixtures, MisplacedFixtures
@@ -70,7 +70,7 @@ class Session:
 
     def run_pytest(self) -> None:
         channel, args = self._channel, self._settings["args"]
-        events.held = take_descriptor(os.open(events.event_file, os.O_WRONLY | os.O_APPEND))
+        events.hold_file()
         if self._settings["mpiAddress"]:
             mpi.join(self._settings["mpiAddress"])
         command.pose_as_pytest(self._settings["script"], args)

@@ -48,6 +48,7 @@ def _watch_reconfiguring(kind: Any) -> None:
 def _watch_calls(c10d: ModuleType) -> None:
     global _operators
     torch = sys.modules["torch"]
+    events.quietly(events.hold_file)
     _operators = Operators(torch, _numbers)
     waits.watch(torch)
     if hasattr(c10d.ProcessGroup, "reconfigure"):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import sys
 import threading
@@ -15,18 +16,20 @@ _root = os.getcwd() + os.sep
 _get_ident = threading.get_ident
 
 
-def find_site() -> str:
+def find_site(frame: FrameType | None) -> str:
     """The user's innermost line. Autograd's threads have none, and take the main thread's."""
-    frames: list[FrameType | None] = [sys._getframe(1)]
-    if _get_ident() != threading.main_thread().ident:
-        frames.append(sys._current_frames().get(threading.main_thread().ident or 0))
-    for frame in frames:
-        while frame:
-            path = frame.f_code.co_filename
-            if is_project_file(path) or frame.f_code.co_name.startswith("test"):
-                return f"{path.removeprefix(_root)}:{frame.f_lineno}"
-            frame = frame.f_back
-    return "a fixture or library"
+    while frame:
+        code = frame.f_code
+        if is_project_file(code.co_filename) or code.co_name[:4] == "test":
+            return f"{code.co_filename.removeprefix(_root)}:{frame.f_lineno}"
+        frame = frame.f_back
+    return ""
+
+
+def find_main_site() -> str:
+    main = threading.main_thread().ident or 0
+    site = "" if _get_ident() == main else find_site(sys._current_frames().get(main))
+    return site or "a fixture or library"
 
 
 def is_background_thread() -> bool:
@@ -38,15 +41,27 @@ def is_background_thread() -> bool:
     )
 
 
-def list_c10d_callers() -> list[str]:
-    """The functions of torch.distributed that the call has come through. For DDP's C++ there is none."""
-    frame: FrameType | None = sys._getframe(1)
-    while frame and (
-        "/_vitest_nccl/" in frame.f_code.co_filename or "/_dynamo/" in frame.f_code.co_filename
-    ):
+@functools.lru_cache(maxsize=None)
+def _is_between(path: str) -> bool:
+    return "/_vitest_nccl/" in path or "/_dynamo/" in path
+
+
+def find_caller() -> FrameType | None:
+    """The frame that has called the hook in which this is."""
+    frame = sys._getframe(1).f_back
+    while frame and _is_between(frame.f_code.co_filename):
         frame = frame.f_back
-    names = []
-    while frame and frame.f_code.co_filename.endswith("/distributed_c10d.py"):
-        names.append(frame.f_code.co_name)
+    return frame
+
+
+def is_in_c10d(frame: FrameType | None) -> bool:
+    """Whether it is one of torch.distributed's functions. The calls of DDP's C++ come through none."""
+    return frame is not None and frame.f_code.co_filename.endswith("/distributed_c10d.py")
+
+
+def is_blocking_transfer(frame: FrameType | None) -> bool:
+    while frame and is_in_c10d(frame):
+        if frame.f_code.co_name in ("send", "recv"):
+            return True
         frame = frame.f_back
-    return names
+    return False

@@ -9,7 +9,7 @@ from types import ModuleType
 from typing import TYPE_CHECKING, Any, Callable
 
 from ... import events
-from .callers import find_site
+from .callers import find_caller, find_main_site, find_site
 from .waits import milliseconds, noting_errors
 
 if TYPE_CHECKING:
@@ -39,7 +39,7 @@ def _describe(kind: str, ranks: list[int], given: dict[str, Any]) -> MakingEvent
         "type": "making",
         "kind": kind,
         "ranks": [] if given.get("backend") in LOCAL_BACKENDS else ranks,
-        "site": find_site(),
+        "site": find_site(find_caller()) or find_main_site(),
         "timeoutMs": milliseconds(given.get("timeout")),
     }
 

@@ -4,12 +4,21 @@ from __future__ import annotations
 
 import itertools
 import sys
+from collections.abc import Iterable
+from types import FrameType
 from typing import TYPE_CHECKING, Any
 
 from ... import events, hooks
 from ...errors import describe_error
 from . import waits
-from .callers import find_site, is_background_thread, list_c10d_callers
+from .callers import (
+    find_caller,
+    find_main_site,
+    find_site,
+    is_background_thread,
+    is_blocking_transfer,
+    is_in_c10d,
+)
 from .dynamo import outside_dynamo
 
 if TYPE_CHECKING:
@@ -18,6 +27,7 @@ if TYPE_CHECKING:
 # In the order of c10d::ReduceOp::RedOpType.
 REDUCTIONS = ["sum", "avg", "product", "min", "max", "band", "bor", "bxor", "premul_sum"]
 TRANSFERS = ("send", "recv_", "recv_any_source_")
+MOST_TEXTS_KEPT = 4096
 
 
 class Operators:
@@ -25,9 +35,13 @@ class Operators:
 
     def __init__(self, torch: Any, group_numbers: dict[str, int]) -> None:
         self._torch = torch
-        self._native = torch._C._distributed_c10d
+        native = torch._C._distributed_c10d
+        self._unbox_group, self._unbox_work = native.ProcessGroup.unbox, native.Work.unbox
+        self._shows_reduction: bool | None = None
         self._group_numbers = group_numbers
         self._call_numbers = itertools.count(1)
+        # Programs make the same calls again and again. This has each one's event from its type on.
+        self._texts: dict[object, str] = {}
         self._library = torch.library.Library("c10d", "IMPL")
         below = torch._C._dispatch_keyset_full_after(torch._C.DispatchKey.BackendSelect)
         for full_name in torch._C._dispatch_get_all_op_names():
@@ -43,38 +57,50 @@ class Operators:
                 hooks.CALLS.lose(f"c10d::{name} has no parameter process_group in this release")
 
     def _make_kernel(self, name: str, operator: Any, parameters: list[str], below: Any) -> Any:
+        redispatch, is_transfer = operator.redispatch, name in TRANSFERS
+
         def watch(keyset: Any, *args: Any, **kwargs: Any) -> Any:
-            event = None
+            pending = caller = None
             try:
                 if not hooks.CALLS.loss:
-                    event = self._announce(name, {**dict(zip(parameters, args)), **kwargs})
+                    caller = find_caller()
+                    pending = self._announce(name, dict(zip(parameters, args), **kwargs), caller)
             except Exception as error:
                 hooks.CALLS.lose(error)
-            result = waits.noting_errors(operator.redispatch, (keyset & below, *args), kwargs)
+            result = waits.noting_errors(redispatch, (keyset & below, *args), kwargs)
             try:
-                if event:
-                    self._follow(event, result[-1] if isinstance(result, tuple) else result)
+                # C++ waits for its own calls, where Python cannot see it.
+                if pending and is_in_c10d(caller):
+                    pending.is_posted = is_transfer and not is_blocking_transfer(caller)
+                    boxed = result[-1] if isinstance(result, tuple) else result
+                    waits.follow(None if boxed is None else self._unbox_work(boxed), pending)
             except Exception as error:
                 hooks.CALLS.lose(error)
             return result
 
         return outside_dynamo(watch)
 
-    def _follow(self, event: CallEvent, boxed_work: Any) -> None:
-        callers = list_c10d_callers()
-        # C++ waits for its own calls, where Python cannot see it.
-        if not callers:
-            return
-        is_posted = event["operator"] in TRANSFERS and not {"send", "recv"} & set(callers)
-        work = None if boxed_work is None else self._native.Work.unbox(boxed_work)
-        waits.follow(work, waits.Pending([event["call"]], event["isOnGpu"], is_posted))
+    def _summarize(self, values: Iterable[Any], tensors: list[Any]) -> tuple[object, ...]:
+        """It is equal for values that `_describe` describes alike, and quicker to work out."""
+        parts: list[object] = []
+        for value in values:
+            if isinstance(value, int):
+                parts.append(value)
+            elif isinstance(value, (list, tuple)):
+                parts.append(self._summarize(value, tensors))
+            elif isinstance(value, self._torch.Tensor):
+                tensors.append(value)
+                is_dense = value.layout is self._torch.strided
+                parts.append((value.dtype, is_dense and value.shape, is_dense and value.stride()))
+            else:
+                parts.append(None)
+        return tuple(parts)
 
-    def _describe(self, value: Any, devices: list[Any]) -> OperatorArgument:
+    def _describe(self, value: Any) -> OperatorArgument:
         if isinstance(value, self._torch.Tensor):
-            devices.append(value.device)
             return self._describe_tensor(value)
         if isinstance(value, (list, tuple)):
-            return [self._describe(each, devices) for each in value]
+            return [self._describe(each) for each in value]
         return value if isinstance(value, int) else None
 
     def _describe_tensor(self, tensor: Any) -> TensorFacts:
@@ -90,44 +116,64 @@ class Operators:
             facts["strides"] = list(tensor.stride())
         return facts
 
-    def _announce(self, operator: str, given: dict[str, Any]) -> CallEvent | None:
-        group = self._native.ProcessGroup.unbox(given.pop("process_group"))
-        reduction = given.pop("reduce_op", None)
-        devices: list[Any] = []
-        arguments = {name: self._describe(value, devices) for name, value in given.items()}
+    def _announce(
+        self, operator: str, given: dict[str, Any], caller: FrameType | None
+    ) -> waits.Pending | None:
+        group = self._unbox_group(given.pop("process_group"))
+        reduction = self._name_reduction(given.pop("reduce_op")) if "reduce_op" in given else ""
+        tensors: list[Any] = []
+        summary = self._summarize(given.values(), tensors)
         group_number = self._group_numbers.get(_name_of(group))
         # A tracer calls with tensors that have no data.
-        if group_number is None or not devices or devices[0].type == "meta":
+        if group_number is None or not tensors or tensors[0].is_meta:
             return None
+        device, is_on_gpu = tensors[0].device, tensors[0].is_cuda
         try:
-            backend = group._get_backend(devices[0])
+            backend = group._get_backend(device)
         except RuntimeError:
             # The call itself will raise the same.
             return None
         backend = getattr(backend, "wrapped_pg", backend)
-        is_on_gpu = devices[0].type == "cuda"
         is_captured = is_on_gpu and self._torch.cuda.is_current_stream_capturing()
         if is_on_gpu:
-            waits.note_gpu(devices[0])
-        event: CallEvent = {
-            "type": "call",
-            "call": next(self._call_numbers),
-            "operator": operator,
-            "group": group_number,
-            "backend": backend.name(),
-            "isOnGpu": is_on_gpu,
-            "arguments": arguments,
-            "site": find_site(),
-            "timeoutMs": waits.milliseconds(getattr(_options_of(backend), "_timeout", None)),
-            "isUnordered": is_captured or is_background_thread(),
-        }
-        if reduction is not None:
-            event["reduction"] = _name_reduction(reduction)
+            waits.note_gpu(device)
+        timeout = getattr(_options_of(backend), "_timeout", None)
+        site = find_site(caller) or find_main_site()
+        is_unordered = is_captured or is_background_thread()
         in_flight = sys.exc_info()[1]
-        if in_flight is not None:
-            event["inFlight"] = describe_error(in_flight)
-        events.record(event)
-        return event
+        key = (operator, group_number, device, summary, reduction, timeout, site, is_unordered)
+        text = self._texts.get(key) if in_flight is None else None
+        if text is None:
+            event: CallEvent = {
+                "call": 0,
+                "type": "call",
+                "operator": operator,
+                "group": group_number,
+                "backend": backend.name(),
+                "isOnGpu": is_on_gpu,
+                "arguments": {name: self._describe(value) for name, value in given.items()},
+                "site": site,
+                "timeoutMs": waits.milliseconds(timeout),
+                "isUnordered": is_unordered,
+            }
+            if reduction != "":
+                event["reduction"] = reduction
+            if in_flight is not None:
+                event["inFlight"] = describe_error(in_flight)
+            text = events.encode(event).partition(", ")[2]
+            if len(self._texts) >= MOST_TEXTS_KEPT:
+                self._texts.clear()
+            if in_flight is None:
+                self._texts[key] = text
+        number = next(self._call_numbers)
+        events.record_text(f'{{"pid": {events.getpid()}, "call": {number}, {text}')
+        return waits.Pending([number], is_on_gpu, False)
+
+    def _name_reduction(self, reduction: Any) -> str | None:
+        """Older releases do not show it to Python. Asking whether they do takes as long as a call."""
+        if self._shows_reduction is None:
+            self._shows_reduction = hasattr(reduction, "op")
+        return REDUCTIONS[reduction.op()] if self._shows_reduction else None
 
 
 def _name_of(group: Any) -> str:
@@ -143,8 +189,3 @@ def _options_of(backend: Any) -> object:
         return backend.options
     except (AttributeError, RuntimeError, TypeError):
         return None
-
-
-def _name_reduction(reduction: Any) -> str | None:
-    """Older releases do not show it to Python."""
-    return REDUCTIONS[reduction.op()] if hasattr(reduction, "op") else None

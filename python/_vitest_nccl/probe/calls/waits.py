@@ -9,7 +9,7 @@ import time
 import weakref
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import Any
+from typing import Any, Literal
 
 from ... import events
 from ...errors import WAITED
@@ -67,6 +67,12 @@ def has_posted_on_gpu() -> bool:
     return _unwaited_on_gpu[True] > 0
 
 
+def _report_stage(pending: Pending, stage: Literal["posted", "awaited", "completed"]) -> None:
+    """Most calls have one of these, and this is quicker than the encoder."""
+    fields = f'"type": "stage", "calls": {pending.calls}, "stage": "{stage}"'
+    events.record_text(f'{{"pid": {events.getpid()}, {fields}}}')
+
+
 def follow(work: Any, pending: Pending) -> None:
     """The caller is about to get `work`. It is None inside a batch, and for NCCL's blocking calls."""
     _own.latest_work = work
@@ -76,7 +82,7 @@ def follow(work: Any, pending: Pending) -> None:
     _pending[work] = pending
     _unwaited_on_gpu[pending.is_posted] += pending.is_on_gpu
     if pending.is_posted:
-        events.record({"type": "stage", "calls": pending.calls, "stage": "posted"})
+        _report_stage(pending, "posted")
 
 
 def _watch_wait(kind: Any) -> None:
@@ -85,17 +91,17 @@ def _watch_wait(kind: Any) -> None:
     def watch_wait(work: Any, *args: Any, **kwargs: Any) -> Any:
         _own.latest_work = None
         pending = _pending.pop(work, None)
-        timeout = milliseconds(args[0] if args else kwargs.get("timeout"))
+        timeout = (args or kwargs) and milliseconds(args[0] if args else kwargs.get("timeout"))
         if timeout:
             events.record({"type": "timedWait", "timeoutMs": timeout})
         if pending and pending.is_posted:
-            events.record({"type": "stage", "calls": pending.calls, "stage": "awaited"})
+            _report_stage(pending, "awaited")
         result = noting_errors(wait, (work, *args), kwargs)
         # On the GPU, a wait only makes the current stream wait.
         if pending and pending.is_on_gpu:
             _unwaited_on_gpu[pending.is_posted] -= 1
         elif pending:
-            events.record({"type": "stage", "calls": pending.calls, "stage": "completed"})
+            _report_stage(pending, "completed")
         return result
 
     # By this function's name and first parameter, pybind11 knows that it is no override.
