@@ -11,6 +11,7 @@ const SLOW = [
   'launch-command',
   'reproduction',
   'several-gpus',
+  'status',
   'virtual-gpus',
   'vitest-features',
 ].map((name) => `test/e2e/${name}.test.ts`)

@@ -180,6 +180,12 @@ STORE = Hook(
     "The store did not outlive rank 0's group, as it does under torchrun",
     is_check=False,
 )
+STORE_WAITS = Hook(
+    "storeWaits",
+    [f"{C10D}:Store.wait", f"{C10D}:Store.get", f"{C10D}:Store.timeout"],
+    "A rank that waited in the store was found only at the timeout, and its key was not named",
+    is_check=False,
+)
 FIXTURES = Hook(
     "fixtures",
     [f"{C10D}:_world.pg_map", f"{C10D}:_get_default_store", "<request>:_fixturedef"],

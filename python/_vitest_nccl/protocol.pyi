@@ -244,6 +244,7 @@ class CallEvent(TypedDict):
     site: str
     timeoutMs: float | None
     isUnordered: bool
+    isDdps: NotRequired[bool]
     inFlight: NotRequired[PythonError]
 
 OperatorArgument: TypeAlias = TensorFacts | int | bool | None | list[OperatorArgument]
@@ -306,7 +307,7 @@ class HookLostEvent(TypedDict):
     reason: str
     isCheck: bool
 
-HookName: TypeAlias = Literal["groups", "making", "calls", "callTimeouts", "nativeThreads", "ddpCheck", "groupCount", "deviceCheck", "virtualGpuCount", "store", "fixtures", "childNames", "childErrors", "poolErrors", "executorErrors", "torchSpawn", "testClasses", "processStatuses", "continuousTests", "unittest", "teardown", "retries", "bytecode", "pytestFiles", "iniKeys", "terminal", "capture", "logRecords", "reruns", "forkedSpawn", "forkserver", "forkserverImport"]
+HookName: TypeAlias = Literal["groups", "making", "calls", "callTimeouts", "nativeThreads", "ddpCheck", "groupCount", "deviceCheck", "virtualGpuCount", "store", "fixtures", "childNames", "childErrors", "poolErrors", "executorErrors", "torchSpawn", "testClasses", "processStatuses", "continuousTests", "unittest", "teardown", "retries", "bytecode", "pytestFiles", "iniKeys", "terminal", "capture", "logRecords", "reruns", "storeWaits", "forkedSpawn", "forkserver", "forkserverImport"]
 
 class MpiEvent(TypedDict):
     type: Literal["mpi"]
@@ -376,10 +377,29 @@ class GroupRecord(TypedDict):
 class PythonState(TypedDict):
     python: PythonStacks
     exceptions: list[PythonError]
+    wait: OutsideWait | None
 
 class PythonStacks(TypedDict):
     main: list[PythonFrame]
     otherThreads: list[list[PythonFrame]]
+
+OutsideWait: TypeAlias = StoreEvent | LockEvent | ChildrenEvent
+
+class StoreEvent(TypedDict):
+    type: Literal["store"]
+    keys: list[str]
+    waitedMs: float
+    timeoutMs: float | None
+
+class LockEvent(TypedDict):
+    type: Literal["lock"]
+    path: str
+    isPolling: bool
+    holder: NotRequired[int]
+
+class ChildrenEvent(TypedDict):
+    type: Literal["children"]
+    timeoutMs: float | None
 
 class ServerSettings(TypedDict):
     address: str

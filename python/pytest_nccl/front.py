@@ -13,6 +13,7 @@ from _vitest_nccl.stops import describe_stop
 from .engine import Engine, EngineLost
 from .replay import Replay
 from .screen import Screen
+from .termination import Termination
 
 if TYPE_CHECKING:
     from _vitest_nccl.protocol import RunEnd, Stop
@@ -71,6 +72,7 @@ class Front:
             config.pluginmanager.set_blocked(name)
         self._has_begun = True
         self._screen.take_over()
+        termination = Termination()
         outcome = yield
         self._screen.hand_back()
         if not outcome.excinfo:
@@ -78,6 +80,7 @@ class Front:
         elif isinstance(outcome.excinfo[1], pytest.UsageError):
             self._finish(pytest.ExitCode.USAGE_ERROR)
         self._engine.close()
+        termination.end()
 
     def close_if_unused(self) -> None:
         if not self._has_begun:
@@ -91,8 +94,8 @@ class Front:
                 try:
                     self._receive()
                 except KeyboardInterrupt:
-                    # The engine is already ending the ranks, and must still write its report.
-                    pass
+                    # The engine must still write its report. It stops waiting for the ranks now.
+                    self._engine.tell(("interrupt", None))
         except EngineLost as error:
             print(error, file=sys.stderr)
         return pytest.ExitCode.INTERNAL_ERROR if self._status is None else self._status

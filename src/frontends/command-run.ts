@@ -33,6 +33,7 @@ export class CommandRun {
   readonly #line: CommandLine
   readonly #words: string[]
   readonly #surveyed: Promise<void>
+  #isWritten = false
   #cluster: Promise<Cluster> | undefined
 
   /** `words` are the whole command, as the user could run it again. */
@@ -135,6 +136,17 @@ export class CommandRun {
   /** Writes the report, and prints the summary. Says whether the report could be written. */
   async finish(status: Report['status']): Promise<boolean> {
     await this.#surveyed
+    return this.#write(status)
+  }
+
+  /** For a second signal. The reapers end the ranks as this process goes. */
+  abandon(exitStatus: number): never {
+    if (!this.#isWritten) this.#write('interrupted')
+    return process.exit(exitStatus)
+  }
+
+  #write(status: Report['status']): boolean {
+    this.#isWritten = true
     const { report, outcome } = this.stored.finish(status)
     // Standard output may be holding JSON or XML.
     console.error(summarize(report, [outcome, ...appendJobSummary(report)]))

@@ -38,6 +38,7 @@ export class Rank {
     this.config = config
     this.addon = loadAddon(config.binaries.addon)
     this.parent = connectToParent(this.#handlers(onVitestMessage))
+    this.parent.tell('hello', process.pid)
     this.progress = new Progress(this.parent, this.clock)
     this.launcher = new Launcher({
       config,

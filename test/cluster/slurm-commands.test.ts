@@ -6,6 +6,7 @@ import { readReport } from '../../src/engine/report/read.ts'
 import { repository } from '../support/native.ts'
 import { ENV, suite } from '../support/plugin.ts'
 import { python } from '../support/python.ts'
+import { whenStuck } from '../support/stuck-runs.ts'
 
 const CLI = [process.execPath, join(repository, 'dist/src/frontends/cli/main.js')]
 const PYTEST = [python, '-m', 'pytest', '-p', 'pytest_nccl']
@@ -36,6 +37,20 @@ test('pytest spreads its ranks over the nodes, and goes on after a crash on one'
   const { worlds, tests } = readReport(project.path('.vitest-nccl'))
   expect(worlds[0].nodes).toEqual(['alpha', 'beta'])
   expect(tests[1].reproduce).toContain(' --nccl-cluster=slurm ')
+})
+
+test('status names the node of each rank', async () => {
+  const project = suite({
+    'test_a.py': `import torch, torch.distributed as dist
+def test_a(world):
+    while RANK == 1 and not os.path.exists("go"): time.sleep(0.01)
+    dist.all_reduce(torch.ones(4))`,
+  })
+  const done = inJob(project, [...PYTEST, '--nccl-ranks=2', '--nccl-cluster=slurm'])
+  const { ranks } = await whenStuck(project).finally(() => project.write('go', ''))
+  expect(ranks.map(({ node }) => node)).toEqual(['alpha', 'beta'])
+  expect(ranks[1].stack[0]).toBe('test_a.py:5 in test_a')
+  expect((await done).status).toBe(0)
 })
 
 test('repro runs on this machine outside a job, though the ini file names the cluster', async () => {

@@ -29,7 +29,10 @@ test('a native fault gives rank, signal, a symbolised stack, last calls and last
 test.for([
   ['stack overflow', /^\[rank 1\] .*SIGSEGV.*libfaults\.node.*recurse/s],
   ['abort', /^\[rank 1\] .*SIGABRT.*libfaults\.node/s],
-  ['SIGKILL', /^\[rank 1\] .*SIGKILL in the test.*out-of-memory killer/],
+  [
+    'SIGKILL',
+    /^\[rank 1\] .*SIGKILL in the test. The pool did not send it: suspect the program itself/,
+  ],
   ['native exit', /^\[rank 1\] The process exited with status 0 in the test/],
   ['reallyExit', /^\[rank 1\] The process exited with status 3/],
   [

@@ -1,13 +1,16 @@
-// Kills and freezes random ranks at random moments, and checks what the pool makes of it.
-// SOAK_FAULTS and SOAK_SEED change the number of faults and the choices. Timing is not seeded.
-import { readlinkSync } from 'node:fs'
+// Kills and freezes random ranks, and interrupts runs, at random moments, and checks what the pool makes of it.
+// SOAK_FAULTS, SOAK_INTERRUPTIONS and SOAK_SEED change their numbers and the choices. Timing is not seeded.
+import { existsSync, readdirSync, readlinkSync } from 'node:fs'
 import { setTimeout as sleep } from 'node:timers/promises'
 import { expect, test } from 'vitest'
+import { readReport } from '../../src/engine/report/read.ts'
+import { ENV } from '../support/plugin.ts'
 import { childrenOf, descendantsOf, isAlive, readProc, stateOf } from '../support/processes.ts'
 import { Project } from '../support/project.ts'
-import { canRun, pytestProject } from '../support/python.ts'
+import { canRun, pytestProject, python } from '../support/python.ts'
 
 const FAULTS = Number(process.env.SOAK_FAULTS ?? 200)
+const INTERRUPTIONS = Number(process.env.SOAK_INTERRUPTIONS ?? 50)
 const TESTS = 60
 const HANG_MS = 60_000
 const SIGNALS = ['SIGKILL', 'SIGKILL', 'SIGSEGV', 'SIGTERM', 'SIGSTOP']
@@ -114,6 +117,13 @@ function findPython(vitest, rank) {
     .findLast(isPython)
 }
 
+/** This also finds those whose parents have gone. */
+function processesIn(folder) {
+  return readdirSync('/proc').filter(
+    (pid) => /^\d+$/.test(pid) && readProc(pid, 'cwd', readlinkSync).startsWith(folder),
+  )
+}
+
 async function until(condition, what) {
   const deadline = Date.now() + HANG_MS
   while (!condition()) {
@@ -192,7 +202,9 @@ function check({ run, injected, seen, signed }) {
   expect([...seen].filter(isAlive)).toEqual([])
 }
 
-test.for(['TypeScript', ...(canRun('PyTorch', 'torch', 'pytest') ? ['Python'] : [])])(
+const LANGUAGES = ['TypeScript', ...(canRun('PyTorch', 'torch', 'pytest') ? ['Python'] : [])]
+
+test.for(LANGUAGES)(
   `${FAULTS} faults in %s are all reported, with no hang, wrong verdict or leftover`,
   async (language) => {
     const tally = { runs: 0, faults: 0, passed: 0, failed: 0, skipped: 0 }
@@ -206,5 +218,42 @@ test.for(['TypeScript', ...(canRun('PyTorch', 'torch', 'pytest') ? ['Python'] : 
     }
     console.log(tally)
     expect(tally.passed).toBeGreaterThan(0)
+  },
+)
+
+/** The suite's last test never ends, and nothing in it fails, so only the signal can keep a run from being green. */
+const ENDLESS = {
+  TypeScript: (project) =>
+    project
+      .write(
+        'a.test.ts',
+        `${SOURCE.replace('n % 7 === 3', 'false')}\ntest('endless', () => new Promise(() => {}), 1e6)`,
+      )
+      .vitest(['run', '--pool=nccl']),
+  Python: (project) =>
+    project
+      .write(
+        'test_a.py',
+        `${PYTHON_SOURCE.replace('n % 7 == 3', 'False')}\ndef test_endless():\n    __import__("time").sleep(1000)`,
+      )
+      .start(['-m', 'pytest', '-p', 'pytest_nccl', '--nccl-ranks=3'], ENV, { program: python }),
+}
+
+test.for(LANGUAGES)(
+  `${INTERRUPTIONS} interruptions in %s leave no process and no green report`,
+  async (language) => {
+    const { makeProject, longestDelayMs } = SUBJECTS[language]
+    for (let count = 0; count < INTERRUPTIONS; count++) {
+      const project = makeProject()
+      const { child, done } = ENDLESS[language](project)
+      const plan = { signal: ['SIGINT', 'SIGTERM'][random(2)], delay: random(2 * longestDelayMs) }
+      await sleep(plan.delay)
+      child.kill(plan.signal)
+      await until(() => child.exitCode !== null || child.signalCode !== null, JSON.stringify(plan))
+      await until(() => processesIn(project.root).length === 0, `after ${JSON.stringify(plan)}`)
+      expect((await done).status, JSON.stringify(plan)).not.toBe(0)
+      const stored = project.path('.vitest-nccl/report.json')
+      if (existsSync(stored)) expect(readReport(stored).status).toBe('interrupted')
+    }
   },
 )

@@ -12,7 +12,7 @@ import sys
 
 from .. import events, hooks
 from ..imports import install_when_imported, when_imported
-from . import bytecode, children, failures, groups, mpi, output, store
+from . import blocking, bytecode, children, failures, groups, mpi, output, store
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -84,6 +84,7 @@ def start() -> None:
     mpi.watch()
     store.watch()
     when_imported(hooks.C10D, groups.watch)
+    install_when_imported(hooks.C10D, hooks.STORE_WAITS, blocking.watch_store)
     install_when_imported(hooks.C10D, hooks.GROUPS, _watch_calls)
     if "VITEST_NCCL_VIRTUAL_DEVICES" in os.environ:
         install_when_imported("torch.cuda", hooks.VIRTUAL_GPU_COUNT, _count_virtual_gpus)

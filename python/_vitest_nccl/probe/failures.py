@@ -7,6 +7,7 @@ import sys
 
 from .. import events, hooks
 from ..imports import when_imported
+from .blocking import describe_wait
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -91,6 +92,7 @@ def answer_questions() -> None:
             found: PythonState = {
                 "python": describe_threads(),
                 "exceptions": exceptions_in_flight(),
+                "wait": describe_wait(),
             }
             events.append_json(f"answers.{_answering_pid}", found)
 

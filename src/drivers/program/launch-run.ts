@@ -1,11 +1,12 @@
 import { AwakeTimer } from '../../engine/awake-time.ts'
+import type { Stuck } from '../../engine/judge/stuck.ts'
 import { examineCrash } from '../../engine/verdicts/deaths.ts'
 import { WatchedState } from '../../engine/watching/state.ts'
 import type { Watch, WatchServices } from '../../engine/watching/watch.ts'
 import { WatchedChildren } from '../../engine/watching/watched-children.ts'
 import { WatchedRanks } from '../../engine/watching/watched-ranks.ts'
 import { PeerWait } from '../../engine/world/peer-wait.ts'
-import type { RankProcesses, RankRequest } from '../../engine/world/rank-processes.ts'
+import type { RankLink, RankProcesses, RankRequest } from '../../engine/world/rank-processes.ts'
 import type { WorldPlan } from '../../engine/world/world-plan.ts'
 import type { Stream } from '../../shared/process/process-tree.ts'
 import type { RankProgramMethods } from '../../shared/protocol/messages/programs.ts'
@@ -24,6 +25,7 @@ const REQUEST_TIMEOUT_MS = 30_000
 
 /** The ranks that run the programs: Node processes under the fixture, and followers under the command. */
 export interface ProgramRanks extends Pick<RankProcesses<object>, 'ranks' | 'guard' | 'refuse'> {
+  link(rank: number): RankLink<RankProgramMethods>
   askAll<T>(request: RankRequest<RankProgramMethods, T>): Promise<T[]>
 }
 
@@ -89,6 +91,12 @@ export class LaunchRun {
     else this.#update()
   }
 
+  locate(isToBeStopped: boolean): Promise<Stuck> {
+    return this.#watch.locate(isToBeStopped, (rank) =>
+      this.#reports.has(rank) ? undefined : 'the program',
+    )
+  }
+
   /** Ends it as a timeout would. */
   cancel(): void {
     this.#hasTimedOut ||= !this.#isOver
@@ -104,8 +112,11 @@ export class LaunchRun {
       isDebugging,
       hostOf: (rank) => slots[rank]?.host,
       print: (source, kind, text) => print(source, kind === 'stderr' ? kind : 'stdout', text),
-      examine: async (rank, isToBeStopped) =>
-        (await this.#ask([rank], (link) => link.ask('examineProgram', { isToBeStopped })))[0],
+      // A request would take the place of the step that a rank is in, which a quiet look must not change.
+      examine: async (rank, options) =>
+        options.isHurried
+          ? this.#processes.guard(this.#processes.link(rank).ask('examineProgram', options))
+          : (await this.#ask([rank], (link) => link.ask('examineProgram', options)))[0],
       isOver: () => this.#isOver,
       stop: () => this.#stop(),
     }

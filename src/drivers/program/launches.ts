@@ -1,4 +1,5 @@
 import { join } from 'node:path'
+import type { Stuck } from '../../engine/judge/stuck.ts'
 import { givenVariables } from '../../engine/placement/environment.ts'
 import type { ProgramGpus } from '../../engine/placement/gpu-numbers.ts'
 import { keepFindings } from '../../engine/watching/findings.ts'
@@ -106,6 +107,11 @@ export class Launches {
 
   onEvents(rank: number, events: FollowedEvent[]): void {
     this.#run?.onEvents(rank, events)
+  }
+
+  /** Nothing, between launches. */
+  locate(isToBeStopped: boolean): Promise<Stuck> | undefined {
+    return this.#run?.locate(isToBeStopped)
   }
 
   cancel(): void {

@@ -166,7 +166,7 @@ function toFailure(
 function toRecord(
   facts: LaunchFacts,
   failure: LaunchFailure | undefined,
-  { note, hashSeeds }: Verdict,
+  { note, hashSeeds, stacks }: Verdict,
 ): ProgramRecord {
   const { command, hasCases, hasTimedOut, reports, per, state, worldSize } = facts
   const copies = reports.map((report) => {
@@ -197,6 +197,7 @@ function toRecord(
     ...(worldSize > 1 && { ranks: Math.max(1, state.largestGroup) }),
     ...(Object.keys(facts.variables).length > 0 && { variables: facts.variables }),
     ...(hashSeeds && { hashSeeds }),
+    ...(stacks && { stacks }),
     notes: note ? [note] : [],
     groups: mergeGroups(reports),
     cases: mergeCases(reports),

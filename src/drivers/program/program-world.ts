@@ -1,11 +1,12 @@
+import type { Stuck } from '../../engine/judge/stuck.ts'
 import type { WorldLease } from '../../engine/placement/world-lease.ts'
 import { mergeOutcomes } from '../../engine/verdicts/verdict.ts'
 import { describeForPrograms, leaseGpus } from '../../engine/world/gpus.ts'
 import { plainShape } from '../../engine/world/launch-plan.ts'
+import { addLiveWorld, type LiveWorld, type Running } from '../../engine/world/live-worlds.ts'
 import { RankProcesses } from '../../engine/world/rank-processes.ts'
 import { describeOverdue, RanksLostError } from '../../engine/world/ranks-lost.ts'
 import { plannedFacts, type StartedRank, type WorldPlan } from '../../engine/world/world-plan.ts'
-import { DEFAULT_GRACE_MS } from '../../shared/options/types.ts'
 import { reportUnrunnable } from '../../shared/programs/program-process.ts'
 import type { WorldFacts } from '../../shared/protocol/facts.ts'
 import type { Clearance } from '../../shared/protocol/messages/backend.ts'
@@ -16,21 +17,27 @@ import { range } from '../../shared/ranks.ts'
 import type { Print } from './launch-run.ts'
 import { Launches } from './launches.ts'
 
-export interface ProgramToRun extends Pick<LaunchRequest, 'command' | 'per' | 'timeoutMs'> {
+export interface ProgramToRun
+  extends Pick<LaunchRequest, 'command' | 'per' | 'timeoutMs' | 'graceMs'> {
+  /** What the report calls it. */
+  name: string
   print: Print
 }
 
 /** One run of a program that no test has launched, with a follower in the place of each rank. */
-export class ProgramWorld {
+export class ProgramWorld implements LiveWorld {
   readonly facts: WorldFacts
+  readonly plan: WorldPlan
+  readonly running: Running
 
-  readonly #plan: WorldPlan
+  readonly #leaveList = addLiveWorld(this)
   readonly #program: ProgramToRun
   readonly #processes: RankProcesses<FollowerMethods>
   readonly #launches: Launches
 
   constructor(plan: WorldPlan, lease: WorldLease, program: ProgramToRun, restarts: number) {
-    this.#plan = plan
+    this.plan = plan
+    this.running = { file: plan.purpose, name: program.name, startTime: Date.now() }
     this.#program = program
     this.facts = plannedFacts(plan, restarts)
     this.#processes = new RankProcesses(plan, {
@@ -69,20 +76,28 @@ export class ProgramWorld {
     const durationMs = Date.now() - startTime
     const state = outcome && !failure ? 'pass' : 'blocked'
     const outcomes = new Map(
-      range(this.#plan.size).map((rank) => [
+      range(this.plan.size).map((rank) => [
         rank,
         { state, errors: [], durationMs } satisfies Outcome,
       ]),
     )
     return {
-      ...mergeOutcomes({ worldSize: this.#plan.size, outcomes, faults }),
+      ...mergeOutcomes({ worldSize: this.plan.size, outcomes, faults }),
       forbidsRetry: !outcome,
       programs: record ? [record] : [],
       trace: { world: this.facts, calls: [], groups: [] },
     }
   }
 
+  /** Rejects until the program has been started. */
+  locate(isToBeStopped: boolean): Promise<Stuck> {
+    return (
+      this.#launches.locate(isToBeStopped) ?? Promise.reject(new Error('No program is running.'))
+    )
+  }
+
   kill(): Promise<Fault[]> {
+    this.#leaveList()
     return this.#processes.killAndExplain(async (rank, ending) => ({
       rank,
       ending,
@@ -94,14 +109,14 @@ export class ProgramWorld {
   }
 
   async #launch(): Promise<LaunchOutcome | undefined> {
-    const { command, per, timeoutMs } = this.#program
+    const { command, per, timeoutMs, graceMs } = this.#program
     const processes = this.#processes
     const request: LaunchRequest = {
       ...plainShape(per),
       command,
       env: {},
       timeoutMs,
-      graceMs: DEFAULT_GRACE_MS,
+      graceMs,
       usesOwnLibrary: false,
       hasCases: false,
     }
@@ -129,6 +144,6 @@ export class ProgramWorld {
       if (!outcome.failure) await link.ask('dropLongLogs')
       return outcome
     }
-    return (await processes.guard(Promise.all(this.#plan.started.map(runAs))))[0]
+    return (await processes.guard(Promise.all(this.plan.started.map(runAs))))[0]
   }
 }

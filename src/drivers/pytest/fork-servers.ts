@@ -46,7 +46,7 @@ interface Server {
 }
 
 /** Where to fork from, or why not. It follows "because". */
-export type ForkSource = { address: string } | { reason: string }
+export type ForkSource = Pick<Server, 'address' | 'process'> | { reason: string }
 
 const servers = new Set<Server>()
 let holders = 0

@@ -1,5 +1,5 @@
 import { withinAwake } from '../../engine/awake-time.ts'
-import { describeStuck, locate } from '../../engine/judge/stuck.ts'
+import { describeStuck, locate, type Stuck } from '../../engine/judge/stuck.ts'
 import { failingLine } from '../../engine/verdicts/failing-line.ts'
 import type { StateEvent, WatchedState } from '../../engine/watching/state.ts'
 import type { Watch, WatchServices } from '../../engine/watching/watch.ts'
@@ -52,10 +52,10 @@ export class PytestRound {
       isDebugging: plan.isDebugging,
       hostOf: (rank) => plan.slots[rank]?.host,
       print: services.print,
-      examine: (rank, isToBeStopped) =>
+      examine: (rank, options) =>
         withinAwake(
           EXAMINE_TIMEOUT_MS,
-          processes.guard(processes.link(rank).ask('examineProgram', { isToBeStopped })),
+          processes.guard(processes.link(rank).ask('examineProgram', options)),
         ),
       isOver: () => processes.lostError !== undefined || processes.isDoomed,
       stop: () => processes.markLost(),
@@ -161,6 +161,25 @@ export class PytestRound {
     this.watch.close()
   }
 
+  /** Where the ranks stand at this moment. */
+  async locate(isToBeStopped: boolean): Promise<Stuck> {
+    const labels = this.#labels
+    return this.#withLate(await this.watch.locate(isToBeStopped, (rank) => labels[rank]), labels)
+  }
+
+  /** What each rank is in, unless it has finished. */
+  get #labels(): (string | undefined)[] {
+    return this.steps.map(({ limit }) => limit?.label)
+  }
+
+  /** A rank that gave no stack is late all the same. */
+  #withLate(stuck: Stuck, labels: (string | undefined)[]): Stuck {
+    const late = this.watchedRanks
+      ? this.#services.processes.ranks.filter((rank) => labels[rank])
+      : []
+    return { ...stuck, late: [...late, ...stuck.late] }
+  }
+
   #skipDeviceChecks(): void {
     this.#isOutOfStep = true
     for (const { rank, result } of this.steps) if (result) this.finish(rank)
@@ -174,11 +193,10 @@ export class PytestRound {
     const headline = isOfCase
       ? `Test timed out in ${timeoutMs}ms.`
       : describeOverdue(label, timeoutMs, plan)
-    const labels = this.steps.map(({ limit }) => limit?.label)
-    const late = this.watchedRanks ? processes.ranks.filter((rank) => labels[rank]) : []
+    const labels = this.#labels
     const diagnose = (): void => {
       const stuck = locate(this.watch.state, (rank) => labels[rank])
-      timeout.fault = describeStuck({ ...stuck, late: [...late, ...stuck.late] }, headline)
+      timeout.fault = describeStuck(this.#withLate(stuck, labels), headline)
       processes.markLost()
     }
     const timeout: { fault?: Fault; diagnosed: Promise<void> } = {

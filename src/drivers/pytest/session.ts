@@ -330,6 +330,7 @@ export class PytestSession {
       if (!each.checksCalls) world.stopChecking()
       const result = await world.step<CaseResult>({
         ...limitsOf(each),
+        subject: each,
         onLost,
         ask: (python, rank) => {
           const own = places[rank] as Map<string, number>

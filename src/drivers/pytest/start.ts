@@ -10,7 +10,7 @@ import { RanksLostError } from '../../engine/world/ranks-lost.ts'
 import type { StartedRank, WorldPlan } from '../../engine/world/world-plan.ts'
 import { programEnvironment } from '../../shared/programs/environment.ts'
 import type { FollowerMethods } from '../../shared/protocol/messages/following.ts'
-import type { LaunchGrant } from '../../shared/protocol/programs.ts'
+import type { Ending, LaunchGrant } from '../../shared/protocol/programs.ts'
 import type { Fault } from '../../shared/protocol/verdicts.ts'
 import { messageOf } from '../../shared/text.ts'
 import type { PytestFindings } from './findings.ts'
@@ -25,6 +25,8 @@ export interface StartServices {
   processes: RankProcesses<FollowerMethods>
   findings: PytestFindings
   mpiexec: Mpiexec | undefined
+  /** It gets, by rank, the end of the server from which that is forked. */
+  serverEnds: (Promise<Ending> | undefined)[]
 }
 
 /** If a rank has died, that is why, and says more. */
@@ -41,6 +43,7 @@ export async function startPythons({
   processes,
   findings,
   mpiexec,
+  serverEnds,
 }: StartServices): Promise<void> {
   const { facts } = findings
   prepareForkServers(plan, pytest).catch(() => {})
@@ -68,7 +71,8 @@ export async function startPythons({
       ...pytest.worker?.variables,
       ...(place === 'elsewhere' && { PYTHONBREAKPOINT: '0' }),
     })
-    const forkServer = source && 'address' in source ? source.address : undefined
+    const server = source && 'address' in source ? source : undefined
+    serverEnds[rank] = server?.process.ended
     processes.link(rank).tell('startPython', {
       binaries: host.binaries,
       python: [...wrap, ...pytest.python],
@@ -77,7 +81,7 @@ export async function startPythons({
       grant,
       per: pytest.per,
       debugger: place,
-      forkServer,
+      forkServer: server?.address,
       usesMpi: mpiexec !== undefined,
       keepsLogs: plan.logFolder !== undefined,
     })

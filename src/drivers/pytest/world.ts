@@ -1,9 +1,13 @@
+import { relative } from 'node:path'
+import { withinAwake } from '../../engine/awake-time.ts'
+import type { Stuck } from '../../engine/judge/stuck.ts'
 import type { WorldLease } from '../../engine/placement/world-lease.ts'
 import type { LostRanks } from '../../engine/schedule/restart-policy.ts'
 import { type Death, examineCrash } from '../../engine/verdicts/deaths.ts'
 import { amend, withLifetime } from '../../engine/verdicts/verdict.ts'
 import { PYTEST, WatchedState } from '../../engine/watching/state.ts'
 import type { WatchServices } from '../../engine/watching/watch.ts'
+import { addLiveWorld, type LiveWorld, type Running } from '../../engine/world/live-worlds.ts'
 import { RankProcesses } from '../../engine/world/rank-processes.ts'
 import { describeWhen, RanksLostError, setupFault } from '../../engine/world/ranks-lost.ts'
 import type { WorldPlan } from '../../engine/world/world-plan.ts'
@@ -14,6 +18,7 @@ import type { OutputKind } from '../../shared/protocol/process-events.ts'
 import type { Ending } from '../../shared/protocol/programs.ts'
 import type {
   Collection,
+  PytestCase,
   PytestOptions,
   SessionEnd,
   TerminalText,
@@ -43,6 +48,8 @@ export interface PytestListener {
   imported(files: string[]): void
 }
 
+const SERVER_END_MS = 300
+
 const SILENT: PytestListener = {
   output: () => {},
   configured: () => {},
@@ -62,6 +69,8 @@ export interface StepResult {
 }
 
 export interface Step<Answer> {
+  /** The case that it is for. */
+  subject?: PytestCase
   limit: Limit
   ask(python: PythonRank['link'], rank: number): Promise<Answer>
   onAnswer(round: PytestRound, rank: number, answer: Answer): void
@@ -74,7 +83,7 @@ export interface Step<Answer> {
 }
 
 /** One set of pytest processes, moved forward step by step. */
-export class PytestWorld {
+export class PytestWorld implements LiveWorld {
   readonly plan: WorldPlan
   listener = SILENT
   /** The file that a rank last began to collect. */
@@ -94,6 +103,11 @@ export class PytestWorld {
   #bodyLimit: Limit | undefined
   #capturesOutput = true
   #isCancelled = false
+  /** What the step that is being made is for. */
+  #step: Pick<Step<unknown>, 'subject'> | undefined
+  readonly #leaveList = addLiveWorld(this)
+  /** By rank, the end of the server from which it was forked. */
+  readonly #serverEnds: (Promise<Ending> | undefined)[] = []
 
   /** `claims` says whether a file is one to collect. */
   constructor(
@@ -137,6 +151,22 @@ export class PytestWorld {
     return this.#processes.lostError !== undefined
   }
 
+  get running(): Running | undefined {
+    const { subject } = this.#step ?? {}
+    const path = subject?.file ?? this.collecting
+    if (!this.#step || this.isLost || this.#round.steps.every(({ limit }) => !limit))
+      return undefined
+    return {
+      file: path ? relative(this.#pytest.root, path) : '',
+      name: subject ? [...subject.suites, subject.name].join(' > ') : '',
+      startTime: this.#round.startTime,
+    }
+  }
+
+  locate(isToBeStopped: boolean): Promise<Stuck> {
+    return this.#round.locate(isToBeStopped)
+  }
+
   /** Starts the Pythons, and has them collect. An answer is missing for each rank that gave none. */
   async collect(
     wanted: string[] | null,
@@ -153,6 +183,7 @@ export class PytestWorld {
       processes: this.#processes,
       findings: this.#findings,
       mpiexec: this.#mpiexec,
+      serverEnds: this.#serverEnds,
     }
     const step: Step<Collection | SessionEnd> = {
       limit: this.#startLimit('the start of pytest'),
@@ -183,6 +214,7 @@ export class PytestWorld {
     }
     const result = await this.step(step, startPythons(services))
     this.facts.start.importMs = Date.now() - Date.parse(this.facts.start.at)
+    if (!result.loss) this.collecting = undefined
     return { ...result, answers }
   }
 
@@ -190,6 +222,7 @@ export class PytestWorld {
   async step<Answer>(step: Step<Answer>, ready?: Promise<void>): Promise<StepResult> {
     const round = this.#round
     const processes = this.#processes
+    this.#step = step
     this.#bodyLimit = step.bodyLimit
     round.startTime = Date.now()
     for (const [rank, { link }] of this.#pythons.entries())
@@ -231,6 +264,7 @@ export class PytestWorld {
   /** Resolves, when all processes are gone, to the faults that explain why the ranks were lost. */
   async kill(): Promise<Fault[]> {
     this.#round.close()
+    this.#leaveList()
     const faults = await this.#processes.killAndExplain((...death) => this.#describeDeath(...death))
     await this.#mpiexec?.stop()
     return faults
@@ -333,11 +367,17 @@ export class PytestWorld {
     const { end, tail } = this.#pythons[rank] as PythonRank
     const host = this.plan.slots[rank]?.host
     const calls = this.#round.watchedRanks?.evidence.log.of(rank) ?? []
+    // The server's reaper takes the forks along, and so is the one to say what happened.
+    const mayFollow = ending.how === 'signal' && ['SIGTERM', 'SIGKILL'].includes(ending.signal)
+    const serverEnd = this.#serverEnds[rank]
+    const ofServer =
+      mayFollow && serverEnd ? await withinAwake(SERVER_END_MS, serverEnd) : undefined
+    const hasLostServer = ofServer?.how === 'signal'
     return {
       rank,
-      subject: 'Python',
+      subject: hasLostServer ? 'The fork server, without which Python cannot go on,' : 'Python',
       when: describeWhen(this.#round.of(rank).limit?.label, host),
-      ending,
+      ending: hasLostServer ? ofServer : ending,
       crash: await examineCrash(host, ending, end?.crash),
       calls: [...(this.#earlierCalls[rank] ?? []), ...calls],
       lastOutput: tail.lines,

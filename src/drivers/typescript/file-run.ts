@@ -9,6 +9,7 @@ import {
   TOO_MANY_RESTARTS,
 } from '../../engine/schedule/restart-policy.ts'
 import { amend, verdictOf } from '../../engine/verdicts/verdict.ts'
+import { addLiveWorld, type LiveWorld } from '../../engine/world/live-worlds.ts'
 import { RanksLostError, setupFault } from '../../engine/world/ranks-lost.ts'
 import { maskText } from '../../shared/known-secrets.ts'
 import type { Stream } from '../../shared/process/process-tree.ts'
@@ -125,6 +126,7 @@ export class FileRun implements WorldListener {
       this.#world = world
       this.#lockstep.isPastCollection = false
       this.#job.observer.worldStarted(world.facts)
+      const leaveList = addLiveWorld(this.#describeLive(world))
       if (needsBackend) world.warmUp()
       try {
         await this.#job.begin(world)
@@ -140,9 +142,23 @@ export class FileRun implements WorldListener {
           this.#lockstep.completedAttempts > completedAttempts,
         )
         if (stop) return stop.why
+      } finally {
+        leaveList()
       }
     }
     return undefined
+  }
+
+  #describeLive(world: World): LiveWorld {
+    const { plan, launches } = world
+    const results = this.#results
+    return {
+      plan,
+      get running() {
+        return { file: plan.purpose, name: results.currentName, startTime: world.round.startTime }
+      },
+      locate: (isToBeStopped) => launches.locate(isToBeStopped) ?? world.round.timeouts.locate(),
+    }
   }
 
   #startNextWorld({ plan, processes: { lostError, hasLostNode }, isStarting }: World): void {

@@ -38,6 +38,9 @@ export function handlersFor(rank: number, world: Recipients): ParentMethods {
       world.listener.onVitestMessage(rank, message, (reply) =>
         world.processes.link(rank).tell('vitest', reply),
       ),
+    hello: (pid) => {
+      world.processes.pids[rank] = pid
+    },
     step: (step) => {
       world.watchdog.watch(rank, step)
       if (rank === 0) world.listener.onHook(step.hook)

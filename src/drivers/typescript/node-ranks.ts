@@ -41,6 +41,8 @@ function describeProcess(plan: WorldPlan, runner: RunnerSetting, rank: number): 
 
 /** Ranks that are Node processes. */
 export class NodeRanks extends RankProcesses<RankMethods> {
+  /** Each is known once its rank has said it. */
+  readonly pids: number[] = []
   /** How much of the parent's suspensions each has been told of. */
   readonly #toldMs = this.ranks.map(() => totalSuspendedMs())
 

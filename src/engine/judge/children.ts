@@ -1,7 +1,9 @@
 // Puts what a program's children did into the terms in which the pool's own ranks are judged.
 
+import type { PythonError } from '../../shared/protocol/python.ts'
 import type { Fault, Outcome } from '../../shared/protocol/verdicts.ts'
-import { toErrorData } from '../../shared/pytest/errors.ts'
+import { summarizeException, toErrorData } from '../../shared/pytest/errors.ts'
+import { groupBy } from '../../shared/ranks.ts'
 import { explainDeaths } from '../verdicts/deaths.ts'
 import type { Job } from '../watching/jobs.ts'
 import { hasEndedBadly, wasStopped, type WatchedProcess } from '../watching/process-table.ts'
@@ -67,12 +69,15 @@ export function describeRanks(
 
 /** Children that are no ranks, by their names. */
 export function describeOthers(others: WatchedProcess[]): Fault[] {
-  const raised = others.flatMap(({ exception, name }): Fault | [] => {
-    const error =
-      exception && toErrorData({ ...exception, message: `[${name}] ${exception.message}` })
-    return error
-      ? { kind: error.name === 'AssertionError' ? 'assertion' : 'error', ranks: [], error }
-      : []
+  const alike = groupBy(
+    others.filter(({ exception }) => exception),
+    ({ exception }) => exception && summarizeException(exception),
+  )
+  const raised = alike.map((children): Fault => {
+    const exception = children[0].exception as PythonError
+    const names = children.map(({ name }) => name).join(', ')
+    const error = toErrorData({ ...exception, message: `[${names}] ${exception.message}` })
+    return { kind: error.name === 'AssertionError' ? 'assertion' : 'error', ranks: [], error }
   })
   const dead = others.filter(({ exception }) => !exception)
   return [...explainDeaths(dead.map((child) => deathOf(child, undefined, []))), ...raised]

@@ -4,13 +4,16 @@
 import type { LostCheck } from '../../shared/protocol/lost-checks.ts'
 import type { Fault, Verdict } from '../../shared/protocol/verdicts.ts'
 import { explainDeaths } from '../verdicts/deaths.ts'
-import { amend, mergeOutcomes } from '../verdicts/verdict.ts'
+import { amend, fold, mergeOutcomes } from '../verdicts/verdict.ts'
 import type { Evidence } from '../watching/evidence.ts'
 import { isCrash, type WatchedProcess } from '../watching/process-table.ts'
+import { listRunning } from '../watching/running.ts'
+import { describeStacks } from '../watching/stacks.ts'
 import type { WatchedState } from '../watching/state.ts'
 import { deathOf, hasCrashedUnseen, noteCrashes } from './child-ends.ts'
 import { describeOthers, describeRanks } from './children.ts'
-import { blameAbandoning, blameTimeout, type Timeout } from './late.ts'
+import { blameDeadEnd } from './dead-end.ts'
+import { blameAbandoning, blameTimeout, stepIn, type Timeout } from './late.ts'
 import { adviseOnMpi, blameMpi, warnOfMpi } from './mpi.ts'
 import { judgeRanks, noteExcused, type RanksRound } from './ranks.ts'
 import { combine, judgeStarter } from './starter.ts'
@@ -41,7 +44,9 @@ function findLate(
 ): { late: Fault[]; others: Fault[] } {
   const abandoning = evidence && blameAbandoning(state, evidence, [...causes, ...faults])
   if (abandoning) return { late: [abandoning], others: [] }
-  const timedOut = timeout && blameTimeout(state, timeout)
+  const timedOut = state.isInDeadEnd
+    ? blameDeadEnd(state, stepIn(state))
+    : timeout && blameTimeout(state, timeout)
   return {
     late: [...faults.filter(({ kind }) => kind === 'timeout'), ...(timedOut ? [timedOut] : [])],
     others: faults.filter(({ kind }) => kind !== 'timeout'),
@@ -81,7 +86,11 @@ function judgeChildren(state: WatchedState, round: WatchedRound): Verdict {
       ? judgeRanks(state, job.evidence, ranks)
       : mergeOutcomes(ranks ?? { worldSize: 0, outcomes: new Map(), faults: late })
 
-  const needsCause = hasFailed && ofRanks.failures.every(({ kind }) => kind === 'timeout')
+  const needsCause =
+    hasFailed &&
+    ofRanks.failures.every(
+      ({ kind }) => kind === 'timeout' || (state.isInDeadEnd && kind === 'deadlock'),
+    )
   const mayBeCause = (child: WatchedProcess): boolean =>
     isCrash(child.ending) || (child.exception !== undefined && child.isFromMultiprocessing)
   const processes = [...state.active].filter(
@@ -90,7 +99,14 @@ function judgeChildren(state: WatchedState, round: WatchedRound): Verdict {
       !state.lasting.jobs.placeOf(child) &&
       (overrules(child) || (needsCause && mayBeCause(child))),
   )
-  const verdict = combine(state, starter, ofRanks, { processes, faults: describeOthers(processes) })
+  const combined = combine(state, starter, ofRanks, {
+    processes,
+    faults: describeOthers(processes),
+  })
+  const verdict =
+    state.isInDeadEnd && processes.length > 0
+      ? fold(combined, ({ kind }) => kind === 'deadlock')
+      : combined
   const needsTorchrun = starter.verdict.failures.some(({ error }) =>
     NEEDS_TORCHRUN.test(`${error.name}: ${error.message}`),
   )
@@ -156,6 +172,9 @@ export function judge(state: WatchedState, given: WatchedRound): Judgement {
       ...verdict,
       note: verdict.note ?? (hasPassed ? noteOnPass(state) : undefined),
       hashSeeds: listHashSeeds(state),
+      ...(verdict.state === 'fail' && {
+        stacks: describeStacks(listRunning(state), [], 'whole').join('\n') || undefined,
+      }),
     },
     lostChecks: findLostChecks(state, hasPassed),
     warnings: [...state.lasting.losses.warnings, ...warnOfMpi(state)],

@@ -16,7 +16,7 @@ export interface Timeout {
   timeoutMs: number
 }
 
-const stepIn = ({ setting }: WatchedState): string =>
+export const stepIn = ({ setting }: WatchedState): string =>
   setting.isPytest ? 'the test' : 'the program'
 
 /**

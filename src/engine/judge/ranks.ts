@@ -13,13 +13,14 @@ import { groupBy, nameRanks, ranksOf } from '../../shared/ranks.ts'
 import { firstLine } from '../../shared/text.ts'
 import { type Death, explainDeaths } from '../verdicts/deaths.ts'
 import { mergeErrors, type RankError, reword } from '../verdicts/error-merge.ts'
-import { amend, mergeOutcomes, type RoundOutcomes } from '../verdicts/verdict.ts'
+import { amend, fold, mergeOutcomes, type RoundOutcomes } from '../verdicts/verdict.ts'
 import type { Conflict, SeenWait } from '../watching/conflicts.ts'
 import type { Evidence } from '../watching/evidence.ts'
 import type { RankFailure } from '../watching/rank-progress.ts'
 import { listRunning } from '../watching/running.ts'
 import { describeStacks } from '../watching/stacks.ts'
 import type { WatchedState } from '../watching/state.ts'
+import { describeLackOfGradients, findLackingGradients } from './gradients.ts'
 
 export interface RanksRound extends RoundOutcomes {
   /** They become faults, unless they only follow from a peer's failure. */
@@ -30,11 +31,15 @@ type RankedFailure = RankFailure & { rank: number }
 
 function faultOf(conflict: Conflict, root: string): Fault {
   const isMismatch = 'mismatch' in conflict
-  const ranks = isMismatch ? conflict.mismatch.culprits : deadlockCulprits(conflict.deadlock)
+  const lacking = findLackingGradients(conflict)
+  const odd = isMismatch ? conflict.mismatch.culprits : deadlockCulprits(conflict.deadlock)
+  const ranks = lacking.length > 0 ? lacking : odd
   const name = isMismatch ? 'CallMismatchError' : 'DeadlockError'
-  const message = isMismatch
+  const table = isMismatch
     ? tabulateMismatch(conflict.mismatch)
     : describeDeadlock(conflict.deadlock)
+  const message =
+    lacking.length > 0 ? `${table}\n${describeLackOfGradients(conflict, lacking)}` : table
   const place = (conflict.calls.findLast(({ rank }) => ranks.includes(rank)) ?? conflict.calls[0])
     ?.call.site
   const frame = place && /:\d+$/.test(place) ? `\n    at ${resolve(root, place)}:1` : ''
@@ -139,19 +144,27 @@ export function judgeRanks(state: WatchedState, evidence: Evidence, round: Ranks
   const own = ranksOf(listFailures(evidence).filter(({ isFromPeer }) => !isFromPeer))
   // The ranks' own errors follow from a mismatch, but a missing call may follow from such an error.
   const leads = conflict !== undefined && ('mismatch' in conflict || own.length === 0)
-  const verdict = mergeOutcomes({
+  const merged = mergeOutcomes({
     ...round,
     outcomes,
     causes: [...causes, ...(leads ? conflicts : [])],
     faults: [...(leads ? [] : conflicts), ...faults],
   })
+  // Gloo aborts the process that receives more than it has room for.
+  const isBackendsAbort = ({ kind, ranks, origin }: Fault): boolean =>
+    kind === 'crash' &&
+    origin?.detail === 'SIGABRT' &&
+    ranks.some((rank) => ranksOf(conflict?.calls ?? []).includes(rank))
+  const verdict = conflict && 'mismatch' in conflict ? fold(merged, isBackendsAbort) : merged
 
   // A timeout's message has these already.
   const lines = verdict.failures.some(({ kind }) => kind === 'timeout')
     ? []
     : [
-        ...(conflict ? [] : describeStranded(evidence, [...ranksIn(faults), ...own])),
-        ...describeStacks(listRunning(state)),
+        ...(conflict || state.isInDeadEnd
+          ? []
+          : describeStranded(evidence, [...ranksIn(faults), ...own])),
+        ...describeStacks(listRunning(state), verdict.failures[0]?.ranks),
       ]
   return {
     ...(lines.length > 0 ? amend(verdict, lines.join('\n')) : verdict),

@@ -9,7 +9,10 @@ import {
   originOfTimeout,
   type Position,
 } from '../verdicts/blame.ts'
+import { describeEnding } from '../verdicts/deaths.ts'
 import type { Evidence } from '../watching/evidence.ts'
+import { describeOutsideWait } from '../watching/outside-waits.ts'
+import { hasEndedBadly, isCrash } from '../watching/process-table.ts'
 import { listRunning } from '../watching/running.ts'
 import {
   describeStacks,
@@ -21,11 +24,15 @@ import {
 } from '../watching/stacks.ts'
 import type { WatchedState } from '../watching/state.ts'
 
+const DEATHS_SHOWN = 3
+
 export interface Stuck {
   positions: Position[]
   running: RunningProgram[]
   /** The ranks whose time has run out. */
   late: number[]
+  /** A sentence for each child that has died, and for which someone may be waiting. */
+  deaths?: string[]
 }
 
 /** `stepOf` says what a rank is in, unless it has finished. */
@@ -35,6 +42,7 @@ export function findPositions(
   stepOf: (rank: number) => string | undefined,
 ): Position[] {
   const waits = evidence?.waits ?? []
+  const ranks = ranksOf(evidence?.ranks ?? [])
   return (evidence?.ranks ?? []).map(({ rank, end, failure }) => {
     const own = running.find(({ who }) => who === rank)
     // A rank that left in good order waits for nobody. One that failed may have done so in its call.
@@ -48,16 +56,41 @@ export function findPositions(
       wait,
       isInBackend: own !== undefined && isWaiting(own),
       mpiCall: mpiCallOf(own),
+      outside: own && describeOutsideWait(own, running, ranks),
       isSilent: isMute || first?.state === 'stopped',
       lastCall: last && { call: last.call, wasAgreed: !wait },
     }
   })
 }
 
-/** Where each rank stands, by the last examination. `stepOf` takes one of the pool's ranks. */
-export function locate(state: WatchedState, stepOf: (rank: number) => string | undefined): Stuck {
+/** A crash or an exception of a child is a fault of its own. */
+function describeDeadChildren(state: WatchedState): string[] {
+  return [...state.active]
+    .flatMap((child) => {
+      const { ending, exception, isFromMultiprocessing, name, owner } = child
+      if (
+        !ending ||
+        !isFromMultiprocessing ||
+        !hasEndedBadly(child) ||
+        exception ||
+        isCrash(ending)
+      )
+        return []
+      const whose = state.ownRanks ? ` of rank ${owner}` : ''
+      const why = ending.how === 'signal' && ending.isOutOfMemory ? ', out of memory' : ''
+      return `Before that, the child process ${name}${whose} ${describeEnding(ending)}${why}.`
+    })
+    .slice(-DEATHS_SHOWN)
+}
+
+/** Where each rank stands, by default by the last examination. `stepOf` takes one of the pool's ranks. */
+export function locate(
+  state: WatchedState,
+  stepOf: (rank: number) => string | undefined,
+  examinations = state.examinations,
+): Stuck {
   const { evidence, ownRanks } = state
-  const running = listRunning(state)
+  const running = listRunning(state, examinations)
   // A child that has failed is only on its way out.
   const isLate = (rank: number): boolean =>
     ownRanks ? stepOf(rank) !== undefined : evidence?.isBusy(rank) === true
@@ -68,6 +101,7 @@ export function locate(state: WatchedState, stepOf: (rank: number) => string | u
     positions: findPositions(evidence, running, ownRanks ? stepOf : stepOfChild),
     running,
     late,
+    deaths: describeDeadChildren(state),
   }
 }
 
@@ -81,11 +115,15 @@ export function blameStuck({ positions, late }: Stuck): number[] {
   return isUnwatched && finished.length > 0 ? ranksOf(finished) : culprits
 }
 
+/** Where each rank is, and the children that have died. */
+export function tabulateStuck({ positions, deaths = [] }: Stuck, backend = 'PyTorch'): string[] {
+  return [...(positions.length > 0 ? [describePositions(positions, backend)] : []), ...deaths]
+}
+
 export function describeStuck(stuck: Stuck, headline: string): Fault {
   const { positions, running } = stuck
-  const table = positions.length > 0 ? [describePositions(positions, 'PyTorch')] : []
-  const message = [headline, ...table, ...describeStacks(running)].join('\n')
   const ranks = blameStuck(stuck)
+  const message = [headline, ...tabulateStuck(stuck), ...describeStacks(running, ranks)].join('\n')
   const name = 'TimeoutError'
   const frames = userFramesOf(running.find(({ who }) => who === ranks[0]) ?? running[0])
   return frames.length > 0

@@ -152,6 +152,10 @@ export class FileRecord {
         attempts: attempts.length,
         afterRestart: (verdict?.trace?.world.restarts ?? 0) > 0,
         ...(verdict?.hashSeeds && { hashSeeds: verdict.hashSeeds }),
+        ...(verdict?.stacks && { stacks: verdict.stacks }),
+        ...(verdict?.trace && {
+          turn: { processes: verdict.trace.world.id, startTime: attempts.at(-1)?.startTime ?? 0 },
+        }),
         ...(verdict?.worker !== undefined && { worker: verdict.worker }),
         ...(verdict?.ranAgainAlone && { ranAgainAlone: verdict.ranAgainAlone }),
         ...reportPrograms(verdict),
@@ -183,10 +187,11 @@ export class FileRecord {
   get unfinished(): Unfinished[] {
     // While the file is imported, nothing has begun, and only it can have printed.
     const [imported = ''] = this.#output.keys()
-    const id = [...this.#open].at(-1) ?? imported
-    // Under pytest a file is not run as a whole, and has begun only while one of its cases has.
-    const hasBegun = this.setting.setup.command ? this.#open.size > 0 : this.worlds.length > 0
-    return hasBegun && !this.#hasEnded ? [{ ...this.#place(id), outputs: this.#outputsOf(id) }] : []
+    // Under pytest a file is not run as a whole, and workers may each be in one of its cases.
+    const innermost =
+      this.worlds.length > 0 && !this.#hasEnded ? [[...this.#open].at(-1) ?? imported] : []
+    const ids = this.setting.setup.command ? [...this.#open] : innermost
+    return ids.map((id) => ({ ...this.#place(id), outputs: this.#outputsOf(id) }))
   }
 
   describeWorld(world: WorldFacts | undefined): Omit<ReportedWorld, 'id'> {

@@ -1,11 +1,20 @@
 import { maskData } from '../../shared/known-secrets.ts'
 import { packageVersion } from '../../shared/package.ts'
 import type { WorldFacts } from '../../shared/protocol/facts.ts'
+import { groupBy } from '../../shared/ranks.ts'
+import type { PlacedSnapshot } from '../world/live-worlds.ts'
 import { keyOfFailure } from './causes.ts'
+import { identify } from './digest.ts'
 import type { FileRecord, Unplaced } from './file-record.ts'
 import { adviseOnPreload, listLostChecks } from './findings.ts'
 import { mergeReports } from './merge.ts'
-import { type Failure, type Report, type ReportedRun, SCHEMA_VERSION } from './types.ts'
+import {
+  type Failure,
+  type Report,
+  type ReportedRun,
+  SCHEMA_VERSION,
+  type Unfinished,
+} from './types.ts'
 import { WorldList } from './world-list.ts'
 
 /** One run, from which a report can be drawn up at any moment. */
@@ -17,6 +26,8 @@ export class RunRecord {
 
   /** Under --merge-reports, the reports of the runs that wrote the blobs. */
   shards: Report[] = []
+  /** Of the tests that were running when the run was interrupted. */
+  snapshots: PlacedSnapshot[] = []
   lane: string | null = null
   commit: ReportedRun['commit'] = null
 
@@ -42,6 +53,15 @@ export class RunRecord {
     const own = maskData(this.#toOwnReport(status))
     if (this.shards.length === 0) return own
     return { ...mergeReports([own, ...this.shards]), lane: mergeReports(this.shards).lane }
+  }
+
+  /** A file may have no record yet, as it is collected. */
+  #listUnfinished(): Unfinished[] {
+    const open = this.files.flatMap(({ unfinished }) => unfinished)
+    const all = [...open, ...this.snapshots.map((each) => ({ ...each, outputs: [] }))]
+    return groupBy(all, identify).map(
+      ([first, ...rest]) => Object.assign({}, ...rest, first) as Unfinished,
+    )
   }
 
   #toOwnReport(status: Report['status']): Report {
@@ -79,7 +99,7 @@ export class RunRecord {
       errors: [...this.files.flatMap(({ errors }) => errors), ...this.errors].map(keyed).map(place),
       notRun: this.files.flatMap(({ notRun }) => notRun),
       ...(status === 'interrupted' && {
-        unfinished: this.files.flatMap(({ unfinished }) => unfinished),
+        unfinished: this.#listUnfinished(),
       }),
       warnings: [
         ...new Set([

@@ -1,6 +1,10 @@
 import { join, relative } from 'node:path'
+import { readSlowAfter } from '../../shared/options/resolve.ts'
 import { messageOf } from '../../shared/text.ts'
+import { takeSnapshots } from '../world/live-worlds.ts'
 import { RunRecord } from './run-record.ts'
+import { announceSlowTests } from './slow-tests.ts'
+import { serveStatus } from './status.ts'
 import { RunFolder, writeReport } from './store.ts'
 import type { Report } from './types.ts'
 
@@ -24,6 +28,8 @@ export class StoredRun {
   #checkpoint: NodeJS.Timeout | undefined
   #checkpointGapMs = SHORTEST_CHECKPOINT_GAP_MS
   #savedAt = performance.now()
+  /** Each stops something that lasts as long as the run. */
+  readonly #stops: (() => void)[] = []
   #isOpen = false
   #isFinished = false
 
@@ -33,7 +39,8 @@ export class StoredRun {
   }
 
   /** Replaces the last run's report at once, so that it cannot pass for this one's. */
-  open(): void {
+  open(announce: (message: string) => void): void {
+    const slowMs = readSlowAfter(process.env)
     try {
       this.folder.create()
       this.#isOpen = true
@@ -44,6 +51,12 @@ export class StoredRun {
         { cause: error },
       )
     }
+    this.#stops.push(serveStatus(this.folder.path), announceSlowTests(slowMs, announce))
+  }
+
+  /** Keeps where each running test stands, for a run that has been interrupted. It takes under two seconds. */
+  async keepSnapshots(): Promise<void> {
+    this.record.snapshots = await takeSnapshots(true)
   }
 
   /**
@@ -74,6 +87,7 @@ export class StoredRun {
   /** Writes the report and its views. A later failure may call it again. */
   finish(status: Report['status']): FinalReport {
     this.#isFinished = true
+    for (const stop of this.#stops.splice(0)) stop()
     clearTimeout(this.#checkpoint)
     const report = this.record.toReport(status)
     try {

@@ -11,6 +11,7 @@ import {
 } from './digest.ts'
 import { drawGrids, type Grid, markCell } from './grid.ts'
 import { describeCases, describePrograms } from './programs.ts'
+import { describeSnapshot } from './snapshot-text.ts'
 import type { Report } from './types.ts'
 import { describeWorkers } from './workers.ts'
 
@@ -91,6 +92,9 @@ export function summarize(report: Report, extraLines: string[] = []): string {
       : []),
     ...(hidden > 0 ? [`The report has the other ${plural(hidden, 'cause')}.`] : []),
     ...(STATUS_NOTES[report.status] ? [STATUS_NOTES[report.status]] : []),
+    ...(report.unfinished ?? []).flatMap((each) =>
+      each.snapshot ? describeSnapshot(each, 'had been running', each.snapshot) : [],
+    ),
     ...extraLines,
   ]
   return printable(entries.map((entry) => `[nccl] ${entry}`).join('\n'))

@@ -17,6 +17,7 @@ import type { LostCheck } from '../../shared/protocol/lost-checks.ts'
 import type { GivenVariables, ProgramCase, ProgramRecord } from '../../shared/protocol/programs.ts'
 import type { NotRunCode, RankState } from '../../shared/protocol/states.ts'
 import type { CallRecord, Cause, Shortage } from '../../shared/protocol/verdicts.ts'
+import type { Snapshot } from './snapshot.ts'
 
 export const SCHEMA_VERSION = 1
 
@@ -154,6 +155,10 @@ export interface ReportedTest extends Failure {
   afterRestart: boolean
   /** The PYTHONHASHSEED of each rank of a pytest case. */
   hashSeeds?: (number | null)[]
+  /** Which set of processes ran it, and when, in milliseconds since 1970. It says which tests came before it there. */
+  turn?: { processes: string; startTime: number }
+  /** Those of every thread of the processes that had to be stopped, with nothing folded. */
+  stacks?: string
   /** The worker that ran it, if there were several. */
   worker?: number
   /** What it ran out of beside other cases. Its verdict is that of a second run, alone. */
@@ -169,6 +174,7 @@ export interface ReportedTest extends Failure {
 /** What a file's ranks were in when the run was interrupted. */
 export interface Unfinished extends Place {
   outputs: RankOutput[]
+  snapshot?: Snapshot
 }
 
 export interface NotRun extends Place {

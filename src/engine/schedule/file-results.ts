@@ -81,6 +81,12 @@ export class FileResults {
     return this.#innermost.task
   }
 
+  /** With the names of its suites. It is empty for the file itself. */
+  get currentName(): string {
+    const tasks = this.#path.flatMap((entry) => (entry === this.#file ? [] : entry.task))
+    return tasks.map(({ name }) => name).join(' > ')
+  }
+
   /** Whether any test or hook can follow. */
   get isInsideFile(): boolean {
     return this.#path.length > 0

@@ -15,6 +15,8 @@ export interface Position {
   isSilent: boolean
   kernel?: string | undefined
   mpiCall?: string | undefined
+  /** What it waits for outside any call, and the ranks that must act first, if those are known. */
+  outside?: { text: string; awaited?: number[] } | undefined
   lastCall: { call: Call; wasAgreed: boolean } | undefined
 }
 
@@ -23,12 +25,12 @@ export function assignBlame(positions: readonly Position[], late: readonly numbe
   const visited = new Set(late)
   const culprits: number[] = []
   for (const rank of visited) {
-    const { wait, isInBackend, isSilent, lastCall } = positions[rank] ?? {}
+    const { wait, isInBackend, isSilent, lastCall, outside } = positions[rank] ?? {}
     const partners = isInBackend
       ? (lastCall?.call.group.ranks ?? positions.map((other) => other.rank))
       : []
     const silentPartners = partners.filter((partner) => positions[partner]?.isSilent)
-    const holdingUp = isSilent ? [] : (wait?.awaited ?? silentPartners)
+    const holdingUp = isSilent ? [] : (outside?.awaited ?? wait?.awaited ?? silentPartners)
     if (holdingUp.length === 0) culprits.push(rank)
     for (const other of holdingUp) visited.add(other)
   }
@@ -45,8 +47,8 @@ export function originOfTimeout(positions: readonly Position[], culprits: number
   return { place: [...new Set(places)].sort().join() || lastSite }
 }
 
-function describePosition(
-  { step, wait, isInBackend, isSilent, lastCall, kernel, mpiCall }: Position,
+export function describePosition(
+  { step, wait, isInBackend, isSilent, lastCall, kernel, mpiCall, outside }: Position,
   backend: string,
 ): string {
   const last = lastCall ? `; its last call was ${describeCall(lastCall.call)}` : ''
@@ -54,6 +56,7 @@ function describePosition(
     return `not answering (a busy loop, a blocking native call or a stopped process)${step ? `, in ${step}` : ''}${last}`
   }
   if (kernel) return `running kernel '${kernel}', which has not ended${last}`
+  if (outside) return outside.text
   if (mpiCall) return `inside ${mpiCall}`
   if (wait) return `waiting for ${nameRanks(wait.awaited)} in ${describeCall(wait.call)}`
   if (isInBackend) return `inside ${backend}, in ${lastCall ? describeCall(lastCall.call) : step}`

@@ -74,9 +74,11 @@ function headlineOf({ subject, ending, when, reason }: Death): string {
   if (ending.how === 'unrunnable') return sentence
   if (reason) return `${sentence}${ending.how === 'exit' ? ':' : ', after'} ${reason}`
   const whole = when ? `${sentence} ${when}.` : sentence
-  return ending.how === 'signal' && ending.signal === 'SIGKILL'
-    ? `${whole}${when ? '' : '.'} The pool did not send it: suspect the out-of-memory killer (see dmesg) or a job scheduler.`
-    : whole
+  if (ending.how !== 'signal' || ending.signal !== 'SIGKILL') return whole
+  const sender = ending.isOutOfMemory
+    ? 'The kernel sent it, since the machine or the container was out of memory.'
+    : 'The pool did not send it: suspect the program itself, a job scheduler or another process.'
+  return `${whole}${when ? '' : '.'} ${sender}`
 }
 
 /** The signal, and the frame that crashed. */

@@ -175,3 +175,13 @@ export function withLifetime(
   const ranks = verdict.ranks.map((each) => ({ ...each, durationMs: each.durationMs || livedMs }))
   return { ...verdict, durationMs: livedMs, ranks }
 }
+
+/** Makes the faults that only follow from the leading one part of its message, so that one failure is one error. */
+export function fold(verdict: Verdict, follows: (fault: Fault) => boolean): Verdict {
+  const own = verdict.failures.filter((fault) => !follows(fault))
+  const messages = verdict.failures
+    .filter(follows)
+    .map(({ error, ranks }) => labelError(error, ranks).message)
+  if (own.length === 0 || messages.length === 0) return verdict
+  return amend({ ...verdict, ...withFailures(own) }, messages.join('\n'))
+}

@@ -11,6 +11,7 @@ export interface SeenCall extends WatchedCall {
   /** On the parent's clock, for a call that has a timeout. */
   seenAt?: number
   inFlight?: PythonError | undefined
+  isDdps?: boolean | undefined
   /** Its place among all that its rank has reported. */
   turn: number
   isFromLog: boolean

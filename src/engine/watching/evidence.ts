@@ -6,7 +6,7 @@ import { RanksHistory, TEARDOWN_PART } from './ranks-history.ts'
 import { hasCompleted, isOverdue } from './unpaired.ts'
 
 /** A program's own timeout is waited for, up to this. */
-const LONGEST_OWN_TIMEOUT_MS = 60_000
+export const LONGEST_OWN_TIMEOUT_MS = 60_000
 
 /** What follows from a history: which calls wait, and which conflict. */
 export class Evidence extends RanksHistory {

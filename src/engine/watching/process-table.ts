@@ -117,5 +117,5 @@ export function mayFollowFromPeer(ending: Ending | undefined): boolean {
 
 /** Most likely its parent stopped it, as launchers do once another rank has failed. */
 export function wasStopped({ ending }: Pick<WatchedProcess, 'ending'>): boolean {
-  return ending?.how === 'signal' && !isCrash(ending)
+  return ending?.how === 'signal' && !isCrash(ending) && !ending.isOutOfMemory
 }

@@ -172,6 +172,7 @@ export class RanksHistory {
           typeof timeout === 'number' && timeout > 0 ? timeout : (event.timeoutMs ?? undefined),
         seenAt: atMs,
         inFlight: event.inFlight,
+        isDdps: event.isDdps,
       },
       `${own.rank} ${event.pid} ${event.call}`,
     )

@@ -11,7 +11,7 @@ function sortChildren(state: WatchedState, { owner, processes, ras }: Examined):
     const place = process && jobs.placeOf(process)
     const name = index === 0 && state.setting.isPytest ? PYTEST : (process?.name ?? examined.name)
     const who = place && place.job === job ? place.rank : name
-    return { who, processes: [examined], ras, isWorker: process?.isFromMultiprocessing }
+    return { who, owner, processes: [examined], ras, isWorker: process?.isFromMultiprocessing }
   })
   const ranks = all.filter(({ who }) => typeof who === 'number')
   // Launchers and their helpers are beside the point.

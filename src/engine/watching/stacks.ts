@@ -5,14 +5,17 @@ import { isRunnerFrame, isUserFrame, placeOf } from '../../shared/parsers/python
 import type { ExaminedProcess } from '../../shared/protocol/process-events.ts'
 import type { PythonFrame, PythonStacks } from '../../shared/protocol/python.ts'
 import { summarizeException } from '../../shared/pytest/errors.ts'
-import { groupBy, nameRanks } from '../../shared/ranks.ts'
-import { indent } from '../../shared/text.ts'
+import { ascending, groupBy, nameRanks } from '../../shared/ranks.ts'
+import { indent, plural } from '../../shared/text.ts'
+import { isIdle, isIdleWorker, ownFrames } from './threads.ts'
 
 const FRAMES_SHOWN = 8
 
 /** The live processes of one rank, or one that is no rank and goes by its name. */
 export interface RunningProgram {
   who: number | string
+  /** The pool's rank that runs the program. */
+  owner?: number
   processes: ExaminedProcess[]
   ras: string[] | undefined
 }
@@ -21,14 +24,17 @@ export function pythonStacksOf(running: RunningProgram | undefined): PythonStack
   return running?.processes.flatMap(({ python }) => (python?.main.length ? python : [])) ?? []
 }
 
-function describeFrames(frames: PythonFrame[]): string[] {
-  const shown = frames.slice(0, FRAMES_SHOWN).map((frame) => `${placeOf(frame)} in ${frame.name}`)
-  return frames.length > FRAMES_SHOWN ? [...shown, '…'] : shown
+/** The report has stacks whole. A message has what explains the failure. */
+type Extent = 'folded' | 'whole'
+
+function describeFrames(frames: PythonFrame[], most = FRAMES_SHOWN): string[] {
+  const shown = frames.slice(0, most).map((frame) => `${placeOf(frame)} in ${frame.name}`)
+  return frames.length > most ? [...shown, '…'] : shown
 }
 
 /** The user's frames, and then those of the libraries that their innermost line had called. */
 export function describeStack(stack: PythonFrame[]): string[] {
-  const frames = stack.filter((frame) => !isRunnerFrame(frame))
+  const frames = ownFrames(stack).filter((frame) => !isRunnerFrame(frame))
   const innermost = frames.findIndex(isUserFrame)
   if (innermost < 0) return describeFrames(frames)
   const own = describeFrames(frames.slice(innermost, frames.findLastIndex(isUserFrame) + 1))
@@ -38,25 +44,59 @@ export function describeStack(stack: PythonFrame[]): string[] {
     : own
 }
 
-function describeProcess({
-  main,
-  otherThreads,
-  mpiCall,
-}: PythonStacks & Pick<ExaminedProcess, 'mpiCall'>): string {
+function describeProcess({ python, mpiCall }: ExaminedProcess, extent: Extent): string {
+  const { main = [], otherThreads = [] } = python ?? {}
+  const describe = (stack: PythonFrame[]): string[] =>
+    extent === 'whole' ? describeFrames(stack, Infinity) : describeStack(stack)
+  const idle = extent === 'whole' ? [] : otherThreads.filter(isIdle)
+  const busy = otherThreads.filter((stack) => !idle.includes(stack))
   const others = groupBy(
-    otherThreads.map((stack) => describeStack(stack).join('\n')).filter(Boolean),
+    busy.map((stack) => describe(stack).join('\n')).filter(Boolean),
     String,
   ).map(
     (alike) =>
       `and in ${alike.length > 1 ? `${alike.length} other threads` : 'another thread'}:\n${indent(alike[0])}`,
   )
-  return [...(mpiCall ? [mpiCall] : []), ...describeStack(main), ...others].join('\n')
+  const own =
+    extent === 'folded' && isIdleWorker(main)
+      ? ["waiting for its pool's next task"]
+      : describe(main)
+  const lines = [...(mpiCall ? [mpiCall] : []), ...own, ...others]
+  const folded =
+    lines.length > 0 && idle.length > 0 ? [`and ${plural(idle.length, 'idle thread')}`] : []
+  return [...lines, ...folded].join('\n')
+}
+
+function userFramesIn({ python }: ExaminedProcess): PythonFrame[] {
+  return ownFrames(python?.main ?? []).filter(isUserFrame)
+}
+
+/** Its Pythons that matter. One that only waits for a child in the user's code comes after that child. */
+function listPythons({ processes }: RunningProgram): ExaminedProcess[] {
+  // Helpers such as multiprocessing's resource tracker are beside the point.
+  const [first, ...children] = processes
+    .filter(({ python }) => python?.main.length)
+    .filter((process, index) => index === 0 || userFramesIn(process).length > 0)
+  const main = first?.python?.main ?? []
+  const called = main.slice(0, Math.max(0, main.findIndex(isUserFrame)))
+  const waitsForChild = called.some(({ file }) =>
+    /\/(multiprocessing\/|concurrent\/|subprocess\.py)/.test(file),
+  )
+  return first ? (waitsForChild ? [...children, first] : [first, ...children]) : []
 }
 
 /** The user's own frames, in the first process that has any. */
 export function userFramesOf(running: RunningProgram | undefined): PythonFrame[] {
-  const byProcess = pythonStacksOf(running).map(({ main }) => main.filter(isUserFrame))
+  const byProcess = running ? listPythons(running).map(userFramesIn) : []
   return byProcess.find(({ length }) => length > 0) ?? []
+}
+
+/** The main stack of the process that says most of where it is. */
+export function mainStackOf(running: RunningProgram | undefined): string[] {
+  const [python] = running ? listPythons(running) : []
+  return python
+    ? describeStack(python.python?.main ?? [])
+    : (running?.processes[0]?.native[0] ?? [])
 }
 
 /** `train.py:18`, the innermost line of the user's own. */
@@ -83,10 +123,19 @@ export function isWaiting(running: RunningProgram): boolean {
 function nameAll(some: { who: number | string }[]): string {
   const ranks = some.flatMap(({ who }) => (typeof who === 'number' ? who : []))
   const names = some.flatMap(({ who }) => (typeof who === 'string' ? who : []))
-  return [...(ranks.length > 0 ? [nameRanks(ranks)] : []), ...new Set(names)].join(' and ')
+  return [...(ranks.length > 0 ? [nameRanks(ascending(ranks))] : []), ...new Set(names)].join(
+    ' and ',
+  )
 }
 
-export function describeStacks(stillRunning: RunningProgram[]): string[] {
+/** Those of the `culprits` come first. */
+export function describeStacks(
+  all: RunningProgram[],
+  culprits: number[] = [],
+  extent: Extent = 'folded',
+): string[] {
+  const isCulprit = ({ who }: RunningProgram): number => Number(culprits.includes(who as number))
+  const stillRunning = all.toSorted((left, right) => isCulprit(right) - isCulprit(left))
   const section = (
     title: string,
     read: (running: RunningProgram) => string[],
@@ -99,12 +148,10 @@ export function describeStacks(stillRunning: RunningProgram[]): string[] {
         `${title} stack of ${nameAll(bucket)}, innermost first:\n${indent(textOf(bucket[0]))}`,
     )
   }
-  // Helpers such as multiprocessing's resource tracker are beside the point.
   const pythonOf = (running: RunningProgram): string[] =>
-    running.processes
-      .flatMap(({ python, mpiCall }) => (python?.main.length ? { ...python, mpiCall } : []))
-      .filter(({ main }, index) => index === 0 || main.some(isUserFrame))
-      .map(describeProcess)
+    (extent === 'whole' ? running.processes : listPythons(running)).map((process) =>
+      describeProcess(process, extent),
+    )
   const nativeOf = ({ processes }: RunningProgram): string[] =>
     processes.flatMap(({ native }) => native.map((lines) => lines.join('\n')))
   const stacks = [

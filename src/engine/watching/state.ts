@@ -63,6 +63,8 @@ export type ParentEvent =
   | { type: 'stopping' }
   /** The programs are stuck or beyond saving, and are being stopped for that. */
   | { type: 'gaveUp' }
+  /** The last examination has shown that no process can go on. */
+  | { type: 'deadEnd' }
 
 export type StateEvent = FollowedEvent | RankEvent | ParentEvent
 
@@ -95,6 +97,7 @@ export class WatchedState {
   readonly raisedByRoot: PythonError[] = []
   examinations: Examined[] = []
   hasGivenUp = false
+  isInDeadEnd = false
   readonly #callers = new Set<WatchedProcess>()
   /** The earliest first. */
   readonly #activeJobs = new Set<Job>()
@@ -197,6 +200,9 @@ export class WatchedState {
         return
       case 'stopping':
         this.#isStopping = true
+        return
+      case 'deadEnd':
+        this.isInDeadEnd = true
         return
       case 'gaveUp':
         this.hasGivenUp = true

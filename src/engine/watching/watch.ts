@@ -1,11 +1,14 @@
 import type {
   Examination,
+  ExamineOptions,
   FollowedEvent,
   OutputKind,
 } from '../../shared/protocol/process-events.ts'
 import type { Crash } from '../../shared/protocol/programs.ts'
-import { awakeNow, AwakeTimer } from '../awake-time.ts'
+import { awakeNow, AwakeTimer, withinAwake } from '../awake-time.ts'
+import { isInDeadEnd, mayBeInDeadEnd } from '../judge/dead-end.ts'
 import { judge, type Judgement, type WatchedRound } from '../judge/judge.ts'
+import { locate, type Stuck } from '../judge/stuck.ts'
 import type { Host } from '../placement/host.ts'
 import { examineCrash } from '../verdicts/deaths.ts'
 import type { WatchedProcess } from './process-table.ts'
@@ -13,6 +16,9 @@ import type { Examined, StateEvent, WatchedState } from './state.ts'
 
 /** Examining stacks takes a moment, so it is never repeated sooner than this. */
 const SHORTEST_GAP_MS = 100
+/** A rank that takes longer to say where it is, is shown without its stack. */
+const HURRIED_MS = 1600
+const QUIET = { isToBeStopped: false, isHurried: true }
 
 export interface WatchServices {
   /** The pool's ranks. */
@@ -20,7 +26,7 @@ export interface WatchServices {
   isDebugging: boolean
   hostOf(rank: number): Host | undefined
   /** Nothing, for a rank that runs no program or does not answer. Rejects if the ranks are lost. */
-  examine(rank: number, isToBeStopped: boolean): Promise<Examination | undefined>
+  examine(rank: number, options: ExamineOptions): Promise<Examination | undefined>
   print: (source: number | string, kind: OutputKind, text: string, from: WatchedProcess) => void
   /** The programs are being stopped already. */
   isOver(): boolean
@@ -65,18 +71,35 @@ export abstract class Watch {
     this.close()
     if (this.services.isOver()) return
     // Nothing that follows a broken message can be trusted.
-    if (this.state.unreadable.length > 0) this.giveUp()
-    else this.lookForStall()
+    if (this.state.unreadable.length > 0) return this.giveUp()
+    this.lookForStall()
+    if (!this.#timer && !this.services.isOver())
+      this.whenStalled(this.state.setting.graceMs, (isCurrent) => this.#lookForDeadEnd(isCurrent))
   }
 
   judge(round: WatchedRound): Judgement {
     return judge(this.state, round)
   }
 
+  /** Where the ranks stand at this moment. It changes nothing. `stepOf` takes one of the pool's ranks. */
+  async locate(
+    isToBeStopped: boolean,
+    stepOf: (rank: number) => string | undefined,
+  ): Promise<Stuck> {
+    const examine = (rank: number): Promise<Examined[] | undefined> =>
+      withinAwake(HURRIED_MS, this.examine([rank], { isToBeStopped, isHurried: true }))
+    const found = await Promise.all(this.services.ranks.map(examine))
+    return locate(
+      this.state,
+      stepOf,
+      found.flatMap((each) => each ?? []),
+    )
+  }
+
   /** For programs that are about to be stopped. Rejects if the ranks are lost. */
   async examineAll(except: number[] = []): Promise<void> {
     const ranks = this.services.ranks.filter((rank) => !except.includes(rank))
-    this.#examined ??= this.examine(ranks, true).then((examinations) => {
+    this.#examined ??= this.examine(ranks, { isToBeStopped: true }).then((examinations) => {
       this.note(0, { type: 'examined', examinations })
       this.note(0, { type: 'stopping' })
     })
@@ -99,8 +122,8 @@ export abstract class Watch {
     this.#timer = undefined
   }
 
-  protected async examine(ranks: number[], isToBeStopped: boolean): Promise<Examined[]> {
-    const found = await Promise.all(ranks.map((rank) => this.services.examine(rank, isToBeStopped)))
+  protected async examine(ranks: number[], options: ExamineOptions): Promise<Examined[]> {
+    const found = await Promise.all(ranks.map((rank) => this.services.examine(rank, options)))
     return ranks.flatMap((owner, index) => (found[index] ? { ...found[index], owner } : []))
   }
 
@@ -112,6 +135,16 @@ export abstract class Watch {
       act(() => this.#timer === timer).catch(() => {})
     })
     this.#timer = timer
+  }
+
+  async #lookForDeadEnd(isCurrent: () => boolean): Promise<void> {
+    if (!mayBeInDeadEnd(this.state)) return
+    const examinations = await this.examine(this.services.ranks, QUIET)
+    if (!isCurrent()) return
+    if (!isInDeadEnd(this.state, examinations)) return this.update()
+    this.note(0, { type: 'deadEnd' })
+    await this.examineAll()
+    this.giveUp()
   }
 
   #examineCrash(owner: number, pid: number, crash: Crash): void {

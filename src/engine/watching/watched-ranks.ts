@@ -1,4 +1,5 @@
 import type { Evidence } from './evidence.ts'
+import { outsideWaitOf } from './outside-waits.ts'
 import { listRunning } from './running.ts'
 import { isWaiting, pythonStacksOf } from './stacks.ts'
 import type { WatchedState } from './state.ts'
@@ -78,7 +79,7 @@ export class WatchedRanks extends Watch {
     const unexplained = this.services.ranks.filter(
       (rank) => !this.hasStopped(rank) && !evidence.of(rank).failure,
     )
-    const examinations = await this.examine(unexplained, false)
+    const examinations = await this.examine(unexplained, { isToBeStopped: false })
     if (!isCurrent()) return
     const examined = listRunning(this.state, examinations)
     const asleep = examined.flatMap((running) =>
@@ -87,8 +88,10 @@ export class WatchedRanks extends Watch {
         : [],
     )
     const isStuck =
-      examined.some((running) => evidence.isUncertain || isWaiting(running)) ||
-      asleep.some((place) => this.#lastAsleep.includes(place))
+      examined.some(
+        (running) =>
+          evidence.isUncertain || isWaiting(running) || outsideWaitOf(running)?.type === 'store',
+      ) || asleep.some((place) => this.#lastAsleep.includes(place))
     if (isStuck) {
       this.note(0, { type: 'examined', examinations })
       return this.giveUp()

@@ -1,3 +1,4 @@
+import { randomUUID } from 'node:crypto'
 import { tmpdir } from 'node:os'
 import { defaultStartTimeout } from '../../shared/options/resolve.ts'
 import type { Per, Settings, WorldSize } from '../../shared/options/types.ts'
@@ -35,6 +36,8 @@ export interface WorldRequest {
   isDebugging: boolean
   /** What the GPUs are for, as other runs will be told. */
   purpose: string
+  /** The name of Vitest's project. */
+  project?: string
 }
 
 export interface StartedRank {
@@ -47,6 +50,7 @@ export interface StartedRank {
 export interface WorldPlan extends Placement {
   size: number
   purpose: string
+  project: string
   /** One of the GPUs in sight admits only one process. */
   hasExclusiveGpu: boolean
   /** With the driver's and the fabric's facts, for a world whose ranks open no GPU themselves. */
@@ -175,6 +179,7 @@ export async function planWorld(request: WorldRequest, wanted: WorldSize): Promi
     ...placement,
     size: slots.length,
     purpose: request.purpose,
+    project: request.project ?? '',
     hasExclusiveGpu: surveys.some(({ gpus }) => gpus.some((gpu) => gpu.isExclusive)),
     listGpusByBus,
     describeGpus,
@@ -201,6 +206,7 @@ export async function planWorld(request: WorldRequest, wanted: WorldSize): Promi
 export function plannedFacts(plan: WorldPlan, restarts: number): WorldFacts {
   const { size, backend, fallbackReason, environments, userVariables, slots } = plan
   return {
+    id: randomUUID().slice(0, 8),
     size,
     backend,
     fallbackReason,

@@ -9,6 +9,7 @@ import { groupBy } from '../../shared/ranks.ts'
 import { blameFactors, type Investigation } from './bisect/blame.ts'
 import { type BisectResult, type Conclusion, describeFindings } from './bisect/conclusion.ts'
 import { findFactors } from './bisect/factors.ts'
+import { blameEarlierTests } from './bisect/order.ts'
 import { findGoodWorld } from './bisect/partner.ts'
 import { findCures } from './bisect/switches.ts'
 import { Flakiness, Trials } from './bisect/trials.ts'
@@ -74,8 +75,13 @@ async function* investigate(
         chosen,
       ))
     const conclude = async (investigation: Investigation): Promise<Conclusion> => {
-      if (!good) return findCures(investigation)
-      return found ? blameFactors(investigation, found.factors, found.unmoved) : NEVER_PASSED
+      const conclusion = !good
+        ? await findCures(investigation)
+        : found
+          ? await blameFactors(investigation, found.factors, found.unmoved)
+          : NEVER_PASSED
+      const mayDependOnOrder = conclusion.outcome === 'not reproduced'
+      return (mayDependOnOrder && (await blameEarlierTests(investigation))) || conclusion
     }
     for (const { failure } of group) {
       const { project, file, name } = failure
@@ -94,7 +100,7 @@ export const bisect: Command = {
 With two reports, it runs the failures again while it moves the library, variables, world size,
 backend, sharing, checkCalls and named axes from the good run's values to the bad run's, and names
 the smallest set that turns green to red. With one, it tries NCCL's switches and names those that
-cure the failure.
+cure the failure. For a failure that passes alone, it names the earlier test that matters.
 The exit status is 0 if every failure got such an answer.
 
 ${RERUN_HELP}
@@ -132,6 +138,6 @@ ${RERUN_HELP}
     console.log(
       values.json ? JSON.stringify({ findings }, undefined, 2) : describeFindings(findings),
     )
-    return findings.every(({ outcome }) => outcome === 'blamed' || outcome === 'cured') ? 0 : 1
+    return findings.every(({ outcome }) => ['blamed', 'cured', 'ordered'].includes(outcome)) ? 0 : 1
   },
 }

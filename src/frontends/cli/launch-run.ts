@@ -8,6 +8,7 @@ import { Attempts } from '../../engine/verdicts/attempts.ts'
 import { planWorld } from '../../engine/world/world-plan.ts'
 import { maskArguments, maskText } from '../../shared/known-secrets.ts'
 import { type CommandLine, LAUNCH_FILE } from '../../shared/options/command.ts'
+import { DEFAULT_GRACE_MS } from '../../shared/options/types.ts'
 import type { Stream } from '../../shared/process/process-tree.ts'
 import type { TaskShape } from '../../shared/protocol/verdicts.ts'
 import { printable } from '../../shared/text.ts'
@@ -33,7 +34,13 @@ export class LaunchCommand {
   ) {
     const name = maskArguments(command).map(quoteWord).join(' ')
     this.#run = run
-    this.#program = { command, per, timeoutMs: Math.ceil(timeoutSeconds * 1000) }
+    this.#program = {
+      name,
+      command,
+      per,
+      timeoutMs: Math.ceil(timeoutSeconds * 1000),
+      graceMs: run.settings.pytest.grace ?? DEFAULT_GRACE_MS,
+    }
     this.#record = run.recordFile(LAUNCH_FILE, { per, program: command })
     this.#test = shapeOf({
       id: 'program',
@@ -75,6 +82,12 @@ export class LaunchCommand {
     for (const { message } of result.state === 'fail' ? result.errors : [])
       console.error(printable(maskText(`\n${message}\n`)))
     return result.state === 'pass'
+  }
+
+  /** What the program does from now on is no verdict. */
+  async interrupt(): Promise<void> {
+    this.#isInterrupted = true
+    await this.#run.stored.keepSnapshots()
   }
 
   /** Resolves when its processes are gone. */

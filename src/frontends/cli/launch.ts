@@ -7,7 +7,8 @@ import { ownCommand } from '../../shared/own-command.ts'
 import { findPython } from '../../shared/pytest/interpreter.ts'
 import { messageOf, printable } from '../../shared/text.ts'
 import { CommandRun } from '../command-run.ts'
-import { SIGNALLED } from '../process.ts'
+import { Interruptions } from '../interruptions.ts'
+import { announce, SIGNALLED } from '../process.ts'
 import type { Command } from './command.ts'
 import { LaunchCommand } from './launch-run.ts'
 import { pickFlag, RANK_OPTIONS } from './rank-flags.ts'
@@ -16,12 +17,15 @@ import { asTorchrun, readProgram, TORCHRUN_OPTIONS } from './torchrun.ts'
 const SIGNALS = ['SIGINT', 'SIGTERM', 'SIGHUP'] as const
 
 /** Resolves to the exit status, if something ends the run from outside. */
-function whenInterrupted(): Promise<number> {
+function whenInterrupted(run: CommandRun): Promise<number> {
   return new Promise((resolve) => {
-    for (const signal of SIGNALS)
-      process.once(signal, () => resolve(SIGNALLED + constants.signals[signal]))
+    const statusOf = (signal: NodeJS.Signals): number => SIGNALLED + constants.signals[signal]
+    new Interruptions(SIGNALS, {
+      onFirst: (signal) => resolve(statusOf(signal)),
+      onSecond: (signal) => run.abandon(statusOf(signal)),
+    })
     // Whoever read the output has gone, as head does.
-    process.stdout.on('error', () => resolve(SIGNALLED + constants.signals.SIGPIPE))
+    process.stdout.on('error', () => resolve(statusOf('SIGPIPE')))
   })
 }
 
@@ -65,13 +69,14 @@ are accepted: --max-restarts is --retry, and those for its ports and logs have n
     const run = new CommandRun(line, [...ownCommand(), ...process.argv.slice(2)])
     const python = findPython(run.settings.python, process.cwd(), process.env)
     const command = new LaunchCommand(run, line, readProgram(invocation, python))
-    run.stored.open()
+    run.stored.open(announce)
     const running = command.run().catch((error: unknown) => {
       console.error(printable(maskText(messageOf(error))))
       run.fail(verdictOf(setupFault(messageOf(error))))
       return false
     })
-    const outcome = await Promise.race([running, whenInterrupted()])
+    const outcome = await Promise.race([running, whenInterrupted(run)])
+    if (typeof outcome === 'number') await command.interrupt()
     await command.stop()
     const status = typeof outcome === 'number' ? 'interrupted' : outcome ? 'passed' : 'failed'
     const isWritten = await run.finish(status)

@@ -9,6 +9,7 @@ import { type Command, type Invocation, parseInvocation } from './command.ts'
 const COMMANDS = new Map<string, () => Promise<Command>>([
   ['pytest', async () => (await import('./pytest.ts')).pytest],
   ['launch', async () => (await import('./launch.ts')).launch],
+  ['status', async () => (await import('./status.ts')).status],
   ['doctor', async () => (await import('./doctor.ts')).doctor],
   ['lanes', async () => (await import('./lanes.ts')).lanes],
   ['report', async () => (await import('./report.ts')).report],

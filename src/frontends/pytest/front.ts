@@ -24,6 +24,8 @@ export class Front {
   readonly hasLeft: Promise<unknown>
   /** Set once pytest or a plugin there wants to go no further. */
   stop: Stop | undefined
+  /** Called each time that pytest has had Ctrl-C or SIGTERM. */
+  onInterrupt: () => void = () => {}
 
   readonly #socket: Duplex
   readonly #link: Link<EngineMethods, FrontMethods>
@@ -45,7 +47,10 @@ export class Front {
       {
         run: onRun,
         finish: onFinish,
-        interrupt: onInterrupt,
+        interrupt: () => {
+          this.onInterrupt()
+          onInterrupt(null)
+        },
         stop: (stop) => void (this.stop ??= stop),
       },
     )

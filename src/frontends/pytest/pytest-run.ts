@@ -116,9 +116,12 @@ export class PytestRun {
     return { ...this.#end, coverageFiles, stop: this.#stop ?? null }
   }
 
-  cancel(): void {
+  /** Notes where the ranks stand, and then ends them. */
+  async interrupt(): Promise<void> {
+    if (this.#isCancelled) return
     this.#isCancelled = true
     this.exit.stop ??= INTERRUPTED
+    await this.#run.stored.keepSnapshots()
     this.#workers?.cancel()
     if (!this.#workers) void this.#run.leaveCluster()
   }

@@ -17,10 +17,12 @@ import { EXIT, type Stop } from '../../shared/protocol/pytest.ts'
 import type { Fault } from '../../shared/protocol/verdicts.ts'
 import { messageOf } from '../../shared/text.ts'
 import { CommandRun } from '../command-run.ts'
+import { Interruptions } from '../interruptions.ts'
+import { announce } from '../process.ts'
 import { Front } from './front.ts'
 import { PytestRun } from './pytest-run.ts'
 
-const SIGNALS = ['SIGTERM', 'SIGHUP'] as const
+const SIGNALS = ['SIGINT', 'SIGTERM', 'SIGHUP'] as const
 
 export interface Served {
   /** The test files that pytest came to, and the project's modules that they imported. */
@@ -103,7 +105,7 @@ export async function servePytest(
       pytestCommand: ownWords ? undefined : request.command,
       only,
     })
-    if (!isListing) run.stored.open()
+    if (!isListing) run.stored.open(announce)
   } catch (error) {
     front.print('stderr', `ERROR: ${messageOf(error)}\n`)
     front.close(EXIT.usageError)
@@ -122,9 +124,17 @@ export async function servePytest(
   let isInterrupted = false
   const interrupt = (): void => {
     isInterrupted ||= !isOver
-    if (!isOver) pytest.cancel()
+    if (!isOver) void pytest.interrupt()
   }
-  for (const signal of SIGNALS) process.on(signal, interrupt)
+  const interruptions = new Interruptions(SIGNALS, {
+    onFirst: interrupt,
+    onSecond: () => {
+      front.close(EXIT.interrupted)
+      if (isListing) process.exit(EXIT.interrupted)
+      run.abandon(EXIT.interrupted)
+    },
+  })
+  front.onInterrupt = () => interruptions.note('pytest', 'SIGINT')
   void front.hasLeft.then(interrupt)
   const end = await pytest.run()
   isOver = true
@@ -138,6 +148,6 @@ export async function servePytest(
       ? status
       : await report(run, pytest, status, isInterrupted && own !== EXIT.internalError),
   )
-  for (const signal of SIGNALS) process.off(signal, interrupt)
+  interruptions.close()
   return { files: pytest.plans.files, imported: [...pytest.imported], isInterrupted }
 }

@@ -16,6 +16,7 @@ import { TemporaryFolder } from '../../shared/process/temporary-folder.ts'
 import type { Verdict } from '../../shared/protocol/verdicts.ts'
 import { messageOf } from '../../shared/text.ts'
 import { Clusters } from './clusters.ts'
+import { delayExitOnSignal } from './delayed-exit.ts'
 import { reportThrown } from './printed-errors.ts'
 import { PytestOutputs } from './pytest/outputs.ts'
 import { isPytestFile } from './pytest/python-files.ts'
@@ -41,7 +42,11 @@ function describeSetup(
     ...describeSettings(settings),
     matrix: matrix === undefined ? null : { name: matrix, axes },
     ...(isPytestFile(file) && {
-      pytest: { python: settings.python ?? null, args: maskArguments(settings.pytest.args ?? []) },
+      pytest: {
+        python: settings.python ?? null,
+        args: maskArguments(settings.pytest.args ?? []),
+        ...(settings.pytest.mpi && { mpi: true }),
+      },
     }),
   }
 }
@@ -79,6 +84,7 @@ export class RunState {
   #isStrict = false
   #warnings: string[] = []
   #run: StoredRun | undefined
+  #stopDelayingExit: () => void = () => {}
 
   private constructor(vitest: Vitest) {
     this.#vitest = vitest
@@ -196,12 +202,14 @@ export class RunState {
     this.surveyed = findCommit(this.#vitest.config.root).then((commit) => {
       run.record.commit = commit
     })
-    run.open()
+    run.open((message) => this.#vitest.logger.warn(`[nccl] ${message}`))
+    this.#stopDelayingExit = delayExitOnSignal(() => run.keepSnapshots())
     this.#run = run
     return run
   }
 
   end(): void {
+    this.#stopDelayingExit()
     this.#run = undefined
     this.allowance = new RunAllowance()
   }

@@ -236,6 +236,7 @@ export class NcclWorker implements PoolWorker {
       isListing,
       isDebugging: settings.debugRank !== undefined || config?.inspector?.enabled === true,
       purpose: record?.setting.file ?? '',
+      project: project.name,
       makeLogFolder: () => record?.makeLogFolder(),
     }
   }

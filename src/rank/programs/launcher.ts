@@ -4,7 +4,7 @@ import { NO_COMMUNICATOR, type SentCall } from '../../shared/protocol/calls.ts'
 import { errorFromRefusal, ProgramError } from '../../shared/protocol/errors.ts'
 import type { RankConfig } from '../../shared/protocol/messages/lifecycle.ts'
 import type { ParentLink } from '../../shared/protocol/messages/methods.ts'
-import type { Examination } from '../../shared/protocol/process-events.ts'
+import type { Examination, ExamineOptions } from '../../shared/protocol/process-events.ts'
 import type { LaunchGrant, ProgramReport } from '../../shared/protocol/programs.ts'
 import { show } from '../../shared/text.ts'
 import type { Activity } from '../comm/activity.ts'
@@ -51,7 +51,7 @@ export class Launcher {
     })
   }
 
-  async examine(options: { isToBeStopped: boolean }): Promise<Examination | undefined> {
+  async examine(options: ExamineOptions): Promise<Examination | undefined> {
     return this.#program?.examine(options)
   }
 

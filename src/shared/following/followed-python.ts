@@ -8,7 +8,7 @@ import type {
   FollowerMethods,
   PythonStart,
 } from '../protocol/messages/following.ts'
-import type { Examination, FollowedEvent } from '../protocol/process-events.ts'
+import type { Examination, ExamineOptions, FollowedEvent } from '../protocol/process-events.ts'
 import type { Ending } from '../protocol/programs.ts'
 import { RUN_PYTEST } from '../pytest/interpreter.ts'
 
@@ -59,7 +59,7 @@ export class FollowedPython {
     this.#process.tree.send(message)
   }
 
-  async examine(options: { isToBeStopped: boolean }): Promise<Examination> {
+  async examine(options: ExamineOptions): Promise<Examination> {
     const examination = await this.#process.examine(options)
     this.#tellFacts()
     return examination

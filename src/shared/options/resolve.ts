@@ -1,8 +1,16 @@
 import { availableParallelism } from 'node:os'
-import { checkOptions } from '../checks.ts'
+import { checkOptions, checkWhole } from '../checks.ts'
 import { nearest } from '../text.ts'
-import { anchor, type Checked, checkFields, FIELDS, OPTION_NAMES, PYTEST_FIELDS } from './fields.ts'
-import { tidy } from './typed-text.ts'
+import {
+  anchor,
+  type Checked,
+  checkFields,
+  FIELDS,
+  LONGEST_TIMEOUT,
+  OPTION_NAMES,
+  PYTEST_FIELDS,
+} from './fields.ts'
+import { readWord, tidy } from './typed-text.ts'
 import type { NcclOptions, Settings } from './types.ts'
 
 const VARIABLE_PREFIX = 'VITEST_NCCL_'
@@ -35,6 +43,7 @@ const VARIABLES = [
     'PORTS',
     'PROBE_DIR',
     'PYTHON_PROBE',
+    'SLOW_AFTER',
     'VIRTUAL_DEVICES',
     'WHEEL_PYTHON',
   ].map((name) => VARIABLE_PREFIX + name),
@@ -94,6 +103,13 @@ export function findStrayVariables(env: NodeJS.ProcessEnv): string[] {
       const hint = guess ? ` Did you mean ${VARIABLE_PREFIX}${guess}?` : ''
       return `${name} is not a variable of this pool, and has no effect.${hint}`
     })
+}
+
+/** The milliseconds after which a running test is named in the log. 0 means never. */
+export function readSlowAfter({ VITEST_NCCL_SLOW_AFTER: text = '' }: NodeJS.ProcessEnv): number {
+  return tidy(text)
+    ? checkWhole('VITEST_NCCL_SLOW_AFTER', readWord(text), 0, LONGEST_TIMEOUT)
+    : 60_000
 }
 
 /** A minute, and more where many ranks compete for each core. */

@@ -4,7 +4,7 @@ import { groupBy } from '../ranks.ts'
 const STATUS_FIELD = 49
 
 /** Empty once the process has gone. */
-function readProc(pid: number | string, name: string): string {
+export function readProc(pid: number | string, name: string): string {
   try {
     return readFileSync(`/proc/${pid}/${name}`, 'utf8')
   } catch {

@@ -1,6 +1,7 @@
 import { type ChildProcess, spawn } from 'node:child_process'
 import type { Socket } from 'node:net'
 import { constants } from 'node:os'
+import { OomKills } from '../probes/memory.ts'
 import { encodeFrame, FrameReader, JsonLineReader } from '../protocol/frames.ts'
 import {
   CRASH_TRACE_FD,
@@ -86,6 +87,8 @@ export class ProcessTree implements RankProcess {
   readonly #tail = new Tail()
   readonly #assemblers: LineAssembler[] = []
   readonly #speaksJson: boolean
+  readonly #oomKills = new OomKills()
+  #signalled: Ending | undefined
   #reaperSaid = ''
   #isKilled = false
   /** Why a message of its could not be read. */
@@ -213,7 +216,11 @@ export class ProcessTree implements RankProcess {
     const [reason, signal, status] = [said('error'), said('signal'), said('exit')]
     if (reason) return { how: 'unrunnable', reason }
     if (this.#unreadable) return { how: 'unreadable', reason: this.#unreadable }
-    if (signal) return { how: 'signal', signal: signalName(Number(signal)) }
+    if (signal)
+      return (this.#signalled ??= this.#oomKills.explain({
+        how: 'signal',
+        signal: signalName(Number(signal)),
+      }))
     if (status) return { how: 'exit', status: Number(status) }
     // Otherwise someone signalled the reaper, which takes the rank with it.
     return this.#isKilled ? { how: 'killed' } : { how: 'signal', signal: reaperSignal ?? 'SIGTERM' }

@@ -1,6 +1,7 @@
 import { join } from 'node:path'
 import type { Addon } from '../addon/types.ts'
 import { CallReader } from '../parsers/nccl-calls.ts'
+import { OomKills } from '../probes/memory.ts'
 import { findEnd } from '../probes/processes.ts'
 import { GrowingFile } from '../process/growing-file.ts'
 import { signalName } from '../process/process-tree.ts'
@@ -61,6 +62,7 @@ export class EventFollower {
   readonly #losses: ProbeLosses
   readonly #names = new ProcessNames((pid) => pid === this.reaperPid)
   readonly #followed = new Map<number, Followed>()
+  readonly #oomKills = new OomKills()
   readonly #logsSeen = new Set<number>()
   #events: FollowedEvent[] = []
   #skipsCalls = false
@@ -272,7 +274,12 @@ export class EventFollower {
     // Most processes are only a program's tools, and nobody need hear of them.
     if (crash || this.#followed.has(pid) || this.#folder.hasWritten(pid)) {
       this.#closeFiles(pid, this.#follow(pid))
-      this.#events.push({ type: 'ended', pid, ending, crash })
+      this.#events.push({
+        type: 'ended',
+        pid,
+        ending: ending && this.#oomKills.explain(ending),
+        crash,
+      })
     } else this.#forget(pid)
     this.#folder.tidy(pid)
   }

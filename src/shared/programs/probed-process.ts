@@ -11,7 +11,12 @@ import {
   type Stream,
 } from '../process/process-tree.ts'
 import { clearTimeout, setTimeout } from '../process/real-timers.ts'
-import type { Examination, FollowedEvent, StoreLine } from '../protocol/process-events.ts'
+import type {
+  Examination,
+  ExamineOptions,
+  FollowedEvent,
+  StoreLine,
+} from '../protocol/process-events.ts'
 import type { Crash, Ending } from '../protocol/programs.ts'
 import { addProbes, type Probes } from './environment.ts'
 import { EventFile } from './event-file.ts'
@@ -19,6 +24,7 @@ import { EventFollower } from './event-follower.ts'
 import { examineProcesses } from './stack-dumps.ts'
 
 const LOOK_EVERY_MS = 25
+const HURRIED_RAS_MS = 1500
 /** A program that writes faster than it can be read must not keep a flush from ending. */
 const MOST_READS = 4096
 
@@ -143,17 +149,18 @@ export class ProbedProcess {
     this.#onEvents(this.#follower.takeOutput({ type: 'output', pid: this.rootPid, stream, text }))
   }
 
-  /** `isToBeStopped` allows what would disturb a program that is to go on. */
-  async examine({ isToBeStopped }: { isToBeStopped: boolean }): Promise<Examination> {
+  async examine({ isToBeStopped, isHurried = false }: ExamineOptions): Promise<Examination> {
     const { folder, rasPort, binaries, usesMpi } = this.#spec
+    const isQuiet = isHurried && !isToBeStopped
     this.flush()
     const { family } = this
     folder.lookAt(family)
-    const signalThread =
-      isToBeStopped || usesMpi ? loadAddon(binaries.addon).signalThread : undefined
+    const maySignal = isToBeStopped || (usesMpi && !isQuiet)
+    const signalThread = maySignal ? loadAddon(binaries.addon).signalThread : undefined
+    const asksRas = rasPort && folder.logs.length > 0 && !isQuiet
     const [processes, ras] = await Promise.all([
-      examineProcesses(folder, family, signalThread),
-      rasPort && folder.logs.length > 0 ? queryRas(rasPort) : undefined,
+      examineProcesses(folder, family, { signalThread, isQuiet }),
+      asksRas ? queryRas(rasPort, isHurried ? HURRIED_RAS_MS : undefined) : undefined,
     ])
     return { processes, ras: ras ? summarizeRas(ras) : undefined }
   }

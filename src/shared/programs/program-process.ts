@@ -9,7 +9,7 @@ import { programEnvironment } from '../programs/environment.ts'
 import { ProbeFolder } from '../programs/probe-folder.ts'
 import { ProbedProcess } from '../programs/probed-process.ts'
 import type { ProgramStart } from '../protocol/messages/following.ts'
-import type { Examination } from '../protocol/process-events.ts'
+import type { Examination, ExamineOptions } from '../protocol/process-events.ts'
 import { type Ending, JUNIT_PLACEHOLDER, type ProgramReport } from '../protocol/programs.ts'
 import { messageOf } from '../text.ts'
 import type { ProbedEvents } from './probed-process.ts'
@@ -102,7 +102,7 @@ export class ProgramProcess {
     this.report = this.#process.ended.then((ending) => this.#describe(ending))
   }
 
-  async examine(options: { isToBeStopped: boolean }): Promise<Examination | undefined> {
+  async examine(options: ExamineOptions): Promise<Examination | undefined> {
     if (this.#state !== 'running') return undefined
     // From here on, whatever becomes of it is the pool's doing.
     if (options.isToBeStopped) {

@@ -5,7 +5,9 @@ import { basename, join } from 'node:path'
 import type { Addon } from '../addon/types.ts'
 import { type NativeFrame, parseNativeFrames } from '../parsers/crash-trace.ts'
 import { parseStackDump } from '../parsers/python.ts'
+import { findHolder, findLockWait, readLocks } from '../probes/locks.ts'
 import {
+  findEnd,
   handles,
   hasMapped,
   nameOf,
@@ -78,17 +80,23 @@ async function askPython(folder: ProbeFolder, pid: number): Promise<PythonState 
   }
 }
 
-/** faulthandler needs no lock, and for that reason can crash a process whose threads are running. */
+/**
+ * faulthandler needs no lock, and for that reason can crash a process whose threads are running. So with
+ * `isQuiet` it is used only on one that sleeps, and has no thread to answer.
+ */
 export async function examinePython(
   folder: ProbeFolder,
   pid: number,
-): Promise<Pick<ExaminedProcess, 'python' | 'exceptions'>> {
-  return (
-    (await askPython(folder, pid)) ?? {
-      python: await dumpPythonStacks(folder, pid),
-      exceptions: [],
-    }
-  )
+  isQuiet = false,
+): Promise<Pick<ExaminedProcess, 'python' | 'exceptions' | 'wait'>> {
+  const answer = await askPython(folder, pid)
+  if (answer) return answer
+  const state = stateOf(pid)
+  const isSafe = state === 'asleep' && !folder.has(`ask.${pid}`)
+  if (state !== 'stopped' && (isSafe || !isQuiet))
+    return { python: await dumpPythonStacks(folder, pid), exceptions: [] }
+  const isPython = folder.has(`stacks.${pid}`)
+  return { python: isPython ? { main: [], otherThreads: [] } : undefined, exceptions: [] }
 }
 
 async function dumpThread(
@@ -132,18 +140,34 @@ async function findMpiCall(
   return outermost && (/MPI_[A-Z]\w+/.exec(outermost.symbol)?.[0] ?? 'MPI')
 }
 
-/** A signal cuts a native program's sleep short, so `signalThread` is for one that has no verdict to lose. */
+export interface Manner {
+  /** A signal cuts a native program's sleep short, so this is for one that has no verdict to lose. */
+  signalThread: Addon['signalThread'] | undefined
+  isQuiet: boolean
+}
+
 export function examineProcesses(
   folder: ProbeFolder,
   family: number[],
-  signalThread: Addon['signalThread'] | undefined,
+  { signalThread, isQuiet }: Manner,
 ): Promise<ExaminedProcess[]> {
+  const locks = readLocks()
   const examine = async (pid: number): Promise<ExaminedProcess> => {
     const facts = { pid, name: nameOf(pid), state: stateOf(pid) }
-    const { python, exceptions } = await examinePython(folder, pid)
+    const { python, exceptions, wait: said } = await examinePython(folder, pid, isQuiet)
+    const wait = said?.type === 'lock' ? { ...said, holder: findHolder(locks, said.path) } : said
     const native = python || !signalThread ? [] : await dumpNativeStacks(folder, pid, signalThread)
     const mpiCall = python && signalThread && (await findMpiCall(folder, pid, signalThread))
-    return { ...facts, python, exceptions, native, ...(mpiCall && { mpiCall }) }
+    return {
+      ...facts,
+      python,
+      exceptions,
+      native,
+      wait: findLockWait(locks, pid) ?? wait,
+      ...(mpiCall && { mpiCall }),
+    }
   }
-  return Promise.all(family.slice(0, MOST_PROCESSES).map(examine))
+  // A child that has ended is listed until its parent waits for it.
+  const live = family.filter((pid) => !findEnd(pid))
+  return Promise.all(live.slice(0, MOST_PROCESSES).map(examine))
 }

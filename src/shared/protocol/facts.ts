@@ -114,6 +114,8 @@ export interface WorkersFacts {
 }
 
 export interface WorldFacts {
+  /** It differs for each set of processes. */
+  id: string
   size: number
   backend: BackendType
   /** Why `backend: 'auto'` chose the host backend. */

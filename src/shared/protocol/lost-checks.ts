@@ -31,6 +31,7 @@ export type HookName =
   | 'capture'
   | 'logRecords'
   | 'reruns'
+  | 'storeWaits'
   | 'forkedSpawn'
   | 'forkserver'
   | 'forkserverImport'

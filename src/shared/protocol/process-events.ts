@@ -2,7 +2,7 @@
 
 import type { HookName, LostCheck } from './lost-checks.ts'
 import type { Crash, Ending } from './programs.ts'
-import type { PythonError, PythonStacks } from './python.ts'
+import type { OutsideWait, PythonError, PythonStacks } from './python.ts'
 import type { HookEvent, LeavingEvent, WatchEvent } from './watched-calls.ts'
 
 /** `records` are those of Python's logging, in pytest's process. */
@@ -203,6 +203,7 @@ export interface ExaminedProcess {
   python: PythonStacks | undefined
   /** Of each thread, the main one first, if it uses NCCL and is no Python. */
   native: string[][]
+  wait?: OutsideWait | null
   /** The function of MPI's that a Python's main thread is in. */
   mpiCall?: string
   /** Those that are being handled in an except or finally block. */
@@ -213,4 +214,11 @@ export interface ExaminedProcess {
 export interface Examination {
   processes: ExaminedProcess[]
   ras: string[] | undefined
+}
+
+export interface ExamineOptions {
+  /** It allows what would disturb a program that is to go on. */
+  isToBeStopped: boolean
+  /** The answer is wanted within two seconds. Unless the program is to be stopped, it must notice nothing. */
+  isHurried?: boolean
 }

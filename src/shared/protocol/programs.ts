@@ -6,7 +6,8 @@ import type { CauseKind, Origin, RankState } from './states.ts'
 
 export type Ending =
   | { how: 'exit'; status: number }
-  | { how: 'signal'; signal: string }
+  /** `isOutOfMemory`: the kernel counted a kill for lack of memory meanwhile. */
+  | { how: 'signal'; signal: string; isOutOfMemory?: boolean }
   | { how: 'unrunnable'; reason: string }
   /** It sent what is not in the protocol, and was killed for that. */
   | { how: 'unreadable'; reason: string }
@@ -158,6 +159,8 @@ export interface ProgramRecord {
   variables?: GivenVariables
   /** The PYTHONHASHSEED of each rank, if any is a Python that has one. */
   hashSeeds?: (number | null)[]
+  /** Every thread of every process, if the launch was stopped while they ran. */
+  stacks?: string
   /** What went wrong in a launch that passed all the same. */
   notes?: string[]
   groups: ProgramGroup[]

@@ -99,7 +99,7 @@ interface EngineParameters {
   run: FrontRequest
   /** After a case whose end was not asked, a plugin wants to go no further. */
   stop: Stop
-  /** pytest has had Ctrl-C. */
+  /** pytest has had Ctrl-C or SIGTERM. */
   interrupt: null
   /** pytest has printed its summary, and has come to this status by itself. */
   finish: number

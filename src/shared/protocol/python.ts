@@ -28,9 +28,18 @@ export interface PythonError extends PythonException {
   subtest?: string | null
 }
 
+/** What a main thread waits for outside any collective. A timeout is the program's own. */
+export type OutsideWait =
+  | { type: 'store'; keys: string[]; waitedMs: number; timeoutMs: number | null }
+  /** `holder` is the id of the process that has the lock. */
+  | { type: 'lock'; path: string; isPolling: boolean; holder?: number | undefined }
+  /** For a pool's result, or for a child to end. */
+  | { type: 'children'; timeoutMs: number | null }
+
 /** What a process answers when it is asked where it stands. */
 export interface PythonState {
   python: PythonStacks
   /** Those that are being handled in an except or finally block. */
   exceptions: PythonError[]
+  wait: OutsideWait | null
 }

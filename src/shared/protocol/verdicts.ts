@@ -92,6 +92,8 @@ export interface Verdict {
   trace?: Trace
   /** The PYTHONHASHSEED of each rank, if any is a Python that has one. */
   hashSeeds?: (number | null)[] | undefined
+  /** Those of every thread of the processes that had to be stopped, with nothing folded. */
+  stacks?: string | undefined
   /** The worker that ran it, if there were several. */
   worker?: number
   /** What it had run out of beside other workers' cases, before this attempt had the machine alone. */

@@ -52,6 +52,8 @@ export interface CallEvent {
   timeoutMs: number | null
   /** It is being captured in a CUDA graph, or comes from a thread that the program started. */
   isUnordered: boolean
+  /** DDP has made it in a backward pass, for a bucket of gradients. */
+  isDdps?: boolean
   /** The exception that was being handled as the call was made. */
   inFlight?: PythonError
 }

@@ -65,3 +65,8 @@ def is_blocking_transfer(frame: FrameType | None) -> bool:
             return True
         frame = frame.f_back
     return False
+
+
+def is_autograds(frame: FrameType | None) -> bool:
+    """Whether C++ has made the call in a backward pass. On a GPU that has a thread with no frames."""
+    return frame is None or "/torch/autograd/" in frame.f_code.co_filename

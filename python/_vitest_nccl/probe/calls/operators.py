@@ -15,6 +15,7 @@ from .callers import (
     find_caller,
     find_main_site,
     find_site,
+    is_autograds,
     is_background_thread,
     is_blocking_transfer,
     is_in_c10d,
@@ -141,7 +142,9 @@ class Operators:
         site = find_site(caller) or find_main_site()
         is_unordered = is_captured or is_background_thread()
         in_flight = sys.exc_info()[1]
-        key = (operator, group_number, device, summary, reduction, timeout, site, is_unordered)
+        is_ddps = waits.has_ddp_model and operator == "allreduce_" and is_autograds(caller)
+        maker = (site, is_unordered, is_ddps)
+        key = (operator, group_number, device, summary, reduction, timeout, maker)
         text = self._texts.get(key) if in_flight is None else None
         if text is None:
             event: CallEvent = {
@@ -158,6 +161,8 @@ class Operators:
             }
             if reduction != "":
                 event["reduction"] = reduction
+            if is_ddps:
+                event["isDdps"] = True
             if in_flight is not None:
                 event["inFlight"] = describe_error(in_flight)
             text = events.encode(event).partition(", ")[2]

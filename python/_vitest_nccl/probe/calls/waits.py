@@ -42,6 +42,7 @@ _own = _OfThread()
 # How many Work objects on the GPU nobody has waited for, by `is_posted`.
 _unwaited_on_gpu = {False: 0, True: 0}
 _gpu: Any = None
+has_ddp_model = False
 
 
 def milliseconds(timeout: object) -> float | None:
@@ -162,6 +163,8 @@ def watch_ddp_check(torch: Any) -> None:
     original = torch.distributed._verify_params_across_processes
 
     def verify(*args: Any, **kwargs: Any) -> Any:
+        global has_ddp_model
+        has_ddp_model = True
         try:
             return original(*args, **kwargs)
         except Exception:

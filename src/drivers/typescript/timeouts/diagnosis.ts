@@ -6,12 +6,14 @@ import {
   type Position,
 } from '../../../engine/verdicts/blame.ts'
 import type { CallLog } from '../../../engine/world/call-log.ts'
+import type { Located } from '../../../engine/world/live-worlds.ts'
 import { describeOverdue } from '../../../engine/world/ranks-lost.ts'
 import type { WorldPlan } from '../../../engine/world/world-plan.ts'
 import { summarizeRas } from '../../../shared/parsers/ras.ts'
 import type { Wait } from '../../../shared/protocol/calls.ts'
 import type { BackendActivity } from '../../../shared/protocol/messages/backend.ts'
 import type { Fault } from '../../../shared/protocol/verdicts.ts'
+import { ranksOf } from '../../../shared/ranks.ts'
 import { indent } from '../../../shared/text.ts'
 import { type NodeRanks, PING_TIMEOUT_MS } from '../node-ranks.ts'
 import type { Watchdog } from './watchdog.ts'
@@ -33,6 +35,50 @@ export type Deadline = { timeoutMs: number } & (
   | { of: 'step'; label: string }
 )
 
+/** Where the ranks are, as far as the parent knows without asking them. */
+function listPositions(round: RoundView): Position[] {
+  const { processes, log, watchdog } = round
+  const waits = round.waits()
+  return processes.ranks.map((rank) => {
+    const last = log.of(rank).at(-1)
+    const request = processes.requests.get(rank)
+    const isInRequest = request !== undefined && !request.isPartOfCall
+    return {
+      rank,
+      step: (request ?? watchdog.stepOf(rank))?.label,
+      wait: waits.find((wait) => wait.rank === rank),
+      isInBackend: false,
+      isSilent: false,
+      lastCall:
+        last && !isInRequest ? { call: last.call, wasAgreed: last.state === 'cleared' } : undefined,
+    }
+  })
+}
+
+function ping({ processes }: RoundView, rank: number): Promise<BackendActivity | undefined> {
+  return withinAwake(PING_TIMEOUT_MS, processes.guard(processes.link(rank).ask('ping')))
+}
+
+function backendOf({ plan }: RoundView): string {
+  return plan.backend === 'nccl' ? 'NCCL' : 'the host backend'
+}
+
+/** Where the ranks stand at this moment. It changes nothing, and rejects if they are lost. */
+export async function locateRanks(round: RoundView): Promise<Located> {
+  const ask = async (position: Position): Promise<Position> => {
+    const activity = await ping(round, position.rank)
+    return {
+      ...position,
+      isSilent: !activity,
+      isInBackend: activity?.busyOn !== undefined,
+      kernel: activity?.kernel,
+    }
+  }
+  const positions = await Promise.all(listPositions(round).map(ask))
+  const late = ranksOf(positions.filter(({ step }) => step))
+  return { positions, running: [], late, backend: backendOf(round), pids: round.processes.pids }
+}
+
 /** Finds out, at the moment when time runs out, what every rank is doing and who is to blame. */
 export class TimeoutDiagnosis {
   readonly deadline: Deadline
@@ -47,26 +93,9 @@ export class TimeoutDiagnosis {
   #ras: string[] | undefined
 
   constructor(round: RoundView, deadline: Deadline) {
-    const { processes, log, watchdog } = round
-    const waits = round.waits()
     this.deadline = deadline
     this.#round = round
-    this.#positions = processes.ranks.map((rank) => {
-      const last = log.of(rank).at(-1)
-      const request = processes.requests.get(rank)
-      const isInRequest = request !== undefined && !request.isPartOfCall
-      return {
-        rank,
-        step: (request ?? watchdog.stepOf(rank))?.label,
-        wait: waits.find((wait) => wait.rank === rank),
-        isInBackend: false,
-        isSilent: false,
-        lastCall:
-          last && !isInRequest
-            ? { call: last.call, wasAgreed: last.state === 'cleared' }
-            : undefined,
-      }
-    })
+    this.#positions = listPositions(round)
   }
 
   /** One more rank has run out of the same time. */
@@ -82,11 +111,9 @@ export class TimeoutDiagnosis {
   }
 
   async #pingAll(): Promise<void> {
-    const { processes } = this.#round
     await Promise.all(
       this.#positions.map(async (position) => {
-        const answer = processes.guard(processes.link(position.rank).ask('ping'))
-        const activity = await withinAwake(PING_TIMEOUT_MS, answer)
+        const activity = await ping(this.#round, position.rank)
         if (activity) this.#note(position.rank, activity)
         else position.isSilent = !this.#activities.has(position.rank)
       }),
@@ -130,9 +157,8 @@ export class TimeoutDiagnosis {
         origin: { place: 'suspended' },
       }
     }
-    const backend = this.#round.plan.backend === 'nccl' ? 'NCCL' : 'the host backend'
     const ras = this.#ras ? `\nNCCL's RAS says:\n${indent(this.#ras.join('\n'))}` : ''
-    const message = `${this.#headline}\n${describePositions(this.#positions, backend)}${ras}`
+    const message = `${this.#headline}\n${describePositions(this.#positions, backendOf(this.#round))}${ras}`
     const { culprits: ranks } = this
     return {
       kind: 'timeout',

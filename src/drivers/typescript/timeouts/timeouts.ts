@@ -1,10 +1,11 @@
 import { isDeepStrictEqual } from 'node:util'
 import { totalSuspendedMs } from '../../../engine/awake-time.ts'
+import type { Located } from '../../../engine/world/live-worlds.ts'
 import type { Phase } from '../../../shared/protocol/calls.ts'
 import type { Expiry, Step } from '../../../shared/protocol/messages/lifecycle.ts'
 import type { Fault } from '../../../shared/protocol/verdicts.ts'
 import type { Groups } from '../communicators/groups.ts'
-import { type Deadline, type RoundView, TimeoutDiagnosis } from './diagnosis.ts'
+import { type Deadline, locateRanks, type RoundView, TimeoutDiagnosis } from './diagnosis.ts'
 
 /** After a timeout an abort gets this long, and then the ranks are killed. */
 const ABORT_TIMEOUT_MS = 5000
@@ -36,6 +37,10 @@ export class Timeouts {
   /** Nothing may be aborted meanwhile, since an abort erases what NCCL's RAS knows. */
   get isDiagnosing(): boolean {
     return this.#diagnoses.some(({ diagnosis }) => diagnosis.isOpen)
+  }
+
+  locate(): Promise<Located> {
+    return locateRanks(this.#round)
   }
 
   /** The verdict must wait for these. */

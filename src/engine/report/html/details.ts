@@ -6,7 +6,9 @@ import { plural } from '../../../shared/text.ts'
 import { describeDifference, differencesOfPrograms, factsOf } from '../differences.ts'
 import { describeBackendType, describeWhyNotRun, describeWorlds } from '../digest.ts'
 import { describeProgram } from '../programs.ts'
+import { describeSnapshot } from '../snapshot-text.ts'
 import type { Failure, Report, ReportedGroup, ReportedTest } from '../types.ts'
+import { describeRunAlone } from '../workers.ts'
 import { renderFailure, renderOutputs } from './errors.ts'
 import { caveatOf } from './heading.ts'
 import { badge, type Content, html, type Markup, notice, table } from './markup.ts'
@@ -44,6 +46,10 @@ function renderGroups(groups: ReportedGroup[]): Markup {
   return html`<h4>Groups</h4>${table(['Group', 'Members', 'Backend', ...(hasOwn ? ['Transports', ...CAPABILITY_NAMES] : [])], rows)}`
 }
 
+function renderStacks(stacks: string): Markup {
+  return html`<details><summary>Every thread's whole stack</summary><div class="output" tabindex="0"><pre>${stacks}</pre></div></details>`
+}
+
 /** Renders the rows of one report. What is said of a world is worked out once. */
 export class Details {
   readonly #list: RowList
@@ -73,7 +79,7 @@ export class Details {
       case 'outside':
         return html`<p class="dim">It failed outside any test.</p>${this.#renderFailure(source.entry)}${renderOutputs(source.entry.outputs ?? [])}${this.#worlds.get(source.entry.world)?.line}`
       case 'unfinished':
-        return html`<p>It was running when the run was interrupted${source.entry.outputs.length === 0 && ', and had printed nothing'}.</p>${renderOutputs(source.entry.outputs)}`
+        return html`<p>It was running when the run was interrupted${source.entry.outputs.length === 0 && ', and had printed nothing'}.</p>${source.entry.snapshot && html`<div class="error"><pre>${describeSnapshot(source.entry, 'had been running', source.entry.snapshot)}</pre></div>`}${renderOutputs(source.entry.outputs)}`
       case 'notRun': {
         const { lanes } = source.entry
         return html`<p>It was ${describeWhyNotRun(source.entry)}.${lanes.length > 0 && ` It runs in ${lanes.length > 1 ? 'the lanes' : 'lane'} ${lanes.join(', ')}.`}</p>`
@@ -98,12 +104,15 @@ export class Details {
         ? `It passed on a retry, in ${plural(attempts, 'attempt')}. The errors are those of the earlier ones`
         : attempts > 1 && plural(attempts, 'attempt'),
       afterRestart && 'run after a restart of the ranks',
+      test.worker !== undefined && `run by worker gw${test.worker}`,
+      test.ranAgainAlone && `It ${describeRunAlone(test)}`,
       attempts === 0 && state !== 'fail' && !note && 'It did not run',
     ].filter(Boolean)
     return html`${[
       remarks.length > 0 && html`<p class="remarks">${remarks.join(' · ')}</p>`,
       differencesOfPrograms(test).map((each) => notice(describeDifference(each))),
       this.#renderFailure(test),
+      [test, ...programs].map(({ stacks }) => stacks && renderStacks(stacks)),
       cases.length > 0 && renderCases(test, this.#list),
       programs.map(renderProgram),
       renderTimeline(test),

@@ -9,6 +9,7 @@ const TESTS_SHOWN = 5
 
 export type Conclusion =
   | { outcome: 'blamed'; factors: Change[]; isSmallest: boolean; unmoved: Unmoved[] }
+  | { outcome: 'ordered'; earlier: Pick<Failure, 'file' | 'name'>[] }
   | { outcome: 'cured'; cures: string[][]; tried: string[] }
   | { outcome: 'unexplained'; reason: string; unmoved: Unmoved[] }
   | { outcome: 'flaky' | 'not reproduced'; reason: string }
@@ -36,6 +37,10 @@ function describe(conclusion: Conclusion): string {
         ? ''
         : '. None of them can be dropped, but not every smaller set was tried'
       return `${heading}${caveat}:\n${table(factors)}${describeUnmoved(unmoved)}`
+    }
+    case 'ordered': {
+      const titles = conclusion.earlier.map((each) => titleOf({ project: '', ...each }))
+      return `It passes alone, and fails after ${titles.length > 1 ? 'these tests together' : 'this test'}:\n${indent(titles.join('\n'))}`
     }
     case 'cured':
       return `${conclusion.cures.length > 1 ? 'Each line' : 'This'} cures it:\n${indent(conclusion.cures.map((cure) => cure.join(' ')).join('\n'))}`

@@ -1,11 +1,13 @@
+import { identify } from '../../../engine/report/digest.ts'
+import type { Target } from '../../../engine/report/reproduce.ts'
 import type { Overrides } from '../../../shared/options/overrides.ts'
 import { printable } from '../../../shared/text.ts'
 import type { FailedTask } from '../rerun/batches.ts'
 import {
   findRecurrence,
   type Recurrence,
-  rerun,
   type Rerun,
+  rerun,
   type RerunResult,
 } from '../rerun/rerun.ts'
 
@@ -21,10 +23,22 @@ export class Flakiness extends Error {
 export class Trials {
   readonly #request: Omit<Rerun, 'overrides'>
   readonly #results = new Map<string, RerunResult[]>()
-  #count = 0
+  readonly #afterEarlier = new Map<string, Trials>()
+  readonly #count: { runs: number }
 
-  constructor(request: Omit<Rerun, 'overrides'>) {
+  constructor(request: Omit<Rerun, 'overrides'>, count = { runs: 0 }) {
     this.#request = request
+    this.#count = count
+  }
+
+  /** For one failure, with these tests run before it. Its runs count on from these. */
+  after(earlier: Target[], failure: FailedTask): Trials {
+    const key = JSON.stringify([earlier, identify(failure)])
+    const trials =
+      this.#afterEarlier.get(key) ??
+      new Trials({ ...this.#request, failures: [failure], earlier }, this.#count)
+    this.#afterEarlier.set(key, trials)
+    return trials
   }
 
   resultsOf(overrides: Overrides): RerunResult[] {
@@ -62,7 +76,7 @@ export class Trials {
     const tally = [...new Set(words)].map(
       (word) => `${words.filter((each) => each === word).length} ${word}`,
     )
-    console.error(printable(`Run ${++this.#count}, ${label}: ${tally.join(', ')}`))
+    console.error(printable(`Run ${++this.#count.runs}, ${label}: ${tally.join(', ')}`))
     return result
   }
 }

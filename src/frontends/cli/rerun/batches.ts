@@ -2,14 +2,25 @@ import { isAbsolute, normalize } from 'node:path'
 import { worldOf } from '../../../engine/report/circumstances.ts'
 import { titleOf } from '../../../engine/report/digest.ts'
 import { quoteWord, type Target } from '../../../engine/report/reproduce.ts'
-import type { Failure, Report, ReportedWorld, WorldSetup } from '../../../engine/report/types.ts'
+import type {
+  Failure,
+  Report,
+  ReportedTest,
+  ReportedWorld,
+  WorldSetup,
+} from '../../../engine/report/types.ts'
 import { groupBy } from '../../../shared/ranks.ts'
 import { indent, printable, show } from '../../../shared/text.ts'
+import { findEarlier } from './earlier.ts'
 
 const CONFIG_NAME = /(^|\/)vite(st)?([.-][\w-]+)*\.config\.[cm]?[jt]s$/
 const FAILURES_LISTED = 20
 
-export type FailedTask = Failure & Target
+export type FailedTask = Failure &
+  Target & {
+    /** Lists the tests that ran before it in the same processes. */
+    listEarlier(): Target[]
+  }
 
 /** Failures that one run of Vitest can try again. */
 export interface Batch {
@@ -53,7 +64,7 @@ function locate(setup: WorldSetup, given: Location): WorldSetup {
 }
 
 /** With no config to say which files are tests, pytest would import any that it is given. */
-function checkTargets(failures: FailedTask[], { isTrusted }: Location): void {
+function checkTargets(failures: Target[], { isTrusted }: Location): void {
   const paths = failures.flatMap(({ file, nodeId = file }) => [file, nodeId.replace(/::.*/s, '')])
   const outside = paths.find((path) => !isInside(path))
   if (outside !== undefined && !isTrusted)
@@ -75,9 +86,16 @@ export function findBatches(
   filter: string | undefined,
   location: Location,
 ): Batch[] {
+  const listEarlier = (test: ReportedTest): Target[] => {
+    const earlier = findEarlier(report, test)
+    if (worldOf(report, test.world)?.setup.command) checkTargets(earlier, location)
+    return earlier
+  }
   const all: FailedTask[] = [
-    ...report.errors.map((failure) => ({ ...failure, isTest: false })),
-    ...report.tests.flatMap((test) => (test.state === 'fail' ? { ...test, isTest: true } : [])),
+    ...report.errors.map((failure) => ({ ...failure, isTest: false, listEarlier: () => [] })),
+    ...report.tests.flatMap((test) =>
+      test.state === 'fail' ? { ...test, isTest: true, listEarlier: () => listEarlier(test) } : [],
+    ),
   ]
   const failures = all.filter((failure) => titleOf(failure).includes(filter ?? ''))
   if (all.length > 0 && failures.length === 0) {

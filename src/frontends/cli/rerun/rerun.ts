@@ -4,7 +4,12 @@ import { existsSync, mkdirSync, rmSync, writeFileSync } from 'node:fs'
 import { dirname, join, resolve } from 'node:path'
 import { identify } from '../../../engine/report/digest.ts'
 import { readReport } from '../../../engine/report/read.ts'
-import { commandArguments, namePattern, vitestArguments } from '../../../engine/report/reproduce.ts'
+import {
+  commandArguments,
+  namePattern,
+  type Target,
+  vitestArguments,
+} from '../../../engine/report/reproduce.ts'
 import type { Report } from '../../../engine/report/types.ts'
 import { type Overrides, OVERRIDES_VARIABLE } from '../../../shared/options/overrides.ts'
 import { readVariables } from '../../../shared/options/resolve.ts'
@@ -16,6 +21,8 @@ import type { Batch, FailedTask } from './batches.ts'
 
 /** Linux takes no argument over 128 KiB. Past this, the whole files run. */
 const LONGEST_PATTERN = 50_000
+/** pytest gets a word for each test, and Linux takes 2 MiB of those by default. */
+const LONGEST_COMMAND = 500_000
 const SIGNALS = ['SIGINT', 'SIGTERM', 'SIGHUP'] as const
 
 export interface Rerun extends Batch {
@@ -24,6 +31,8 @@ export interface Rerun extends Batch {
   /** Under outputDir, so that the report that is being read stays. */
   folder: string
   runsWholeFiles: boolean
+  /** Tests to run before the failures. */
+  earlier?: Target[] | undefined
   /** Otherwise its output is kept back. */
   hasTerminal: boolean
   env?: NodeJS.ProcessEnv
@@ -53,11 +62,12 @@ function makeOutputDir(folder: string): string {
 
 /** The script that runs a batch, and its arguments. */
 function commandFor(request: Rerun): string[] {
-  const { world, failures, projectRoot } = request
+  const { world, projectRoot, earlier = [] } = request
+  const failures = [...earlier, ...request.failures]
   const pattern = [...new Set(failures.map(namePattern))].join('|')
   const isWhole =
     request.runsWholeFiles ||
-    pattern.length > LONGEST_PATTERN ||
+    pattern.length > (world.setup.command ? LONGEST_COMMAND : LONGEST_PATTERN) ||
     failures.some(({ name }) => name === '')
   const files = [...new Set(failures.map(({ file }) => file))]
   if (world.setup.command) {
@@ -83,6 +93,13 @@ function commandFor(request: Rerun): string[] {
   ]
 }
 
+/** Tests must share their processes to affect each other. */
+function onOneWorker({ world, overrides }: Rerun): Overrides {
+  if (!world.workers) return overrides
+  const { options } = overrides
+  return { ...overrides, options: { ...options, pytest: { ...options.pytest, workers: 1 } } }
+}
+
 /** Runs a batch again. Nothing from the report passes through a shell. */
 export async function rerun(request: Rerun): Promise<RerunResult> {
   const { world, hasTerminal } = request
@@ -95,7 +112,9 @@ export async function rerun(request: Rerun): Promise<RerunResult> {
       ...request.env,
       VITEST_NCCL_LANE: world.setup.lane ?? '',
       VITEST_NCCL_OUTPUT_DIR: outputDir,
-      [OVERRIDES_VARIABLE]: JSON.stringify(request.overrides),
+      [OVERRIDES_VARIABLE]: JSON.stringify(
+        request.earlier ? onOneWorker(request) : request.overrides,
+      ),
     },
   })
   const tail = new Tail()

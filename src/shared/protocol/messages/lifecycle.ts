@@ -79,6 +79,8 @@ export interface SyncReply {
 }
 
 export interface ParentLifecycleMethods {
+  /** A rank's first message. Its wrappers and its node hide the pid from the parent. */
+  hello(pid: number): void
   step(step: Step): void
   sync(arrival: Arrival): Promise<SyncReply>
   /** Said at once, so that peers are released and a crash cannot erase the errors. */

@@ -1,6 +1,6 @@
 // Messages about users' programs, under `launch`.
 
-import type { Examination, FollowedEvent } from '../process-events.ts'
+import type { Examination, ExamineOptions, FollowedEvent } from '../process-events.ts'
 import type { LaunchOutcome, ProgramReport } from '../programs.ts'
 
 export interface ParentProgramMethods {
@@ -11,6 +11,6 @@ export interface ParentProgramMethods {
 
 export interface RankProgramMethods {
   /** Gets the stacks of a program that is still running. All are examined before any is stopped. */
-  examineProgram(options: { isToBeStopped: boolean }): Promise<Examination | undefined>
+  examineProgram(options: ExamineOptions): Promise<Examination | undefined>
   stopProgram(): Promise<void>
 }
