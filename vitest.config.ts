@@ -9,6 +9,7 @@ const SLOW = [
   'cluster',
   'doctor',
   'launch-command',
+  'races',
   'reproduction',
   'several-gpus',
   'status',

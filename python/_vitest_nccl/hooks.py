@@ -186,6 +186,30 @@ STORE_WAITS = Hook(
     "A rank that waited in the store was found only at the timeout, and its key was not named",
     is_check=False,
 )
+BUFFERS = Hook(
+    "buffers",
+    [
+        "torch:utils._python_dispatch.TorchDispatchMode",
+        "torch:_C._len_torch_dispatch_stack",
+        "torch:_C._get_dispatch_stack_at",
+        "torch:_C._push_on_torch_dispatch_stack",
+        "torch:_C._pop_torch_dispatch_stack",
+        "torch:_C.StorageBase._cdata",
+    ],
+    "sanitize did not check the buffers of asynchronous calls",
+    optional=("torch:_C._cuda_synchronize",),
+)
+VALUES = Hook(
+    "values",
+    ["torch:_C._DisableTorchDispatch"],
+    "sanitize did not look for the first NaN",
+)
+REPLICAS = Hook(
+    "replicas",
+    ["torch:_C._DisableTorchDispatch", "torch.optim.optimizer:register_optimizer_step_post_hook"],
+    "sanitize did not compare replicas",
+    optional=("<dtensor>:_local_tensor",),
+)
 FIXTURES = Hook(
     "fixtures",
     [f"{C10D}:_world.pg_map", f"{C10D}:_get_default_store", "<request>:_fixturedef"],

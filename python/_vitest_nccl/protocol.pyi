@@ -34,6 +34,12 @@ class RunRequest(TypedDict):
     next: int | Literal["parent"] | Literal["folder"] | None
     retry: int
     mayBeRetried: bool
+    schedule: Schedule | None
+
+class Schedule(TypedDict):
+    ranks: list[int]
+    delayMs: float
+    points: list[str] | None
 
 class CoverageRequest(TypedDict):
     args: list[str]
@@ -215,9 +221,37 @@ class XdistRequest(TypedDict):
     count: str | None
     most: int | None
 
-ProbeLine: TypeAlias = HookEvent | HarnessEvent | HookLostEvent | MpiEvent | FailedEvent | DoneEvent | StatusReadEvent | SlowImportEvent | NamedLine | StoreLine | ProbedEvent | ForkedEvent | HelperEvent | PartEndedEvent
+ProbeLine: TypeAlias = HookEvent | HarnessEvent | HookLostEvent | MpiEvent | FailedEvent | DoneEvent | StatusReadEvent | DelayedEvent | SlowImportEvent | NamedLine | StoreLine | ProbedEvent | ForkedEvent | HelperEvent | PartEndedEvent
 
-HookEvent: TypeAlias = GroupEvent | CallEvent | StageEvent | MakingEvent | MadeEvent | UsedEvent | ReconfiguredEvent | RaisedEvent | TimedWaitEvent | DeviceIdleEvent
+HookEvent: TypeAlias = SanitizerEvent | GroupEvent | CallEvent | StageEvent | MakingEvent | MadeEvent | UsedEvent | ReconfiguredEvent | RaisedEvent | TimedWaitEvent | DeviceIdleEvent
+
+SanitizerEvent: TypeAlias = BufferEvent | NonFiniteEvent | ReplicasEvent
+
+class BufferEvent(TypedDict):
+    type: Literal["touched"]
+    call: CallPlace
+    isOutput: bool
+    by: CallPlace
+    isWrite: bool
+
+class CallPlace(TypedDict):
+    operator: str
+    site: str
+
+class NonFiniteEvent(TypedDict):
+    type: Literal["nonFinite"]
+    call: CallPlace
+    value: Literal["a NaN", "an infinity"]
+    count: int
+    atMs: float
+
+class ReplicasEvent(TypedDict):
+    type: Literal["replicas"]
+    ranks: list[int]
+    model: int
+    step: int
+    site: str
+    digests: dict[str, int]
 
 class GroupEvent(TypedDict):
     type: Literal["group"]
@@ -307,7 +341,7 @@ class HookLostEvent(TypedDict):
     reason: str
     isCheck: bool
 
-HookName: TypeAlias = Literal["groups", "making", "calls", "callTimeouts", "nativeThreads", "ddpCheck", "groupCount", "deviceCheck", "virtualGpuCount", "store", "fixtures", "childNames", "childErrors", "poolErrors", "executorErrors", "torchSpawn", "testClasses", "processStatuses", "continuousTests", "unittest", "teardown", "retries", "bytecode", "pytestFiles", "iniKeys", "terminal", "capture", "logRecords", "reruns", "storeWaits", "forkedSpawn", "forkserver", "forkserverImport"]
+HookName: TypeAlias = Literal["groups", "making", "calls", "callTimeouts", "nativeThreads", "ddpCheck", "groupCount", "deviceCheck", "virtualGpuCount", "store", "fixtures", "childNames", "childErrors", "poolErrors", "executorErrors", "torchSpawn", "testClasses", "processStatuses", "continuousTests", "unittest", "teardown", "retries", "bytecode", "pytestFiles", "iniKeys", "terminal", "capture", "logRecords", "reruns", "storeWaits", "buffers", "values", "replicas", "forkedSpawn", "forkserver", "forkserverImport"]
 
 class MpiEvent(TypedDict):
     type: Literal["mpi"]
@@ -325,6 +359,10 @@ class DoneEvent(TypedDict):
 
 class StatusReadEvent(TypedDict):
     type: Literal["statusRead"]
+
+class DelayedEvent(TypedDict):
+    type: Literal["delayed"]
+    point: str
 
 class SlowImportEvent(TypedDict):
     type: Literal["slowImport"]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import os
 import sys
 import unittest
 from typing import TYPE_CHECKING, Any
@@ -11,7 +12,7 @@ import pytest
 
 from .. import events, hooks
 from ..errors import describe_error
-from ..probe import calls
+from ..probe import calls, delays
 from ..probe.calls import waits
 from ..stops import describe_leaving, describe_stop
 from . import harness
@@ -38,7 +39,10 @@ class Cases:
     def __init__(self, channel: Channel, session: pytest.Session, reruns: Reruns, per: str) -> None:
         self._session, self._reruns = session, reruns
         self._outcome = Outcome(channel, session.config, per == "rank")
-        self._failures_before = 0
+        self._failures_before = self._attempts = 0
+        self._may_delay = delays.is_on()
+        if per == "rank":
+            delays.rank = int(os.environ["RANK"])
         session.config.pluginmanager.register(self._outcome)
 
     def run(self, request: RunRequest) -> CaseResult:
@@ -47,6 +51,9 @@ class Cases:
         if not request["retry"]:
             self._failures_before = session.testsfailed
         session.testsfailed = self._failures_before
+        self._attempts += 1
+        if self._may_delay:
+            delays.begin(request["schedule"], self._attempts)
         try:
             # Other kinds of item, such as a doctest, have no instance to reset.
             if (
@@ -110,6 +117,8 @@ class Cases:
         return result
 
     def _tear_down_as_step(self, item: pytest.Item | None, node: Any) -> None:
+        if self._may_delay:
+            delays.begin(None, self._attempts)
         self._outcome.begin(lambda: False)
         self._outcome.end_body()
         capture: Any = self._session.config.pluginmanager.get_plugin("capturemanager")
@@ -141,6 +150,8 @@ class Cases:
     @pytest.hookimpl(hookwrapper=True)
     def pytest_runtest_call(self, item: Any) -> Wrapper:
         """unittest runs tearDown before pytest hears of a failure."""
+        if self._may_delay:
+            delays.pause(delays.START)
         instance: Any = getattr(getattr(item, "obj", None), "__self__", None)
         if not (isinstance(instance, unittest.TestCase) and hooks.UNITTEST.check()):
             yield

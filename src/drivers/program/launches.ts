@@ -16,6 +16,7 @@ import type {
   ProgramRecord,
   ProgramReport,
 } from '../../shared/protocol/programs.ts'
+import { allowForDelays, type Schedule } from '../../shared/protocol/schedule.ts'
 import { messageOf } from '../../shared/text.ts'
 import { LaunchRun, type Print, type ProgramRanks } from './launch-run.ts'
 
@@ -40,6 +41,9 @@ function findDiffering(requests: LaunchRequest[]): GivenVariables {
 
 /** A world's launches, one after another. */
 export class Launches {
+  /** The delays of the attempt to which the next launch belongs. */
+  schedule: Schedule | undefined
+
   readonly #processes: ProgramRanks
   readonly #plan: WorldPlan
   readonly #services: LaunchServices
@@ -73,6 +77,7 @@ export class Launches {
         facts,
         { folder, gpus, library: forced?.path },
         request,
+        this.schedule,
       )
       const hasVirtualGpus = grants.some((grant) => grant.hasVirtualGpus)
       this.#run = new LaunchRun(
@@ -80,6 +85,7 @@ export class Launches {
         this.#plan,
         {
           ...request,
+          timeoutMs: allowForDelays(request.timeoutMs, this.schedule),
           forced,
           hasVirtualGpus,
           gpus: facts.gpus,

@@ -166,7 +166,7 @@ function toFailure(
 function toRecord(
   facts: LaunchFacts,
   failure: LaunchFailure | undefined,
-  { note, hashSeeds, stacks }: Verdict,
+  { note, hashSeeds, stacks, delayedAt }: Verdict,
 ): ProgramRecord {
   const { command, hasCases, hasTimedOut, reports, per, state, worldSize } = facts
   const copies = reports.map((report) => {
@@ -198,6 +198,7 @@ function toRecord(
     ...(Object.keys(facts.variables).length > 0 && { variables: facts.variables }),
     ...(hashSeeds && { hashSeeds }),
     ...(stacks && { stacks }),
+    ...(delayedAt && { delayedAt }),
     notes: note ? [note] : [],
     groups: mergeGroups(reports),
     cases: mergeCases(reports),

@@ -12,6 +12,7 @@ import type { WorldFacts } from '../../shared/protocol/facts.ts'
 import type { Clearance } from '../../shared/protocol/messages/backend.ts'
 import type { FollowerEvents, FollowerMethods } from '../../shared/protocol/messages/following.ts'
 import type { LaunchGrant, LaunchOutcome, LaunchRequest } from '../../shared/protocol/programs.ts'
+import type { Schedule } from '../../shared/protocol/schedule.ts'
 import type { Fault, Outcome, Verdict } from '../../shared/protocol/verdicts.ts'
 import { range } from '../../shared/ranks.ts'
 import type { Print } from './launch-run.ts'
@@ -22,6 +23,7 @@ export interface ProgramToRun
   /** What the report calls it. */
   name: string
   print: Print
+  schedule: Schedule | undefined
 }
 
 /** One run of a program that no test has launched, with a follower in the place of each rank. */
@@ -59,6 +61,7 @@ export class ProgramWorld implements LiveWorld {
         describeForPrograms(leaseGpus(this.#processes, plan, lease), plan, this.facts),
       onEnded: () => {},
     })
+    this.#launches.schedule = program.schedule
   }
 
   /** Resolves when all its processes are gone. */

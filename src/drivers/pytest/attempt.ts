@@ -3,12 +3,12 @@
 import { isDeepStrictEqual } from 'node:util'
 import { mayRetry } from '../../engine/verdicts/attempts.ts'
 import { verdictOf, withFailures } from '../../engine/verdicts/verdict.ts'
-import type { WorldFacts } from '../../shared/protocol/facts.ts'
-import type { Stop } from '../../shared/protocol/pytest.ts'
+import type { CaseResult, RunRequest, Stop } from '../../shared/protocol/pytest.ts'
+import { allowForDelays, type Schedule } from '../../shared/protocol/schedule.ts'
 import type { RetryPolicy } from '../../shared/protocol/verdicts.ts'
 import { DEFAULT_TIMEOUT_MS, type SessionCase } from './case-settings.ts'
 import type { RankStep } from './rank-step.ts'
-import type { Step, StepResult } from './world.ts'
+import type { PytestWorld, Step, StepResult } from './world.ts'
 
 export interface Attempted extends StepResult {
   willRetry: boolean
@@ -19,13 +19,51 @@ export interface Attempted extends StepResult {
 /** The case whose fixtures are to stay, or how wide those are. With `null` all are torn down. */
 export type Next = SessionCase | 'folder' | null
 
-export function limitsOf({
-  timeoutMs,
-  timesBodyAlone,
-}: SessionCase): Pick<Step<unknown>, 'limit' | 'bodyLimit'> {
+function limitsOf(
+  { timeoutMs: given, timesBodyAlone }: SessionCase,
+  schedule: Schedule | undefined,
+): Pick<Step<unknown>, 'limit' | 'bodyLimit'> {
+  const timeoutMs = allowForDelays(given, schedule)
   const own = { label: 'the test', timeoutMs, isOfCase: true }
   const ofFixtures = { ...own, timeoutMs: timeoutMs && Math.max(timeoutMs, DEFAULT_TIMEOUT_MS) }
   return { limit: timesBodyAlone ? ofFixtures : own, bodyLimit: own }
+}
+
+/** Ranks that have collected, with each case's place in each one's own list. */
+export interface ReadyRanks {
+  world: PytestWorld
+  places: Map<string, number>[]
+}
+
+export interface CaseStep extends Pick<RunRequest, 'retry' | 'mayBeRetried'> {
+  method: 'run' | 'tearDown'
+  next: Next | 'parent'
+  schedule?: Schedule | undefined
+  onLost: () => void
+}
+
+/** Has all ranks run a case, or tear down the fixtures that were kept for it. */
+export function makeStep(
+  { world, places }: ReadyRanks,
+  each: SessionCase,
+  { method, next, schedule, onLost, ...request }: CaseStep,
+): Promise<StepResult> {
+  if (!each.checksCalls) world.stopChecking()
+  return world.step<CaseResult>({
+    ...limitsOf(each, schedule),
+    subject: each,
+    onLost,
+    ask: (python, rank) => {
+      const own = places[rank] as Map<string, number>
+      return python.ask(method, {
+        ...request,
+        index: own.get(each.key) ?? 0,
+        next: next && typeof next === 'object' ? (own.get(next.key) ?? 'folder') : next,
+        schedule: schedule ?? null,
+      })
+    },
+    onAnswer: (round, rank, answer) => round.onResult(rank, answer),
+  })
 }
 
 /** Between two such cases, pytest tears down no fixture of a class or a module. */
@@ -48,7 +86,8 @@ export function decide(
   const stop = results.find((each) => each.stop)?.stop
   const isRuledOut = retry >= given.count && results.some(({ forbidsRerun }) => forbidsRerun)
   const isOver = result.loss?.isFinal === true || result.loss?.hasLostNode === true
-  const verdict = { ...result.verdict, forbidsRetry: stop !== undefined || isRuledOut || isOver }
+  const forbidsRetry = result.verdict.forbidsRetry || stop !== undefined || isRuledOut || isOver
+  const verdict = { ...result.verdict, forbidsRetry }
   return { ...result, verdict, stop, willRetry: mayRetry(policy, retry, verdict) }
 }
 
@@ -65,7 +104,13 @@ export function addTeardown(attempt: StepResult, late: StepResult): StepResult {
   return { ...attempt, verdict, captured: [...attempt.captured, ...late.captured], loss: late.loss }
 }
 
-export function describeMissing(world: WorldFacts, ranks: number[]): Attempted {
+/** The failed attempt of a case that fresh ranks do not have. */
+export function findLacking(
+  { world: { facts: world }, places }: ReadyRanks,
+  each: SessionCase,
+): Attempted | undefined {
+  const ranks = places.flatMap((own, rank) => (own.has(each.key) ? [] : rank))
+  if (ranks.length === 0) return undefined
   const message =
     'After a restart the ranks did not collect this case. The ids of cases must not depend on time, chance or earlier runs.'
   const verdict = verdictOf({ kind: 'setup', ranks, error: { name: 'CollectionError', message } })

@@ -16,6 +16,8 @@ export interface SessionCase extends PytestCase {
   /** 0 means no limit. */
   timeoutMs: number
   checksCalls: boolean
+  /** Its mark exempts it from `races`. */
+  forbidsDelays: boolean
   tags: string[]
 }
 
@@ -34,11 +36,12 @@ export function readDefaultTimeout(given: number | undefined, { timeout }: Colle
 /** Throws if one of its marks is wrong. */
 export function readCase(each: PytestCase & { key: string }, defaultMs: number): SessionCase {
   const { name, timeout, options, marks } = each
-  const given = checkOptions(`The nccl mark of ${name}`, options, ['check_calls'])
+  const given = checkOptions(`The nccl mark of ${name}`, options, ['check_calls', 'races'])
   return {
     ...each,
     timeoutMs: readSeconds(`The timeout mark of ${name}`, timeout) ?? defaultMs,
     checksCalls: checkBoolean(`check_calls of ${name}`, given.check_calls ?? true),
+    forbidsDelays: !checkBoolean(`races of ${name}`, given.races ?? true),
     tags: [...new Set(marks)].filter((mark) => !NOT_TAGS.includes(mark)),
   }
 }

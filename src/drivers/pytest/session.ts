@@ -8,17 +8,18 @@ import {
   RestartPolicy,
   TOO_MANY_RESTARTS,
 } from '../../engine/schedule/restart-policy.ts'
+import {
+  mayHaveRace,
+  raceSettingOf,
+  type Search,
+  searchForRace,
+} from '../../engine/verdicts/races.ts'
 import { verdictOf } from '../../engine/verdicts/verdict.ts'
 import { setupFault } from '../../engine/world/ranks-lost.ts'
 import { planWorld, type WorldRequest } from '../../engine/world/world-plan.ts'
 import type { WorldSize } from '../../shared/options/types.ts'
 import type { WorldFacts } from '../../shared/protocol/facts.ts'
-import type {
-  CaseResult,
-  Collection,
-  RankWarning,
-  SessionEnd,
-} from '../../shared/protocol/pytest.ts'
+import type { Collection, RankWarning, SessionEnd } from '../../shared/protocol/pytest.ts'
 import type { WhyNotRun } from '../../shared/protocol/states.ts'
 import type { RetryPolicy, Verdict } from '../../shared/protocol/verdicts.ts'
 import { type NonEmpty, ranksOf } from '../../shared/ranks.ts'
@@ -26,11 +27,13 @@ import {
   addTeardown,
   areSiblings,
   type Attempted,
+  type CaseStep,
   decide,
-  describeMissing,
   describeStop,
-  limitsOf,
+  findLacking,
+  makeStep,
   type Next,
+  type ReadyRanks,
 } from './attempt.ts'
 import { DEFAULT_TIMEOUT_MS, retryPolicyOf, type SessionCase } from './case-settings.ts'
 import { mergeCollections, type MergedCollection, mergeWarnings, withKeys } from './collections.ts'
@@ -95,12 +98,6 @@ export interface Closed extends StepResult {
   given: number
   /** One for each rank that got so far. */
   ends: SessionEnd[]
-}
-
-/** Ranks that have collected, with each case's place in each one's own list. */
-interface ReadyRanks {
-  world: PytestWorld
-  places: Map<string, number>[]
 }
 
 type Started = { world: PytestWorld } & Awaited<ReturnType<PytestWorld['collect']>>
@@ -317,44 +314,67 @@ export class PytestSession {
     retry: number,
     policy: RetryPolicy,
   ): Promise<Attempted> {
-    const { world, places } = ranks
+    const lacking = findLacking(ranks, each)
+    if (lacking) return lacking
+    const races = each.forbidsDelays ? undefined : raceSettingOf(this.#request.world.settings)
     const mayBeRetried = retry < policy.count
-    const onLost = (): void => {
-      this.#ranks = undefined
-      if (!mayBeRetried) this.#running = undefined
-      if (!world.plan.isDebugging && (mayBeRetried || this.queue.peek())) void this.#startNext()
-    }
-    const lacking = places.flatMap((own, rank) => (own.has(each.key) ? [] : rank))
-    if (lacking.length > 0) return describeMissing(world.facts, lacking)
-    const make = async (method: 'run' | 'tearDown', next: Next | 'parent'): Promise<StepResult> => {
-      if (!each.checksCalls) world.stopChecking()
-      const result = await world.step<CaseResult>({
-        ...limitsOf(each),
-        subject: each,
-        onLost,
-        ask: (python, rank) => {
-          const own = places[rank] as Map<string, number>
-          const kept = next && typeof next === 'object' ? (own.get(next.key) ?? 'folder') : next
-          return python.ask(method, {
-            index: own.get(each.key) ?? 0,
-            next: kept,
-            retry,
-            mayBeRetried,
-          })
-        },
-        onAnswer: (round, rank, answer) => round.onResult(rank, answer),
-      })
-      if (result.loss) this.#ranks = undefined
-      return result
-    }
-    // Wider fixtures stay until it is known that no retry follows, and which case does.
+    const request = { retry, mayBeRetried, schedule: races?.replayed }
+    // Wider fixtures stay until it is known that no other attempt follows, and which case does.
     const given = run.next
-    const isKnown = typeof given !== 'function' && (!mayBeRetried || areSiblings(each, given))
-    const first = decide(await make('run', isKnown ? given : 'parent'), policy, retry, run.retry)
-    if (isKnown || first.willRetry || first.loss || first.stop) return first
+    const isKnown =
+      typeof given !== 'function' && (!(mayBeRetried || races?.count) || areSiblings(each, given))
+    const plain = await this.#step(ranks, each, {
+      ...request,
+      method: 'run',
+      next: isKnown ? given : 'parent',
+    })
+    const result =
+      races && mayHaveRace(races, plain.verdict) && !plain.loss
+        ? await this.#lookForRace(each, run, retry, searchForRace(races, plain))
+        : plain
+    const first = decide(result ?? plain, policy, retry, run.retry)
+    if (isKnown || first.willRetry || !this.#ranks || first.stop) return first
     const next = typeof given === 'function' ? given() : given
     if (areSiblings(each, next)) return first
-    return decide(addTeardown(first, await make('tearDown', next)), policy, retry, run.retry)
+    const late = await this.#step(this.#ranks, each, { ...request, method: 'tearDown', next })
+    return decide(addTeardown(first, late), policy, retry, run.retry)
+  }
+
+  async #step(
+    ranks: ReadyRanks,
+    each: SessionCase,
+    step: Omit<CaseStep, 'onLost'>,
+  ): Promise<StepResult> {
+    const onLost = (): void => {
+      this.#ranks = undefined
+      if (!step.mayBeRetried) this.#running = undefined
+      if (!ranks.world.plan.isDebugging && (step.mayBeRetried || this.queue.peek()))
+        void this.#startNext()
+    }
+    const result = await makeStep(ranks, each, { ...step, onLost })
+    if (result.loss) this.#ranks = undefined
+    return result
+  }
+
+  /** If no ranks can be had for the rest of the search, any attempt that has failed stands. */
+  async #lookForRace(
+    each: SessionCase,
+    run: CaseRun,
+    retry: number,
+    search: Search<StepResult>,
+  ): Promise<StepResult | undefined> {
+    let failed: StepResult | undefined
+    for (let step = search.next(), made = retry + 1; ; made++) {
+      if (step.done) return step.value
+      const ranks = this.#ranks ?? (await this.#restart(run))
+      if (!('world' in ranks) || this.#isCancelled) return failed
+      const request = { method: 'run', next: 'parent', retry: made, mayBeRetried: true } as const
+      const trial =
+        findLacking(ranks, each) ??
+        (await this.#step(ranks, each, { ...request, schedule: step.value }))
+      if (trial.verdict.state === 'fail') failed ??= trial
+      step = search.next(trial)
+    }
   }
 
   #followAttempt({ loss, stop }: Attempted): GivenUp | undefined {

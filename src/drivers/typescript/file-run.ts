@@ -8,6 +8,7 @@ import {
   RestartPolicy,
   TOO_MANY_RESTARTS,
 } from '../../engine/schedule/restart-policy.ts'
+import type { RaceSetting } from '../../engine/verdicts/races.ts'
 import { amend, verdictOf } from '../../engine/verdicts/verdict.ts'
 import { addLiveWorld, type LiveWorld } from '../../engine/world/live-worlds.ts'
 import { RanksLostError, setupFault } from '../../engine/world/ranks-lost.ts'
@@ -28,6 +29,7 @@ export interface FileJob {
   file: TaskShape
   observer: FileObserver
   allowance: RunAllowance
+  races: RaceSetting
   onVitestMessage: WorldListener['onVitestMessage']
   /** Marks the tasks that have no part in this run. */
   select: (tasks: TaskShape[]) => TaskShape[]
@@ -63,7 +65,7 @@ export class FileRun implements WorldListener {
   constructor(job: FileJob) {
     this.#job = job
     this.onVitestMessage = job.onVitestMessage
-    this.#results = new FileResults(job.file, job.observer)
+    this.#results = new FileResults(job.file, job.observer, job.races)
     this.#lockstep = new Lockstep(this.#results, job.observer, job.select)
     this.#budget = new OutputBudget(job.allowance)
   }

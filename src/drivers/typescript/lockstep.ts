@@ -159,7 +159,7 @@ export class Lockstep {
     } else if (this.isCancelled) {
       this.#results.abandonTest()
       return this.#answerTest(arrivals[0].id ?? '', undefined)
-    } else if (attempt.retry > 0 && retry.delay > 0) await sleep(retry.delay)
+    } else if (attempt.retry > 0 && !attempt.isTrial && retry.delay > 0) await sleep(retry.delay)
     return needsRestart ? reply : this.#enterNext(reply, world, arrivals)
   }
 

@@ -16,7 +16,10 @@ export interface WorkerScript {
 }
 
 export interface FileRequest
-  extends Pick<FileJob, 'file' | 'observer' | 'allowance' | 'onVitestMessage' | 'select'> {
+  extends Pick<
+    FileJob,
+    'file' | 'observer' | 'allowance' | 'races' | 'onVitestMessage' | 'select'
+  > {
   prepare(): Promise<{ request: WorldRequest; runner: RunnerSetting; size: WorldSize }>
   script: WorkerScript
   /** Whether the ranks may serve another file afterwards. */

@@ -141,6 +141,7 @@ export class World implements Recipients {
     if (needsGroups) await this.groups.recycle()
     this.processes.checkAlive()
     this.#watchAll(label)
+    this.launches.schedule = (reply.entered ?? reply).attempt?.schedule
     this.barrier.release(reply)
   }
 

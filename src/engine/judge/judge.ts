@@ -4,7 +4,7 @@
 import type { LostCheck } from '../../shared/protocol/lost-checks.ts'
 import type { Fault, Verdict } from '../../shared/protocol/verdicts.ts'
 import { explainDeaths } from '../verdicts/deaths.ts'
-import { amend, fold, mergeOutcomes } from '../verdicts/verdict.ts'
+import { amend, fold, lead, mergeOutcomes } from '../verdicts/verdict.ts'
 import type { Evidence } from '../watching/evidence.ts'
 import { isCrash, type WatchedProcess } from '../watching/process-table.ts'
 import { listRunning } from '../watching/running.ts'
@@ -16,6 +16,7 @@ import { blameDeadEnd } from './dead-end.ts'
 import { blameAbandoning, blameTimeout, stepIn, type Timeout } from './late.ts'
 import { adviseOnMpi, blameMpi, warnOfMpi } from './mpi.ts'
 import { judgeRanks, noteExcused, type RanksRound } from './ranks.ts'
+import { blameTouches, describeDrifts, describeNonFinite } from './sanitizer.ts'
 import { combine, judgeStarter } from './starter.ts'
 import { findLostChecks } from './unchecked.ts'
 
@@ -163,20 +164,26 @@ function listHashSeeds({ ownRanks, leadingJob, lasting }: WatchedState): Verdict
 
 export function judge(state: WatchedState, given: WatchedRound): Judgement {
   const round = gatherFaults(state, given)
-  const verdict = state.ownRanks
+  const judged = state.ownRanks
     ? judgeOwnRanks(state, state.ownRanks, round)
     : judgeChildren(state, round)
+  const drifts = describeDrifts(state)
+  const verdict = [...describeNonFinite(state), ...drifts].reduce(
+    amend,
+    lead(judged, blameTouches(state)),
+  )
   const hasPassed = verdict.state === 'pass'
   return {
     verdict: {
       ...verdict,
       note: verdict.note ?? (hasPassed ? noteOnPass(state) : undefined),
       hashSeeds: listHashSeeds(state),
+      ...(state.delayedAt.size > 0 && { delayedAt: [...state.delayedAt] }),
       ...(verdict.state === 'fail' && {
         stacks: describeStacks(listRunning(state), [], 'whole').join('\n') || undefined,
       }),
     },
     lostChecks: findLostChecks(state, hasPassed),
-    warnings: [...state.lasting.losses.warnings, ...warnOfMpi(state)],
+    warnings: [...state.lasting.losses.warnings, ...warnOfMpi(state), ...drifts],
   }
 }

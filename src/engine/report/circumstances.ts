@@ -102,6 +102,8 @@ export function ofWorld(world: ReportedWorld): Circumstances {
       'world size': `${size}`,
       sharing: backend ? sharing : undefined,
       checkCalls: `${setup.checkCalls}`,
+      races: `${setup.races ?? 0}`,
+      sanitize: `${setup.sanitize ?? false}`,
       lane: setup.lane ?? 'none',
     }),
     ...named.map(({ name, value }): [string, string] => [`axis ${name}`, value]),

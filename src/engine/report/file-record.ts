@@ -152,6 +152,7 @@ export class FileRecord {
         attempts: attempts.length,
         afterRestart: (verdict?.trace?.world.restarts ?? 0) > 0,
         ...(verdict?.hashSeeds && { hashSeeds: verdict.hashSeeds }),
+        ...(verdict?.race && { race: verdict.race }),
         ...(verdict?.stacks && { stacks: verdict.stacks }),
         ...(verdict?.trace && {
           turn: { processes: verdict.trace.world.id, startTime: attempts.at(-1)?.startTime ?? 0 },
@@ -238,8 +239,13 @@ export class FileRecord {
     return this.#output.get(id)?.flatMap(reportOutput) ?? []
   }
 
-  #reproduce(world: WorldFacts | undefined, id: string, isTest: boolean): string {
-    const target = { ...this.#place(id), ...this.#nodeIdOf(id), isTest }
+  #reproduce(
+    world: WorldFacts | undefined,
+    id: string,
+    isTest: boolean,
+    schedule?: string,
+  ): string {
+    const target = { ...this.#place(id), ...this.#nodeIdOf(id), isTest, schedule }
     return reproduceCommand(this.describeWorld(world), target, this.setting)
   }
 
@@ -272,7 +278,9 @@ export class FileRecord {
       ...(isFailure &&
         lead && { causeKey: causeKeyOf(lead.kind, reportError(lead.error), lead.origin) }),
       errors: errors.map(reportError),
-      reproduce: isFailure ? this.#reproduce(world, task.id, task.type === 'test') : null,
+      reproduce: isFailure
+        ? this.#reproduce(world, task.id, task.type === 'test', verdict?.race?.failedUnder)
+        : null,
     }
   }
 

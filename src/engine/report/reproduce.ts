@@ -13,6 +13,8 @@ export interface Target {
   name: string
   nodeId?: string | undefined
   isTest: boolean
+  /** The one under which it failed. */
+  schedule?: string | undefined
 }
 
 /** They say where a run stood on its machine, and mean nothing for another run. */
@@ -144,6 +146,8 @@ export function reproduceCommand(
     VITEST_NCCL_CHECK_CALLS: !setup.checkCalls && 'false',
     VITEST_NCCL_VIRTUAL_GPUS: setup.virtualGpus?.toString(),
     VITEST_NCCL_FORK: setup.fork?.toString(),
+    VITEST_NCCL_RACES: target.schedule ?? setup.races,
+    VITEST_NCCL_SANITIZE: setup.sanitize,
     VITEST_NCCL_SEED: setup.ranksSeed?.toString(),
   }
   const assignments = [...Object.entries(variables).filter(([, value]) => value), ...given].map(
@@ -177,8 +181,20 @@ export function runFailure(
 /** The part of a world's setup that comes from the pool's own options. */
 export function describeSettings(
   settings: Settings,
-): Pick<WorldSetup, 'backend' | 'library' | 'sharing' | 'checkCalls' | 'virtualGpus' | 'fork'> {
-  const { backend, library = null, sharing, checkCalls, virtualGpus, fork } = settings
+): Pick<
+  WorldSetup,
+  'backend' | 'library' | 'sharing' | 'checkCalls' | 'virtualGpus' | 'fork' | 'races' | 'sanitize'
+> {
+  const {
+    backend,
+    library = null,
+    sharing,
+    checkCalls,
+    virtualGpus,
+    fork,
+    races,
+    sanitize,
+  } = settings
   return {
     backend,
     library,
@@ -186,5 +202,7 @@ export function describeSettings(
     checkCalls,
     ...(virtualGpus !== undefined && { virtualGpus }),
     ...(fork !== undefined && { fork }),
+    ...(races !== 0 && { races }),
+    ...(sanitize && { sanitize }),
   }
 }

@@ -11,6 +11,7 @@ import {
 } from './digest.ts'
 import { drawGrids, type Grid, markCell } from './grid.ts'
 import { describeCases, describePrograms } from './programs.ts'
+import { describeRaces, suggestModes } from './races.ts'
 import { describeSnapshot } from './snapshot-text.ts'
 import type { Report } from './types.ts'
 import { describeWorkers } from './workers.ts'
@@ -79,6 +80,7 @@ export function summarize(report: Report, extraLines: string[] = []): string {
     ...describeWorlds(report.worlds),
     ...describePrograms(report),
     ...describeWorkers(report),
+    ...describeRaces(report),
     ...report.warnings.map((warning) => `Warning: ${warning}`),
     ...describeFlakes(report),
     ...describeSkips(report),
@@ -91,6 +93,7 @@ export function summarize(report: Report, extraLines: string[] = []): string {
         ]
       : []),
     ...(hidden > 0 ? [`The report has the other ${plural(hidden, 'cause')}.`] : []),
+    ...suggestModes(report),
     ...(STATUS_NOTES[report.status] ? [STATUS_NOTES[report.status]] : []),
     ...(report.unfinished ?? []).flatMap((each) =>
       each.snapshot ? describeSnapshot(each, 'had been running', each.snapshot) : [],

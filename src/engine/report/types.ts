@@ -16,7 +16,7 @@ import type {
 import type { LostCheck } from '../../shared/protocol/lost-checks.ts'
 import type { GivenVariables, ProgramCase, ProgramRecord } from '../../shared/protocol/programs.ts'
 import type { NotRunCode, RankState } from '../../shared/protocol/states.ts'
-import type { CallRecord, Cause, Shortage } from '../../shared/protocol/verdicts.ts'
+import type { CallRecord, Cause, RaceFinding, Shortage } from '../../shared/protocol/verdicts.ts'
 import type { Snapshot } from './snapshot.ts'
 
 export const SCHEMA_VERSION = 1
@@ -49,7 +49,10 @@ export interface WorldSetup {
   /** These two options, if they were given. */
   virtualGpus?: boolean
   fork?: boolean
-  /** The `seed` option in effect, from which its Python ranks had their hash seeds. */
+  /** These two options, if they were on. */
+  races?: number | string
+  sanitize?: boolean
+  /** The `seed` option in effect, from which it had its schedules and its Python ranks their hash seeds. */
   ranksSeed?: number
   variables: GivenVariables
   matrix: { name: string; axes: AxisFacts[] } | null
@@ -159,6 +162,8 @@ export interface ReportedTest extends Failure {
   turn?: { processes: string; startTime: number }
   /** Those of every thread of the processes that had to be stopped, with nothing folded. */
   stacks?: string
+  /** Under `races`, unless it was exempt, ran on one rank or failed with no delay at first. */
+  race?: RaceFinding
   /** The worker that ran it, if there were several. */
   worker?: number
   /** What it ran out of beside other cases. Its verdict is that of a second run, alone. */

@@ -4,6 +4,7 @@ import { describeGivenUp, type WhyNotRun } from '../../shared/protocol/states.ts
 import type { TaskResult, TaskShape, Verdict } from '../../shared/protocol/verdicts.ts'
 import { groupBy } from '../../shared/ranks.ts'
 import { Attempts } from '../verdicts/attempts.ts'
+import type { RaceSetting } from '../verdicts/races.ts'
 import { amend } from '../verdicts/verdict.ts'
 import type { FileObserver } from './observer.ts'
 
@@ -51,6 +52,7 @@ interface Entry {
  */
 export class FileResults {
   readonly #observer: FileObserver
+  readonly #races: RaceSetting | undefined
   readonly #file: Entry
   readonly #entries = new Map<string, Entry>()
   /** The suites that the present ranks are inside, and last the test that they are running. */
@@ -59,7 +61,8 @@ export class FileResults {
   /** Launches that belong to the running test, or to the next if a beforeAll hook made them. */
   #programs: ProgramRecord[] = []
 
-  constructor(file: TaskShape, observer: FileObserver) {
+  constructor(file: TaskShape, observer: FileObserver, races?: RaceSetting) {
+    this.#races = races
     this.#observer = observer
     this.#file = { task: file, children: [], failures: [] }
     this.#entries.set(file.id, this.#file)
@@ -159,7 +162,7 @@ export class FileResults {
       this.#finish(test, { state: 'fail', errors: entry.errors, attempts: [], verdicts })
       return undefined
     }
-    test.attempts ??= new Attempts(test.task)
+    test.attempts ??= new Attempts(test.task, this.#races)
     this.#path.push(test)
     return test.attempts.next
   }
@@ -169,6 +172,7 @@ export class FileResults {
     const test = this.#path.at(-1)
     if (!test?.attempts) throw new Error('An attempt ended while no test was running.')
     test.attempts.record({ ...verdict, programs: this.#programs.splice(0) }, startTime)
+    if (test.attempts.next?.isTrial) return test.attempts.next
     if (test.attempts.next) {
       this.#observer.retried(test.task, { ...test.attempts.result, state: 'run' })
     } else {

@@ -7,6 +7,7 @@ import type {
   Verdict,
 } from '../../shared/protocol/verdicts.ts'
 import { ranksOf } from '../../shared/ranks.ts'
+import { mayHaveRace, type RaceSetting, type Search, searchForRace } from './races.ts'
 import { withFailures } from './verdict.ts'
 
 /** `test.fails` turns the merged verdict over, unless the parent had to step in. */
@@ -32,32 +33,55 @@ export function mayRetry(
   return retry < count && (!condition || message.search(condition) >= 0)
 }
 
-/** Applies a test's `retry`, `repeats` and `fails` to its merged verdicts. It outlives restarts. */
+/** Applies a test's `retry`, `repeats` and `fails`, and the run's `races`, to its merged verdicts. It outlives restarts. */
 export class Attempts {
   readonly made: JudgedAttempt[] = []
   /** None, once the test is decided. */
-  next: Attempt | undefined = { retry: 0, repeat: 0 }
+  next: Attempt | undefined
 
   readonly #test: TaskShape
+  readonly #races: RaceSetting | undefined
   #firstFailedRepeat: JudgedAttempt | undefined
+  #search: Search<JudgedAttempt> | undefined
 
-  constructor(test: TaskShape) {
+  /** Without `races`, whoever runs the test has looked for them already. */
+  constructor(test: TaskShape, races?: RaceSetting) {
     this.#test = test
+    this.#races = test.forbidsDelays || test.fails ? undefined : races
+    this.next = this.#plan(0, 0)
   }
 
   record(merged: Verdict, startTime: number): void {
     const { retry, repeat } = this.next ?? { retry: 0, repeat: 0 }
-    const verdict = this.#test.fails ? invert(merged) : merged
-    const attempt = { retry, repeat, verdict, startTime }
-    this.made.push(attempt)
+    const attempt = {
+      retry,
+      repeat,
+      verdict: this.#test.fails ? invert(merged) : merged,
+      startTime,
+    }
+    if (this.#races && mayHaveRace(this.#races, attempt.verdict))
+      this.#search ??= searchForRace(this.#races, attempt)
+    const step = this.#search?.next(attempt) ?? { done: true, value: attempt }
+    if (step.done) this.#settle(step.value)
+    else this.next = { retry, repeat, isTrial: true, schedule: step.value }
+  }
 
+  #plan(retry: number, repeat: number): Attempt {
+    const schedule = this.#races?.replayed
+    return { retry, repeat, ...(schedule && { schedule }) }
+  }
+
+  #settle(attempt: JudgedAttempt): void {
+    const { retry, repeat, verdict } = attempt
+    this.#search = undefined
+    this.made.push(attempt)
     if (mayRetry(this.#test.retry, retry, verdict)) {
-      this.next = { retry: retry + 1, repeat }
+      this.next = this.#plan(retry + 1, repeat)
       return
     }
     if (verdict.state === 'fail') this.#firstFailedRepeat ??= attempt
     const isRepeating = verdict.state !== 'skip' && repeat < this.#test.repeats
-    this.next = isRepeating ? { retry: 0, repeat: repeat + 1 } : undefined
+    this.next = isRepeating ? this.#plan(0, repeat + 1) : undefined
   }
 
   /** The attempt that decides the test: a repeat that failed, or else the last. */

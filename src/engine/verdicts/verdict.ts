@@ -126,7 +126,9 @@ export function mergeOutcomes({
   const isSkipped = ranks.some(({ state }) => state === 'skip')
   const byRank = [...outcomes.values()].reverse()
   const heaps = byRank.flatMap(({ heap }) => heap ?? [])
+  const delayedAt = byRank.flatMap((each) => each.delayedAt ?? [])
   return {
+    ...(delayedAt.length > 0 && { delayedAt }),
     state: first ? 'fail' : isSkipped ? 'skip' : 'pass',
     ...withFailures(failures),
     note: !first && isSkipped ? skipNote(outcomes, worldSize) : undefined,
@@ -184,4 +186,25 @@ export function fold(verdict: Verdict, follows: (fault: Fault) => boolean): Verd
     .map(({ error, ranks }) => labelError(error, ranks).message)
   if (own.length === 0 || messages.length === 0) return verdict
   return amend({ ...verdict, ...withFailures(own) }, messages.join('\n'))
+}
+
+/** Fails a verdict for these faults, which come before its own. */
+export function lead(verdict: Verdict, faults: Fault[]): Verdict {
+  const [first] = faults
+  if (!first) return verdict
+  const ranks = verdict.ranks.map((each): RankVerdict => {
+    const errors = faults.flatMap((fault) => (fault.ranks.includes(each.rank) ? fault.error : []))
+    return errors.length > 0
+      ? { ...each, state: 'fail', errors: [...errors, ...each.errors] }
+      : each
+  })
+  return {
+    ...verdict,
+    ...withFailures([...faults, ...verdict.failures]),
+    state: 'fail',
+    note: undefined,
+    cause: { kind: first.kind, ranks: ranksOf(ranks.filter(({ state }) => state === 'fail')) },
+    isFault: true,
+    ranks,
+  }
 }

@@ -126,3 +126,8 @@ function readCall(event: CallEvent): Reading {
   const bytes = MOVING.includes(kind) ? count * (tensor?.width ?? 0) : undefined
   return { signature, bytes, ...unordered }
 }
+
+/** What messages call it, such as `all_reduce`. */
+export function kindOfOperator(operator: string): string {
+  return COLLECTIVES[operator]?.({}).kind ?? operator.replace(/(_any_source)?_$/, '')
+}

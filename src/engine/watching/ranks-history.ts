@@ -19,6 +19,7 @@ import { range } from '../../shared/ranks.ts'
 import { CallLog } from '../world/call-log.ts'
 import { CallPairs } from './call-pairs.ts'
 import type { SeenCall } from './conflicts.ts'
+import { DataChecks } from './data-checks.ts'
 import { LoggedCalls } from './logged-calls.ts'
 import { readOperator } from './operators.ts'
 import { isPeerLoss } from './peer-loss.ts'
@@ -40,6 +41,7 @@ export class RanksHistory {
   readonly groups: WatchedGroups
   readonly pairs = new CallPairs(this.ranks)
   log: CallLog
+  data = new DataChecks()
   /** Otherwise calls are still watched, to know when a failure has left a peer waiting. */
   checksCalls = true
   /** Some call on Gloo reduced, and did not say how. */
@@ -69,6 +71,7 @@ export class RanksHistory {
   beginCase(liveRanks: number[]): void {
     this.used.clear()
     this.checksCalls = true
+    this.data = new DataChecks()
     this.log = new CallLog(this.ranks.length)
     for (const rank of liveRanks)
       Object.assign(this.of(rank), { failure: undefined, end: undefined, hasRaised: false })
@@ -78,6 +81,8 @@ export class RanksHistory {
   add(rank: number, event: WatchEvent & { pid: number }, atMs: number): void {
     const own = this.of(rank)
     const { groups } = this
+    if (event.type === 'touched' || event.type === 'nonFinite' || event.type === 'replicas')
+      return this.data.add(rank, event)
     own.turn++
     own.hasAborted ||= event.type === 'aborted'
     // PyTorch aborts communicators as a matter of course, and its hook reports the other kind.

@@ -93,6 +93,8 @@ export class WatchedState {
   readonly unreadable: { owner: number; reason: string }[] = []
   /** By module, the longest that a fork took to import it. */
   readonly slowImports = new Map<string, number>()
+  /** The points at which a schedule has held a rank up. */
+  readonly delayedAt = new Set<string>()
   /** The exceptions of the processes that the pool started. */
   readonly raisedByRoot: PythonError[] = []
   examinations: Examined[] = []
@@ -188,6 +190,9 @@ export class WatchedState {
         this.slowImports.set(module, Math.max(durationMs, this.slowImports.get(module) ?? 0))
         return
       }
+      case 'delayed':
+        this.delayedAt.add(event.point)
+        return
       case 'checkingOff':
         this.#checksCalls = false
         if (this.ownRanks) this.ownRanks.checksCalls = false

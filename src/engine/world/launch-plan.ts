@@ -8,6 +8,7 @@ import type {
   ProgramLibrary,
   ProgramReport,
 } from '../../shared/protocol/programs.ts'
+import type { Schedule } from '../../shared/protocol/schedule.ts'
 import { groupBy, range, ranksOf } from '../../shared/ranks.ts'
 import { findPorts } from '../placement/environment.ts'
 import type { ProgramGpus } from '../placement/gpu-numbers.ts'
@@ -120,6 +121,7 @@ export async function planLaunch(
   facts: Pick<WorldFacts, 'virtualGpus'>,
   { folder, gpus, library }: { folder: string; gpus: ProgramGpus[]; library: string | undefined },
   { per, hasNodeVariables, ...shape }: LaunchShape,
+  schedule?: Schedule,
 ): Promise<LaunchGrant[]> {
   const isPlain = per === 'node' && !hasNodeVariables
   const wantsVirtualGpus = shape.virtualGpus ?? plan.virtualGpus ?? true
@@ -144,6 +146,8 @@ export async function planLaunch(
       hasVirtualGpus,
       gpuNumbers: hasVirtualGpus ? undefined : gpus[rank]?.numbers,
       watchesCalls: shape.checkCalls ?? plan.checkCalls,
+      sanitizes: plan.sanitizes,
+      schedule: plan.mayDelay ? (schedule ?? null) : undefined,
       // As under torchrun. Without the first, programs that share a machine would each take all its cores.
       defaults: {
         ...(per === 'rank' && localSize > 1 && { OMP_NUM_THREADS: '1' }),

@@ -4,6 +4,7 @@ import { defaultStartTimeout } from '../../shared/options/resolve.ts'
 import type { Per, Settings, WorldSize } from '../../shared/options/types.ts'
 import type { DeviceFacts, WorldFacts } from '../../shared/protocol/facts.ts'
 import { BY_BUS, type DebuggerPlace } from '../../shared/protocol/programs.ts'
+import { readSchedule } from '../../shared/protocol/schedule.ts'
 import {
   findPorts,
   givenVariables,
@@ -67,6 +68,9 @@ export interface WorldPlan extends Placement {
   checkCalls: boolean
   virtualGpus: boolean | undefined
   seed: number
+  /** The option `races` is on, so a test may be given a schedule. */
+  mayDelay: boolean
+  sanitizes: boolean
   startTimeoutMs: number
   isDebugging: boolean
   environments: RankEnvironment[]
@@ -125,6 +129,17 @@ function checkChoices({ settings }: WorldRequest, { slots, machines }: Placement
   if ((settings.debugRank ?? 0) >= slots.length) {
     throw new RangeError(
       `debugRank is ${settings.debugRank}, but this file's ranks are numbered 0 to ${slots.length - 1}.`,
+    )
+  }
+  if (!settings.checkCalls && (settings.sanitize || settings.races !== 0)) {
+    throw new TypeError(
+      `${settings.sanitize ? 'sanitize' : 'races'} needs the calls to be watched, and checkCalls is off. Leave checkCalls on.`,
+    )
+  }
+  const late = readSchedule(`${settings.races}`)?.ranks.at(-1) ?? 0
+  if (late >= slots.length) {
+    throw new RangeError(
+      `The schedule in races delays rank ${late}, but this file's ranks are numbered 0 to ${slots.length - 1}.`,
     )
   }
   const filters = new Set(slots.map((_, rank) => settings.env(rank).CUDA_VISIBLE_DEVICES))
@@ -191,6 +206,8 @@ export async function planWorld(request: WorldRequest, wanted: WorldSize): Promi
     virtualGpus: settings.virtualGpus,
     seed: settings.seed ?? DRAWN_SEED,
     checkCalls: settings.checkCalls,
+    mayDelay: settings.races !== 0,
+    sanitizes: settings.sanitize,
     startTimeoutMs: settings.startTimeout ?? defaultStartTimeout(slots[0]?.localSize ?? 1),
     isDebugging: request.isDebugging,
     environments,
@@ -212,6 +229,7 @@ export function plannedFacts(plan: WorldPlan, restarts: number): WorldFacts {
     fallbackReason,
     start: { at: new Date().toISOString() },
     restarts,
+    ...(plan.mayDelay && { seed: plan.seed }),
     sharing: 'none',
     variables: givenVariables(
       environments.map(({ user }) => user),

@@ -5,14 +5,17 @@ import { quoteWord } from '../../engine/report/reproduce.ts'
 import { labelLines, OutputBudget, RunAllowance } from '../../engine/schedule/output-budget.ts'
 import { shapeOf } from '../../engine/schedule/tasks.ts'
 import { Attempts } from '../../engine/verdicts/attempts.ts'
+import { raceSettingOf } from '../../engine/verdicts/races.ts'
 import { planWorld } from '../../engine/world/world-plan.ts'
 import { maskArguments, maskText } from '../../shared/known-secrets.ts'
 import { type CommandLine, LAUNCH_FILE } from '../../shared/options/command.ts'
 import { DEFAULT_GRACE_MS } from '../../shared/options/types.ts'
 import type { Stream } from '../../shared/process/process-tree.ts'
+import { describeSchedule } from '../../shared/protocol/schedule.ts'
 import type { TaskShape } from '../../shared/protocol/verdicts.ts'
 import { printable } from '../../shared/text.ts'
 import type { CommandRun } from '../command-run.ts'
+import { announce } from '../process.ts'
 
 const FILE = shapeOf({ id: LAUNCH_FILE, type: 'suite', name: LAUNCH_FILE })
 
@@ -21,7 +24,7 @@ export class LaunchCommand {
   readonly #run: CommandRun
   readonly #record: FileRecord
   readonly #test: TaskShape
-  readonly #program: Omit<ProgramToRun, 'print'>
+  readonly #program: Omit<ProgramToRun, 'print' | 'schedule'>
   readonly #lease = new WorldLease()
   readonly #budget = new OutputBudget(new RunAllowance())
   #world: ProgramWorld | undefined
@@ -54,7 +57,7 @@ export class LaunchCommand {
   /** Says whether it passed. */
   async run(): Promise<boolean> {
     const [record, test] = [this.#record, this.#test]
-    const attempts = new Attempts(test)
+    const attempts = new Attempts(test, raceSettingOf(this.#run.settings))
     const request = {
       ...(await this.#run.describeWorld(LAUNCH_FILE)),
       per: this.#program.per,
@@ -66,11 +69,14 @@ export class LaunchCommand {
     while (attempts.next) {
       const plan = await planWorld(request, this.#run.settings.worldSize)
       if (this.#isInterrupted) return false
+      const { isTrial, schedule } = attempts.next
+      if (isTrial)
+        announce(`It runs again with ${schedule ? describeSchedule(schedule) : 'no delay'}.`)
       const [startTime, print] = [Date.now(), this.#print.bind(this)]
       this.#world = new ProgramWorld(
         plan,
         this.#lease,
-        { ...this.#program, print },
+        { ...this.#program, print, schedule },
         attempts.made.length,
       )
       record.addWorld(this.#world.facts)

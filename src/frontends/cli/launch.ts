@@ -41,7 +41,9 @@ backend is 'auto', and the VITEST_NCCL_ variables work. The exit status is 0 onl
                       virtual if there are fewer. With neither flag, this is 2
   --timeout seconds   Stop it after so long, and say where each rank was. By default it has no limit
   --retry n           Run it up to n more times if it fails
-  --seed s            Give Python's ranks the hash seeds of an earlier run
+  --races n           If it passes, run it again under n schedules that delay some ranks
+  --sanitize          Also check the data of PyTorch's calls
+  --seed s            Use the hash seeds and the schedules of an earlier run
   --cluster slurm     Spread the n ranks over the nodes of this Slurm job. With torchrun's --nnodes,
                       each node has n ranks
 
@@ -52,6 +54,8 @@ are accepted: --max-restarts is --retry, and those for its ports and logs have n
     ...TORCHRUN_OPTIONS,
     seed: { type: 'string' },
     cluster: { type: 'string' },
+    races: { type: 'string' },
+    sanitize: { type: 'boolean' },
   },
   takesProgram: true,
 
@@ -64,6 +68,8 @@ are accepted: --max-restarts is --retry, and those for its ports and logs have n
       retry: pickFlag(values, 'retry', 'max-restarts', 'max_restarts'),
       seed: pickFlag(values, 'seed'),
       cluster: pickFlag(values, 'cluster'),
+      races: pickFlag(values, 'races'),
+      sanitize: ['--sanitize', values.sanitize ? 'true' : undefined],
     })
     const line = asTorchrun(given, values)
     const run = new CommandRun(line, [...ownCommand(), ...process.argv.slice(2)])

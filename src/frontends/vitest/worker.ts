@@ -2,6 +2,7 @@ import { EventEmitter } from 'node:events'
 import type { PoolOptions, PoolWorker, WorkerRequest } from 'vitest/node'
 import { type FileRequest, Supervisor } from '../../drivers/typescript/supervisor.ts'
 import type { FileRecord } from '../../engine/report/file-record.ts'
+import { raceSettingOf } from '../../engine/verdicts/races.ts'
 import { leaveOut } from '../../engine/verdicts/selection.ts'
 import type { WorldRequest } from '../../engine/world/world-plan.ts'
 import { JAVASCRIPT } from '../../shared/options/comments.ts'
@@ -184,6 +185,7 @@ export class NcclWorker implements PoolWorker {
       file: reporter.shape,
       observer: reporter,
       allowance: run.allowance,
+      races: raceSettingOf(this.#setup.settings),
       keepRanks: !project.config.isolate,
       onVitestMessage: (rank, message, reply) =>
         this.#relay.fromRank(rank, message as RpcMessage, reply, events, reporter.flushed()),

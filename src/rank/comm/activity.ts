@@ -2,6 +2,7 @@ import { AsyncLocalStorage } from 'node:async_hooks'
 import { BODY, type Phase } from '../../shared/protocol/calls.ts'
 import { PeerFailedError } from '../../shared/protocol/errors.ts'
 import { type CallSite, captureCallSite, pointAt } from './call-site.ts'
+import type { Delays } from './delays.ts'
 import type { Owner } from './owner.ts'
 import { Tracker } from './tracker.ts'
 
@@ -24,6 +25,8 @@ interface Caller {
 
 /** Who is calling, and the one queue that orders everything that a rank asks of its backend. */
 export class Activity {
+  /** Those of the running attempt, if this rank is late in it. */
+  delays: Delays | undefined
   readonly tracker = new Tracker()
   /** None while the ranks wait at a sync point. */
   round: ActiveRound | undefined

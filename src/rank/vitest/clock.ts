@@ -34,6 +34,8 @@ export interface ClockEvents {
  */
 export class Clock {
   events: ClockEvents | undefined
+  /** Each timeout that begins gets this much longer. */
+  allowanceMs = 0
 
   readonly #limits = new Map<unknown, Armed>()
   #stops = 0
@@ -140,6 +142,7 @@ export class Clock {
     }
     this.#limits.set(handle, limit)
     this.#arm(handle, limit)
+    if (this.allowanceMs > 0) this.setBack(this.allowanceMs)
     this.events?.onChange()
     const stop = promiseHooks.onInit((promise) => {
       if (limit.promises.push(promise) === WRAPPER_PROMISES) limit.stopWatching()

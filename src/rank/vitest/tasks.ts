@@ -48,6 +48,7 @@ export function describeTasks(file: RunnerTestFile, { focused, retries }: AsWrit
       shuffle: !test && Boolean(task.shuffle),
       retry: retryPolicy(retries.get(task) ?? test?.retry),
       repeats: test?.repeats ?? 0,
+      ...(Reflect.get(task.meta, 'races') === false && { forbidsDelays: true }),
       tags: task.tags ?? [],
     }
   })

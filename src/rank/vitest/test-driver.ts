@@ -1,7 +1,9 @@
 import type { RunnerTestCase } from 'vitest'
 import { TEARDOWN } from '../../shared/protocol/calls.ts'
 import type { Attempt, SyncReply } from '../../shared/protocol/messages/lifecycle.ts'
+import { MOST_DELAY_MS, type Schedule, START } from '../../shared/protocol/schedule.ts'
 import type { Outcome } from '../../shared/protocol/verdicts.ts'
+import { Delays } from '../comm/delays.ts'
 import { Owner } from '../comm/owner.ts'
 import { entryOutcome, type RunnerServices, sync, teardownStep } from './driver.ts'
 import { RankRound } from './rank-round.ts'
@@ -102,6 +104,14 @@ export class TestDriver {
     Object.assign(this.test, ONE_PLAIN_ATTEMPT)
   }
 
+  #useSchedule(schedule: Schedule | undefined): Delays | undefined {
+    const { activity, clock, config } = this.#runner.rank
+    // Its peers wait for a late rank, so all get the time.
+    clock.allowanceMs = schedule ? MOST_DELAY_MS : 0
+    activity.delays = schedule?.ranks.includes(config.rank) ? new Delays(schedule) : undefined
+    return activity.delays
+  }
+
   async #runAttempt(attempt: Attempt, runOnce: () => Promise<unknown>): Promise<Outcome> {
     const { test } = this
     const { rank, processError } = this.#runner
@@ -120,8 +130,11 @@ export class TestDriver {
     const step = teardownStep(this.#runner, test)
     if (this.#runner.aroundTimeouts(test).length > 0) rank.progress.enter(step)
     else rank.progress.assume(step)
+    const delays = this.#useSchedule(attempt.schedule)
+    await delays?.pause(START)
     await rank.activity.runAs({ owner, round }, runOnce)
-    const outcome = await round.finish({ endsOwner: true })
+    const outcome = { ...(await round.finish({ endsOwner: true })), delayedAt: delays?.points }
+    this.#useSchedule(undefined)
     // An aroundEach hook that swallows its own failure to run the test must not make it pass.
     return outcome.state === 'pass' && test.result?.state !== 'pass'
       ? { ...outcome, state: 'blocked' }

@@ -10,6 +10,7 @@ import {
   checkWhole,
   isRecord,
 } from '../checks.ts'
+import { readSchedule } from '../protocol/schedule.ts'
 import { show } from '../text.ts'
 import { readBoolean, readWord, splitWords, tidy } from './typed-text.ts'
 import {
@@ -154,6 +155,16 @@ function perRank<T>(
   }
 }
 
+const MOST_SCHEDULES = 1000
+
+function checkRaces(name: string, value: unknown): number | string {
+  if (typeof value !== 'string') return checkWhole(name, value, 0, MOST_SCHEDULES)
+  if (readSchedule(value)) return value
+  throw new TypeError(
+    `${name} must be a number of schedules, or one schedule such as 'rank 0 late by 100ms', but is ${show(value)}.`,
+  )
+}
+
 function readPath(text: string): string {
   return tidy(text).replace(/^~(?=\/|$)/, homedir)
 }
@@ -235,6 +246,19 @@ export const FIELDS: { [Name in keyof Settings]: Field<Settings[Name]> } = {
     fallback: undefined,
     check: (name, value) => checkWhole(name, value, 0, MAX_SEED),
     variable: { name: 'VITEST_NCCL_SEED', read: readWord },
+  },
+  races: {
+    fallback: 0,
+    check: checkRaces,
+    variable: {
+      name: 'VITEST_NCCL_RACES',
+      read: (text) => (readSchedule(tidy(text)) ? tidy(text) : readWord(text)),
+    },
+  },
+  sanitize: {
+    fallback: false,
+    check: checkBoolean,
+    variable: { name: 'VITEST_NCCL_SANITIZE', read: readBoolean },
   },
 }
 

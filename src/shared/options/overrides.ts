@@ -16,6 +16,8 @@ export interface Overrides {
     | 'virtualGpus'
     | 'fork'
     | 'seed'
+    | 'races'
+    | 'sanitize'
     | 'python'
     | 'pytest'
   >

@@ -74,8 +74,12 @@ export interface WorldOptions {
   fork?: boolean
   /** Further installed modules to import once, before the forks. */
   preload?: string | readonly string[]
-  /** Fixes the hash seeds of Python's ranks, which still differ from each other. By default each run draws one. */
+  /** Fixes the schedules of `races`, and the hash seeds of Python's ranks. By default each run draws one. */
   seed?: number
+  /** Runs each test that passes under so many schedules of delays, or with a text under that one alone. @default 0 */
+  races?: number | string
+  /** Also checks the data of PyTorch's calls. @default false */
+  sanitize?: boolean
 }
 
 export interface Lane extends WorldOptions {
@@ -116,6 +120,8 @@ export interface Settings {
   fork: boolean | undefined
   preload: string[]
   seed: number | undefined
+  races: number | string
+  sanitize: boolean
   pytest: PytestSettings
 }
 

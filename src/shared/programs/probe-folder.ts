@@ -30,6 +30,8 @@ const COARSEST_TIMESTAMP_MS = 2000
 
 type Feature =
   | 'watch-calls'
+  | 'sanitize'
+  | 'schedule'
   | 'outputs'
   | 'mpi-world'
   | 'no-event-lost'

@@ -17,7 +17,7 @@ import type {
   FollowedEvent,
   StoreLine,
 } from '../protocol/process-events.ts'
-import type { Crash, Ending } from '../protocol/programs.ts'
+import type { Crash, Ending, LaunchGrant } from '../protocol/programs.ts'
 import { addProbes, type Probes } from './environment.ts'
 import { EventFile } from './event-file.ts'
 import { EventFollower } from './event-follower.ts'
@@ -28,7 +28,10 @@ const HURRIED_RAS_MS = 1500
 /** A program that writes faster than it can be read must not keep a flush from ending. */
 const MOST_READS = 4096
 
-export interface ProbedSpec extends Probes, Pick<ProcessSpec, 'command' | 'hasTerminal'> {
+export interface ProbedSpec
+  extends Probes,
+    Pick<ProcessSpec, 'command' | 'hasTerminal'>,
+    Partial<Pick<LaunchGrant, 'sanitizes' | 'schedule'>> {
   cwd: string
   rasPort?: number | undefined
   /** It reads the user's terminal, and what it writes is shown there at once as well as collected. */
@@ -71,6 +74,8 @@ export class ProbedProcess {
     }
     this.#tap = new NcclLogTap(spec.env, (text) => events.onLines('stdout', text))
     if (watchesCalls) folder.turnOn('watch-calls')
+    if (spec.sanitizes) folder.turnOn('sanitize')
+    if (spec.schedule !== undefined) folder.turnOn('schedule', JSON.stringify(spec.schedule))
     if (spec.usesMpi) folder.turnOn('mpi-world')
     if (spec.sharesStore) {
       folder.turnOn(`store-port-${spec.env.MASTER_PORT}`)

@@ -137,7 +137,7 @@ export interface WorldFacts {
   ranks: RankFacts[]
   warnings: string[]
   lostChecks: LostCheck[]
-  /** The `seed` option in effect, once a Python has taken its hash seed from it. */
+  /** The `seed` option in effect, once a hash seed or a schedule may have come from it. */
   seed?: number
   /** For each case whose forks imported a module that `preload` could have, how long that took. */
   slowImports: { module: string; durationMs: number }[]

@@ -66,6 +66,8 @@ type PythonEvent =
   | { type: 'done'; isSkipped: boolean }
   /** Its parent has looked at an `exitcode` other than 0. */
   | { type: 'statusRead' }
+  /** A schedule has held it up at this point. */
+  | { type: 'delayed'; point: string }
   /** A fork has imported a module that its server could have. */
   | { type: 'slowImport'; module: string; durationMs: number }
 
@@ -151,6 +153,10 @@ const LINE_TYPES: Record<EventLine['type'], true> = {
   raised: true,
   timedWait: true,
   deviceIdle: true,
+  touched: true,
+  nonFinite: true,
+  replicas: true,
+  delayed: true,
   harness: true,
   hookLost: true,
   mpi: true,
@@ -190,6 +196,7 @@ const ABOUT_PROCESSES: Record<Exclude<ProcessEvent['type'], WatchEvent['type']>,
   done: true,
   statusRead: true,
   slowImport: true,
+  delayed: true,
 }
 
 export function isWatchEvent(event: ProcessEvent): event is WatchEvent & { pid: number } {

@@ -2,6 +2,7 @@
 
 import type { Per } from '../options/types.ts'
 import type { PythonFrame } from './python.ts'
+import type { Schedule } from './schedule.ts'
 import type { CauseKind, Origin, RankState } from './states.ts'
 
 export type Ending =
@@ -56,6 +57,9 @@ export interface LaunchGrant {
   /** The leased GPUs, counted along the bus. Without them the program inherits its rank's UUIDs. */
   gpuNumbers: number[] | undefined
   watchesCalls: boolean
+  sanitizes: boolean
+  /** Nothing, unless the run looks for races. With `null` there is no delay yet. */
+  schedule: Schedule | null | undefined
   /** For the program's logs, and what the probes record. */
   folder: string
   /** The libnccl that it must load. */
@@ -159,6 +163,8 @@ export interface ProgramRecord {
   variables?: GivenVariables
   /** The PYTHONHASHSEED of each rank, if any is a Python that has one. */
   hashSeeds?: (number | null)[]
+  /** The points at which a schedule held its ranks up. */
+  delayedAt?: string[]
   /** Every thread of every process, if the launch was stopped while they ran. */
   stacks?: string
   /** What went wrong in a launch that passed all the same. */

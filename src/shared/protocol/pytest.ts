@@ -4,6 +4,7 @@ import type { Per } from '../options/types.ts'
 import type { BackendType } from './facts.ts'
 import type { DebuggerPlace } from './programs.ts'
 import type { PythonError } from './python.ts'
+import type { Schedule } from './schedule.ts'
 
 /** pytest's exit statuses. */
 export const EXIT = {
@@ -149,6 +150,8 @@ export interface RunRequest {
   /** How many attempts have gone before this one. */
   retry: number
   mayBeRetried: boolean
+  /** The delays of this attempt. */
+  schedule: Schedule | null
 }
 
 /** Why a session ends before its last case. */

@@ -22,6 +22,8 @@ export interface Outcome {
   assertions?: number
   meta?: Record<string, unknown>
   heap?: number
+  /** The points at which a schedule held it up. */
+  delayedAt?: string[] | undefined
   /** Why this process cannot serve another test. */
   restartReason?: string
 }
@@ -71,6 +73,16 @@ export interface Trace {
 
 export type Shortage = 'memory' | 'time'
 
+/** What became of the search for a race in one test. */
+export interface RaceFinding {
+  /** How many schedules it ran under, without those that narrowed a failure. */
+  schedules: number
+  /** The schedule under which it failed. */
+  failedUnder?: string
+  /** It failed again under that schedule, and then passed with no delay. */
+  isRace: boolean
+}
+
 export interface Verdict {
   state: 'pass' | 'fail' | 'skip'
   /** Each distinct error with the ranks to blame for it, culprit first. */
@@ -94,6 +106,9 @@ export interface Verdict {
   hashSeeds?: (number | null)[] | undefined
   /** Those of every thread of the processes that had to be stopped, with nothing folded. */
   stacks?: string | undefined
+  /** The points at which a schedule held its ranks up. */
+  delayedAt?: string[] | undefined
+  race?: RaceFinding
   /** The worker that ran it, if there were several. */
   worker?: number
   /** What it had run out of beside other workers' cases, before this attempt had the machine alone. */
@@ -128,6 +143,8 @@ export interface TaskShape {
   shuffle: boolean
   retry: RetryPolicy
   repeats: number
+  /** It measures time, so no schedule may delay it. */
+  forbidsDelays?: boolean
   tags: string[]
   /** Set by the parent. */
   leftOut?: LeftOut

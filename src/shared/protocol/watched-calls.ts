@@ -1,5 +1,6 @@
 import type { Signature } from './calls.ts'
 import type { PythonError } from './python.ts'
+import type { SanitizerEvent } from './sanitizer.ts'
 
 // A program's groups and calls, from python/_vitest_nccl/probe/calls/ and from NCCL's log.
 
@@ -115,6 +116,7 @@ export interface LeavingEvent {
 
 /** What the hook on PyTorch's operators reports. */
 export type HookEvent =
+  | SanitizerEvent
   | GroupEvent
   | CallEvent
   | StageEvent

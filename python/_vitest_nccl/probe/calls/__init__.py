@@ -1,4 +1,4 @@
-"""Reports PyTorch's groups and calls as they are made, and never holds or changes one."""
+"""Reports PyTorch's groups and calls as they are made, and changes none."""
 
 from __future__ import annotations
 
@@ -7,8 +7,8 @@ from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 from ... import events, hooks
-from .. import groups
-from . import making, waits
+from .. import delays, groups
+from . import making, observers, waits
 from .operators import Operators
 
 if TYPE_CHECKING:
@@ -49,6 +49,7 @@ def _watch_calls(c10d: ModuleType) -> None:
     global _operators
     torch = sys.modules["torch"]
     events.quietly(events.hold_file)
+    observers.start(torch)
     _operators = Operators(torch, _numbers)
     waits.watch(torch)
     if hasattr(c10d.ProcessGroup, "reconfigure"):
@@ -65,6 +66,8 @@ def _on_group(group: Any, record: GroupRecord) -> None:
     # Registering kernels takes a moment, which a program without groups is spared.
     if _watches_calls and _operators is None:
         hooks.CALLS.attempt(lambda: _watch_calls(c10d))
+    if world.size() > 1:
+        delays.rank = world.rank()
     _group_count += 1
     _numbers[group.group_name] = _group_count
     events.record(

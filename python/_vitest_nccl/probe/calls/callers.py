@@ -70,3 +70,10 @@ def is_blocking_transfer(frame: FrameType | None) -> bool:
 def is_autograds(frame: FrameType | None) -> bool:
     """Whether C++ has made the call in a backward pass. On a GPU that has a thread with no frames."""
     return frame is None or "/torch/autograd/" in frame.f_code.co_filename
+
+
+def is_asynchronous(frame: FrameType | None, is_transfer: bool) -> bool:
+    """Whether the user's code gets the call's Work, and so has to wait for it."""
+    if not (frame and is_in_c10d(frame)):
+        return False
+    return not is_blocking_transfer(frame) if is_transfer else bool(frame.f_locals.get("async_op"))

@@ -9,6 +9,7 @@ from types import ModuleType
 from typing import TYPE_CHECKING, Any, Callable
 
 from ... import events
+from .. import delays
 from .callers import find_caller, find_main_site, find_site
 from .waits import milliseconds, noting_errors
 
@@ -76,10 +77,13 @@ def _wrap(c10d: ModuleType, name: str, describe: Callable[[dict[str, Any]], Maki
         events.record(event)
         _is_making_group = True
         try:
-            return noting_errors(original, args, kwargs)
+            group = noting_errors(original, args, kwargs)
         finally:
             _is_making_group = False
             events.record({"type": "made"})
+        if delays.is_on():
+            delays.pause(f"after {event['site']}")
+        return group
 
     setattr(c10d, name, make)
 

@@ -10,11 +10,12 @@ from typing import TYPE_CHECKING, Any
 
 from ... import events, hooks
 from ...errors import describe_error
-from . import waits
+from . import observers, waits
 from .callers import (
     find_caller,
     find_main_site,
     find_site,
+    is_asynchronous,
     is_autograds,
     is_background_thread,
     is_blocking_transfer,
@@ -61,22 +62,31 @@ class Operators:
         redispatch, is_transfer = operator.redispatch, name in TRANSFERS
 
         def watch(keyset: Any, *args: Any, **kwargs: Any) -> Any:
-            pending = caller = None
+            pending = caller = work = None
             try:
                 if not hooks.CALLS.loss:
                     caller = find_caller()
                     pending = self._announce(name, dict(zip(parameters, args), **kwargs), caller)
             except Exception as error:
                 hooks.CALLS.lose(error)
+            observed = pending.observed if pending else None
+            if observed:
+                for observer in observers.active:
+                    observer.before(observed)
             result = waits.noting_errors(redispatch, (keyset & below, *args), kwargs)
             try:
                 # C++ waits for its own calls, where Python cannot see it.
                 if pending and is_in_c10d(caller):
                     pending.is_posted = is_transfer and not is_blocking_transfer(caller)
                     boxed = result[-1] if isinstance(result, tuple) else result
-                    waits.follow(None if boxed is None else self._unbox_work(boxed), pending)
+                    work = None if boxed is None else self._unbox_work(boxed)
+                    waits.follow(work, pending)
             except Exception as error:
                 hooks.CALLS.lose(error)
+            if pending and observed:
+                pending.observed = None
+                for observer in observers.active:
+                    observer.after(observed, work is not None or pending.is_posted)
             return result
 
         return outside_dynamo(watch)
@@ -172,7 +182,14 @@ class Operators:
                 self._texts[key] = text
         number = next(self._call_numbers)
         events.record_text(f'{{"pid": {events.getpid()}, "call": {number}, {text}')
-        return waits.Pending([number], is_on_gpu, False)
+        pending = waits.Pending([number], is_on_gpu, False)
+        # Nothing may hold up or read a call that is being captured in a CUDA graph.
+        if observers.active and not is_captured:
+            is_async = is_asynchronous(caller, operator in TRANSFERS)
+            pending.observed = observers.Call(
+                number, operator, site, group, given, is_on_gpu, is_async
+            )
+        return pending
 
     def _name_reduction(self, reduction: Any) -> str | None:
         """Older releases do not show it to Python. Asking whether they do takes as long as a call."""

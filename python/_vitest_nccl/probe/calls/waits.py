@@ -13,6 +13,7 @@ from typing import Any, Literal
 
 from ... import events
 from ...errors import WAITED
+from . import observers
 from .dynamo import outside_dynamo
 
 # Tests may replace this.
@@ -27,6 +28,8 @@ class Pending:
     is_on_gpu: bool
     # They are sends or receives, and their caller went on without waiting.
     is_posted: bool
+    # What the observers are told, until the call has returned.
+    observed: observers.Call | None = None
 
 
 class _OfThread(threading.local):
@@ -62,6 +65,11 @@ def noting_errors(function: Any, args: Any, kwargs: Any) -> Any:
 def note_gpu(device: Any) -> None:
     global _gpu
     _gpu = device
+
+
+def calls_behind(work: Any) -> list[int]:
+    pending = _pending.get(work)
+    return pending.calls if pending else []
 
 
 def has_posted_on_gpu() -> bool:
@@ -103,6 +111,8 @@ def _watch_wait(kind: Any) -> None:
             _unwaited_on_gpu[pending.is_posted] -= 1
         elif pending:
             _report_stage(pending, "completed")
+        for observer in observers.active:
+            observer.waited(pending.calls if pending else [])
         return result
 
     # By this function's name and first parameter, pybind11 knows that it is no override.

@@ -115,6 +115,8 @@ export async function replicate(
         ...(setup.virtualGpus !== undefined && { virtualGpus: setup.virtualGpus }),
         ...(setup.fork !== undefined && { fork: setup.fork }),
         ...(setup.ranksSeed !== undefined && { seed: setup.ranksSeed }),
+        races: setup.races ?? 0,
+        sanitize: setup.sanitize ?? false,
         library,
         ...chosen,
       },

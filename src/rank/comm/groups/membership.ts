@@ -95,8 +95,11 @@ export class Membership {
     const { activity, communicators, checkCalls } = this.context
     const call = this.describe(plan.signature, site)
     return activity.enqueue(async () => {
+      const { delays } = activity
+      if (delays) await delays.pause(`before ${call.site}`)
       const launch = await this.prepare(plan, call, checkCalls)
       await communicators.run(this.communicator, launch.operations)
+      if (delays) await delays.pause(`after ${call.site}`)
       return launch.result
     })
   }

@@ -4,6 +4,7 @@ import type { Binaries } from '../../addon/binaries.ts'
 import type { Phase } from '../calls.ts'
 import type { Variant } from '../facts.ts'
 import type { DebuggerPlace } from '../programs.ts'
+import type { Schedule } from '../schedule.ts'
 import type { Outcome, TaskShape } from '../verdicts.ts'
 import type { BackendActivity } from './backend.ts'
 import type { SharedSnapshot } from './vitest.ts'
@@ -65,6 +66,9 @@ export type Arrival = { outcome: Outcome; id?: string } & (
 export interface Attempt {
   retry: number
   repeat: number
+  /** It follows an attempt that passed, to look for a race. It may have no delays. */
+  isTrial?: boolean
+  schedule?: Schedule | undefined
 }
 
 /** What the ranks do next. */

@@ -1,0 +1,90 @@
+import { expect, test } from 'vitest'
+import {
+  chooseSchedule,
+  MOST_NARROWING_RUNS,
+  searchForRace,
+} from '../../../../src/engine/verdicts/races.ts'
+import { mergeOutcomes } from '../../../../src/engine/verdicts/verdict.ts'
+import { checkFields } from '../../../../src/shared/options/fields.ts'
+import { describeSchedule, readSchedule } from '../../../../src/shared/protocol/schedule.ts'
+import { range } from '../../../../src/shared/ranks.ts'
+
+const SIZE = 4
+const POINTS = range(16).map((line) => `after a.py:${10 + line}`)
+
+function attemptOf(hasFailed, delayedAt) {
+  const failure = { state: 'fail', errors: [{ name: 'Error', message: 'wrong' }] }
+  const outcomeOf = (rank) =>
+    hasFailed && rank === 0 ? failure : { state: 'pass', errors: [], delayedAt }
+  const outcomes = new Map(range(SIZE).map((rank) => [rank, outcomeOf(rank)]))
+  return { verdict: mergeOutcomes({ worldSize: SIZE, outcomes, faults: [] }) }
+}
+
+/** `fails` takes the schedule, if there is one, and the number of the run. */
+function search(count, fails, points = POINTS) {
+  const steps = searchForRace({ count, seed: 1 }, attemptOf(false))
+  let [step, runs] = [steps.next(), 0]
+  while (!step.done) {
+    const delayedAt = step.value && (step.value.points ?? points)
+    step = steps.next(
+      attemptOf(fails(step.value && { ...step.value, points: delayedAt }, ++runs), delayedAt),
+    )
+  }
+  return { ...step.value.verdict, runs }
+}
+
+test('a correct test runs once under each schedule', () => {
+  expect(search(6, () => false)).toMatchObject({
+    state: 'pass',
+    runs: 6,
+    race: { schedules: 6, isRace: false },
+  })
+})
+
+test('a race is narrowed to its rank and its line', () => {
+  const verdict = search(
+    4,
+    (each) => each?.ranks.includes(2) && each.points.includes('after a.py:21'),
+  )
+  expect(verdict).toMatchObject({ state: 'fail', forbidsRetry: true })
+  expect(verdict.race).toEqual({
+    schedules: 3,
+    isRace: true,
+    failedUnder: 'rank 2 late by 100ms after a.py:21',
+  })
+})
+
+test('narrowing stops at its limit', () => {
+  const points = range(4096).map((line) => `after a.py:${1000 + line}`)
+  const { runs, race } = search(1, (each) => each?.points.includes(points.at(-1)), points)
+  expect(runs).toBe(3 + MOST_NARROWING_RUNS)
+  expect(readSchedule(race.failedUnder).points).toContain(points.at(-1))
+})
+
+test.for([
+  ['once', (_, run) => run === 1, /This is a flake/],
+  ['with no delay too', () => true, /not known to be a race. The test passed once/],
+])('a test that fails %s is red, and no race', ([, fails, message]) => {
+  const { state, race, errors } = search(4, fails)
+  expect(state).toBe('fail')
+  expect(race.isRace).toBe(false)
+  expect(errors[0].message).toMatch(message)
+})
+
+test('a drawn schedule leaves some rank on time, follows from the seed, and is read back from its text', () => {
+  const draw = (seed) =>
+    range(50).map((index) =>
+      chooseSchedule(index, SIZE, seed, ['at the start', 'before a b.py:1', ...POINTS]),
+    )
+  for (const schedule of draw(1)) {
+    expect(schedule.ranks.length).toBeGreaterThan(0)
+    expect(schedule.ranks.length).toBeLessThan(SIZE)
+    expect(readSchedule(describeSchedule(schedule))).toEqual(schedule)
+  }
+  expect(draw(1)).toEqual(draw(1))
+  expect(draw(1)).not.toEqual(draw(2))
+})
+
+test('a wrong value of the option shows a right one', () => {
+  expect(() => checkFields({ races: 'rank 0' }, '', '.')).toThrow(/such as 'rank 0 late by 100ms'/)
+})
