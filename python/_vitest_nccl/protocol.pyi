@@ -221,7 +221,7 @@ class XdistRequest(TypedDict):
     count: str | None
     most: int | None
 
-ProbeLine: TypeAlias = HookEvent | HarnessEvent | HookLostEvent | MpiEvent | FailedEvent | DoneEvent | StatusReadEvent | DelayedEvent | SlowImportEvent | NamedLine | StoreLine | ProbedEvent | ForkedEvent | HelperEvent | PartEndedEvent
+ProbeLine: TypeAlias = HookEvent | HarnessEvent | HookLostEvent | MpiEvent | FailedEvent | DoneEvent | StatusReadEvent | VariablesEvent | DelayedEvent | SlowImportEvent | NamedLine | StoreLine | ProbedEvent | ForkedEvent | HelperEvent | PartEndedEvent
 
 HookEvent: TypeAlias = SanitizerEvent | GroupEvent | CallEvent | StageEvent | MakingEvent | MadeEvent | UsedEvent | ReconfiguredEvent | RaisedEvent | TimedWaitEvent | DeviceIdleEvent
 
@@ -359,6 +359,10 @@ class DoneEvent(TypedDict):
 
 class StatusReadEvent(TypedDict):
     type: Literal["statusRead"]
+
+class VariablesEvent(TypedDict):
+    type: Literal["variables"]
+    variables: dict[str, str]
 
 class DelayedEvent(TypedDict):
     type: Literal["delayed"]

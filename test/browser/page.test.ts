@@ -105,8 +105,9 @@ describe.runIf(hasBrowser)('report.html', () => {
     ])
   })
 
-  test('shows everything for an address that names nothing', async () => {
-    const { names } = await openReport(project, { hash: '#only=9999&page=x&test=gone' })
+  test('says so, and shows everything, for an address that names nothing', async () => {
+    const { names, texts } = await openReport(project, { hash: '#only=9999&page=x&test=gone' })
+    expect(await texts('#missing')).toEqual(['This report has no test called gone.'])
     await names().toContain('report.test.ts > all-reduce sums')
   })
 

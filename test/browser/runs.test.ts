@@ -1,7 +1,7 @@
 // What the page says of a whole run.
 import { execFileSync } from 'node:child_process'
 import { describe, expect, test } from 'vitest'
-import { hasBrowser, isInView, openReport } from '../support/browser.ts'
+import { findBrokenWords, hasBrowser, isInView, openReport } from '../support/browser.ts'
 import { Project } from '../support/project.ts'
 
 const HEAD = "import { expect, test, variant } from 'vitest-pool-nccl/fixtures'\n"
@@ -55,6 +55,9 @@ describe.runIf(hasBrowser)('a run', () => {
       )
       await names().toEqual([title, ...later])
       expect(await texts('.open .output')).toEqual(['waiting for the store\n'])
+      expect((await texts('.open .error')).join()).toMatch(
+        /had been running for \d+ s:\n +ranks 0-1/,
+      )
     },
   )
 
@@ -97,9 +100,13 @@ describe.runIf(hasBrowser)('a run', () => {
       await project.cli(['report', ...order, '--out', 'merged'])
       const { page, texts } = await openReport(project, { folder: 'merged' })
       expect(await texts('.matrix td.fail')).toEqual([
-        '✗ 1 failed in lane nightly; 1 passed in lane pr',
+        '✗ 1 failed in lane nightly✓ 1 passed in lane pr',
         expect.stringMatching(/profile-6 in lane nightly$/),
       ])
+      for (const width of [390, 640, 1280]) {
+        await page.setViewportSize({ width, height: 720 })
+        expect(await findBrokenWords(page.locator('.matrix')), `at ${width} px`).toEqual([])
+      }
       for (const cell of await page.locator('.matrix td.fail').all())
         expect(await isInView(cell)).toBe(true)
       expect((await texts('#rows .name')).filter((title) => title.includes('profile-6'))).toEqual([

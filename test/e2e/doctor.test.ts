@@ -43,11 +43,11 @@ describe.concurrent('vitest-nccl doctor', () => {
   })
 
   test.for([
-    ['-DCRASH', 'its process crashed'],
-    ['-DHANG', 'it gave no answer in 4000 ms'],
-  ])('a library built with %s is a finding, with a remedy', async ([flag, text]) => {
+    ['-DCRASH', 'its process crashed', '60000'],
+    ['-DHANG', 'it gave no answer in 4000 ms', '4000'],
+  ])('a library built with %s is a finding, with a remedy', async ([flag, text, timeout]) => {
     const { status, find } = await doctor(
-      ['--library', versionOnlyNccl(23_203, flag), '--timeout', '4000'],
+      ['--library', versionOnlyNccl(23_203, flag), '--timeout', timeout],
       listedGpus(2),
     )
     expect(find('NCCL')).toMatchObject([

@@ -68,3 +68,20 @@ export function isInView(locator) {
     return left >= 0 && right <= innerWidth && top >= -1 && top < innerHeight
   })
 }
+
+/** The words in it that begin on one line and end on the next. */
+export function findBrokenWords(locator) {
+  return locator.evaluate((element) => {
+    const [walker, broken] = [document.createTreeWalker(element, NodeFilter.SHOW_TEXT), []]
+    while (walker.nextNode()) {
+      for (const { 0: word, index } of walker.currentNode.data.matchAll(/[a-z]+/gi)) {
+        const range = new Range()
+        range.setStart(walker.currentNode, index)
+        range.setEnd(walker.currentNode, index + word.length)
+        if (new Set(Array.from(range.getClientRects(), ({ top }) => top)).size > 1)
+          broken.push(word)
+      }
+    }
+    return broken
+  })
+}

@@ -3,6 +3,7 @@
 import { basename } from 'node:path'
 import type { Judgement, WatchedRound } from '../../engine/judge/judge.ts'
 import { type GpusInUse, withLimitExplained } from '../../engine/judge/limits.ts'
+import { reportCalls } from '../../engine/report/entries.ts'
 import { type CrashFacts, type Death, describeEnding } from '../../engine/verdicts/deaths.ts'
 import { failingLine } from '../../engine/verdicts/failing-line.ts'
 import {
@@ -166,8 +167,9 @@ function toFailure(
 function toRecord(
   facts: LaunchFacts,
   failure: LaunchFailure | undefined,
-  { note, hashSeeds, stacks, delayedAt }: Verdict,
+  verdict: Verdict,
 ): ProgramRecord {
+  const { note, hashSeeds, stacks, delayedAt } = verdict
   const { command, hasCases, hasTimedOut, reports, per, state, worldSize } = facts
   const copies = reports.map((report) => {
     const { rank, ending, wasStopped } = report
@@ -197,6 +199,8 @@ function toRecord(
     ...(worldSize > 1 && { ranks: Math.max(1, state.largestGroup) }),
     ...(Object.keys(facts.variables).length > 0 && { variables: facts.variables }),
     ...(hashSeeds && { hashSeeds }),
+    ...(failure &&
+      state.evidence && { calls: reportCalls(verdict, state.evidence.log.contents.calls) }),
     ...(stacks && { stacks }),
     ...(delayedAt && { delayedAt }),
     notes: note ? [note] : [],

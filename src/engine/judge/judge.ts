@@ -19,6 +19,7 @@ import { judgeRanks, noteExcused, type RanksRound } from './ranks.ts'
 import { blameTouches, describeDrifts, describeNonFinite } from './sanitizer.ts'
 import { combine, judgeStarter } from './starter.ts'
 import { findLostChecks } from './unchecked.ts'
+import { describeDifferingVariables } from './variables.ts'
 
 /** What torchrun's variables, or a group that it would have made, were needed for. */
 const NEEDS_TORCHRUN =
@@ -168,7 +169,8 @@ export function judge(state: WatchedState, given: WatchedRound): Judgement {
     ? judgeOwnRanks(state, state.ownRanks, round)
     : judgeChildren(state, round)
   const drifts = describeDrifts(state)
-  const verdict = [...describeNonFinite(state), ...drifts].reduce(
+  const hints = judged.state === 'fail' ? describeDifferingVariables(state) : []
+  const verdict = [...describeNonFinite(state), ...drifts, ...hints].reduce(
     amend,
     lead(judged, blameTouches(state)),
   )

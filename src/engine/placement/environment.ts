@@ -1,6 +1,6 @@
-import { learnSecrets, maskData } from '../../shared/known-secrets.ts'
+import { compareVariables } from '../../shared/compare-variables.ts'
+import { learnSecrets } from '../../shared/known-secrets.ts'
 import type { Settings } from '../../shared/options/types.ts'
-import { maskSecrets } from '../../shared/parsers/secrets.ts'
 import { variablesInEffect } from '../../shared/probes/variables.ts'
 import type { GivenVariables } from '../../shared/protocol/programs.ts'
 import { groupBy } from '../../shared/ranks.ts'
@@ -32,16 +32,7 @@ export function userEnvironment(
 
 /** What a report says of the variables that the user gave the ranks. */
 export function givenVariables(users: NodeJS.ProcessEnv[], named: string[][]): GivenVariables {
-  const byRank = users.map((env, rank) =>
-    maskData(maskSecrets(variablesInEffect(env, named[rank]))),
-  )
-  const names = [...new Set(byRank.flatMap(Object.keys))].sort()
-  return Object.fromEntries(
-    names.map((name) => {
-      const values = byRank.map((env) => env[name] ?? null)
-      return [name, values.every((value) => value === values[0]) ? (values[0] ?? '') : values]
-    }),
-  )
+  return compareVariables(users.map((env, rank) => variablesInEffect(env, named[rank])))
 }
 
 /** A port for the store on rank 0's node, and a private one for each rank's RAS. */

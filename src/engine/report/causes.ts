@@ -1,9 +1,10 @@
 // Groups failures by what went wrong and where. Every view takes its groups from here.
 
+import { isLibraryFrame } from '../../shared/parsers/python.ts'
 import type { Origin } from '../../shared/protocol/states.ts'
 import { groupBy, nameRanks, type NonEmpty, ranksOf } from '../../shared/ranks.ts'
 import { firstLine } from '../../shared/text.ts'
-import { failingLine } from '../verdicts/failing-line.ts'
+import { failingLine, userFrames } from '../verdicts/failing-line.ts'
 import { describeBackendType } from './digest.ts'
 import type { Failure, Report, ReportedError, ReportedTest } from './types.ts'
 
@@ -25,15 +26,24 @@ function wordingOf({ message }: ReportedError): string {
     .replace(/[+-]?\b(0x[\da-f]+|\d+(\.\d+)*)/g, 'N')
 }
 
-/** Equal for failures with one cause. The message counts only where no place is known. */
+/** What tells two errors apart that one helper has raised: for an assertion, the test's line that called it. */
+function distinguish(kind: string, error: ReportedError): string | undefined {
+  const own = userFrames(error).filter(({ place }) => !isLibraryFrame({ file: place }))
+  if (kind === 'error') return wordingOf(error)
+  return kind === 'assertion' && own.at(-1)?.place !== failingLine(error)
+    ? own.at(-1)?.place
+    : undefined
+}
+
+/** Equal for failures with one cause. */
 export function causeKeyOf(
   kind: string,
   error: ReportedError,
   { place, detail }: Origin = {},
 ): string {
-  return [kind, error.name, place ?? failingLine(error) ?? wordingOf(error), detail]
-    .filter(Boolean)
-    .join(' ')
+  const line = failingLine(error)
+  const where = place ? [place] : line ? [line, distinguish(kind, error)] : [wordingOf(error)]
+  return [kind, error.name, ...where, detail].filter(Boolean).join(' ')
 }
 
 /** Reports of earlier releases store no key, and neither do failures that came from no rank. */

@@ -1,5 +1,6 @@
 // What the ranks found or were given, and where they differ in it.
 
+import { isMasked } from '../../shared/parsers/secrets.ts'
 import { type DeviceFacts, isPerRankVariable, type RankFacts } from '../../shared/protocol/facts.ts'
 import type { GivenVariables } from '../../shared/protocol/programs.ts'
 import { groupBy, nameRanks, ranksOf } from '../../shared/ranks.ts'
@@ -44,6 +45,13 @@ function ofRank({ host, device, library, env }: RankFacts): Facts {
   }
 }
 
+/** An empty value, or a space at either end, would not be seen. */
+function showValue(value: string | null | undefined): string {
+  return typeof value === 'string' && /^$|^\s|\s$/.test(value)
+    ? JSON.stringify(value)
+    : (value ?? NOT_SET)
+}
+
 /** `all` has one entry for each rank, or whatever else `label` names. */
 function compare(all: Facts[], label: (indexes: number[]) => string = nameRanks): Fact[] {
   const names = new Set(
@@ -56,14 +64,14 @@ function compare(all: Facts[], label: (indexes: number[]) => string = nameRanks)
       name,
       values: buckets.map((bucket) => ({
         ranks: buckets.length > 1 ? label(ranksOf(bucket)) : '',
-        value: bucket[0].facts[name] ?? NOT_SET,
+        value: showValue(bucket[0].facts[name]),
       })),
       differs: buckets.length > 1 && !IDENTITIES.includes(name) && !isPerRankVariable(name),
     }
   })
 }
 
-function compareGiven(variables: GivenVariables): Fact[] {
+export function compareGiven(variables: GivenVariables): Fact[] {
   return Object.entries(variables).flatMap(([name, value]) =>
     compare([value].flat().map((each) => ({ [name]: each }))),
   )
@@ -71,7 +79,15 @@ function compareGiven(variables: GivenVariables): Fact[] {
 
 /** Ranks that only run programs open no GPU, so then it has the leased ones, and the variables as given. */
 export function factsOf({ ranks, gpus, setup, pytest }: ReportedWorld): Fact[] {
-  if (ranks.length > 0) return compare(ranks.map(ofRank))
+  // Each rank has masked its own secrets, so only the parent knows whether those differ.
+  const secretsOf = (rank: number): Facts =>
+    Object.fromEntries(
+      Object.entries(setup.variables).flatMap(([name, values]) =>
+        Array.isArray(values) && isMasked(values[rank] ?? '') ? [[name, values[rank]]] : [],
+      ),
+    )
+  if (ranks.length > 0)
+    return compare(ranks.map((each, rank) => ({ ...ofRank(each), ...secretsOf(rank) })))
   const python = pytest && {
     Python: `${pytest.pythonVersion} (${pytest.python})`,
     pytest: pytest.version,

@@ -1,8 +1,10 @@
 // What both the terminal and the page say of a report.
 
 import { describeGivenUp, type NotRunCode } from '../../shared/protocol/states.ts'
+import { splitSelectors } from '../../shared/pytest/selectors.ts'
 import { groupBy } from '../../shared/ranks.ts'
 import { plural } from '../../shared/text.ts'
+import { quoteWord } from './reproduce.ts'
 import type { NotRun, Place, Report, ReportedGroup, ReportedTest, ReportedWorld } from './types.ts'
 
 const NODES_NAMED = 8
@@ -117,4 +119,14 @@ export function describeNotRun({ lane, notRun }: Report): string[] {
   )
   const isWhole = !notRun.some((entry) => codeOf(entry) === 'otherLane')
   return lane !== null && isWhole ? [`Lane ${lane} left out no test`, ...lines] : lines
+}
+
+/** Not for a merged report, where each shard has deselected the others' cases. */
+export function describeDeselected({ runs: [run, other], worlds }: Report): string[] {
+  const { selectors } = splitSelectors(worlds[0]?.setup.pytest?.args ?? [])
+  const cause =
+    selectors.length > 0 ? selectors.map(quoteWord).join(' ') : "pytest's options or a plugin"
+  return run?.deselected && !other
+    ? [`${plural(run.deselected, 'test')} deselected by ${cause}`]
+    : []
 }

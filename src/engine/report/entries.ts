@@ -7,7 +7,8 @@ import {
   CAPABILITY_NAMES,
   type CommunicatorInfo,
 } from '../../shared/protocol/facts.ts'
-import type { ErrorData, Verdict } from '../../shared/protocol/verdicts.ts'
+import type { RankCalls } from '../../shared/protocol/reported-calls.ts'
+import type { ErrorData, Trace, Verdict } from '../../shared/protocol/verdicts.ts'
 import { findParting } from './parting.ts'
 import type {
   RankOutput,
@@ -47,32 +48,35 @@ export function reportOutput(kept: RankOutput): RankOutput {
   return { ...kept, output: plain(kept.output) }
 }
 
-export function reportRanks(verdict: Verdict, outputs: RankOutput[]): ReportedRank[] {
-  const { ranks, trace, state } = verdict
-  const parting = findParting(verdict)
-  return ranks.map((each) => {
-    const { total = 0, latest = [] } = trace?.calls[each.rank] ?? {}
-    const calls = (state === 'fail' ? latest : latest.slice(-CALLS_KEPT_ON_SUCCESS)).map(
-      (record) => ({
-        call: describeSignature(record.call),
-        group: record.call.group.name,
-        site: record.call.site,
-        state: record.state,
-        ...(record.refusal && { refusal: record.refusal.type }),
-        ...(parting.includes(record) && { isCause: true }),
-        atMs: roundMs(record.madeMs),
-      }),
-    )
-    return {
-      ...each,
-      durationMs: roundMs(each.durationMs),
-      errors: each.errors.map(reportError),
-      callCount: total,
-      calls,
-      output: '',
-      ...outputs.find(({ rank }) => rank === each.rank),
-    }
+/** `logs` has each rank's. */
+export function reportCalls(verdict: Verdict, logs: Trace['calls']): RankCalls[] {
+  const parting = findParting(verdict.failures, logs)
+  return verdict.ranks.map(({ rank, state }) => {
+    const { total = 0, latest = [] } = logs[rank] ?? {}
+    const kept = verdict.state === 'fail' ? latest : latest.slice(-CALLS_KEPT_ON_SUCCESS)
+    const calls = kept.map((record) => ({
+      call: describeSignature(record.call),
+      group: record.call.group.name,
+      site: record.call.site,
+      state: record.state,
+      ...(record.refusal && { refusal: record.refusal.type }),
+      ...(parting.includes(record) && { isCause: true }),
+      atMs: roundMs(record.madeMs),
+    }))
+    return { rank, state, callCount: total, calls }
   })
+}
+
+export function reportRanks(verdict: Verdict, outputs: RankOutput[]): ReportedRank[] {
+  const calls = reportCalls(verdict, verdict.trace?.calls ?? [])
+  return verdict.ranks.map((each, index) => ({
+    ...each,
+    ...(calls[index] as RankCalls),
+    durationMs: roundMs(each.durationMs),
+    errors: each.errors.map(reportError),
+    output: '',
+    ...outputs.find(({ rank }) => rank === each.rank),
+  }))
 }
 
 /** A group has a capability only if every member has. */

@@ -62,6 +62,8 @@ export class FileRecord {
   /** Fresh ranks start before the last words of the lost ones are in. */
   #nextLogFolder: string | undefined
   #isShuffled = false
+  /** The first task that is marked `only`. */
+  #focused: TaskShape | undefined
   readonly #leftOut: NotRun[] = []
   readonly #givenUp: NotRun[] = []
 
@@ -91,6 +93,7 @@ export class FileRecord {
         `${this.setting.file}: A retry condition that is not a RegExp, as on '${ignored.name}', has no effect, so every failure is retried. Match the error's message, as in \`retry: { count: 2, condition: /timed out/ }\`.`,
       )
     }
+    this.#focused ??= tasks.find(({ only }) => only)
     this.#isShuffled ||= tasks.some(({ shuffle }) => shuffle)
     for (const task of tasks) {
       this.#tasks.set(task.id, task)
@@ -133,7 +136,7 @@ export class FileRecord {
   }
 
   addResult(task: TaskShape, result: TaskResult): void {
-    const { state, verdicts, note = null, durationMs = 0, attempts } = result
+    const { state, verdicts, note = this.#explainSkip(task), durationMs = 0, attempts } = result
     const [verdict] = verdicts
     if (task.type === 'suite') {
       for (const each of verdicts)
@@ -233,6 +236,15 @@ export class FileRecord {
   describeFailure(failure: Pick<Failure, 'cause' | 'errors'>): Unplaced<Failure> {
     const world = this.worlds.at(-1)
     return { ...this.#place(''), world, ...failure, reproduce: this.#reproduce(world, '', false) }
+  }
+
+  /** Vitest gives no reason for the tests that an `only` leaves out. */
+  #explainSkip(task: TaskShape): string | null {
+    const isFocused = (each: TaskShape | undefined): boolean =>
+      each !== undefined && (each.only || isFocused(this.#tasks.get(each.parent ?? '')))
+    return this.#focused && task.mode === 'skip' && !isFocused(task)
+      ? `'${this.#focused.name}' is marked .only`
+      : null
   }
 
   #outputsOf(id: string): RankOutput[] {

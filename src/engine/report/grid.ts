@@ -6,7 +6,8 @@ import type { Place, Report, ReportedTest } from './types.ts'
 export interface GridCell {
   project: string | undefined
   state: 'pass' | 'fail' | 'skip'
-  text: string
+  /** One for each lane. */
+  lines: string[]
 }
 
 const WORST_FIRST: GridCell['state'][] = ['fail', 'pass', 'skip']
@@ -24,7 +25,10 @@ function labelOf(axes: AxisFacts[]): string {
   return axes.map(({ name, value }) => `${name}=${value}`).join(' ')
 }
 
-function resultIn(report: Report, isOwn: (entry: Place) => boolean): Omit<GridCell, 'project'> {
+function resultIn(
+  report: Report,
+  isOwn: (entry: Place) => boolean,
+): Pick<GridCell, 'state'> & { text: string } {
   const tests = report.tests.filter(isOwn)
   const errors = report.errors.filter(isOwn).length
   const has = (state: string): boolean => tests.some((test) => test.state === state)
@@ -54,7 +58,10 @@ function cellFor(report: Report, project: string | undefined): GridCell {
   return {
     project,
     state: results[0]?.state ?? 'skip',
-    text: results.map(({ text }) => text).join('; ') || 'not run',
+    lines:
+      results.length > 0
+        ? results.map(markResult)
+        : [markResult({ state: 'skip', text: 'not run' })],
   }
 }
 
@@ -89,6 +96,6 @@ export function drawGrids(report: Report): Grid[] {
   })
 }
 
-export function markCell({ state, text }: GridCell): string {
+function markResult({ state, text }: Pick<GridCell, 'state'> & { text: string }): string {
   return `${{ pass: '✓', fail: '✗', skip: '–' }[state]} ${text}`
 }

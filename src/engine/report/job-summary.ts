@@ -2,7 +2,7 @@ import { appendFileSync } from 'node:fs'
 import { messageOf, printable } from '../../shared/text.ts'
 import { type CauseGroup, failuresIn, groupByCause } from './causes.ts'
 import { countTests, describeNotRun, describeWorlds, titleOf } from './digest.ts'
-import { drawGrids, type Grid, markCell } from './grid.ts'
+import { drawGrids, type Grid } from './grid.ts'
 import { html, type Markup } from './html/markup.ts'
 import { describePrograms } from './programs.ts'
 import type { Report } from './types.ts'
@@ -29,7 +29,7 @@ function renderCause({ kind, headline, failures }: CauseGroup): Markup {
 function renderGrid({ title, columns, rows }: Grid): Markup {
   const body = rows.map(
     ({ label, cells }) =>
-      html`<tr><th>${cut(label)}</th>${cells.map((cell) => html`<td>${markCell(cell)}</td>`)}</tr>`,
+      html`<tr><th>${cut(label)}</th>${cells.map((cell) => html`<td>${cell.lines.join('; ')}</td>`)}</tr>`,
   )
   return html`<table><tr><th>${title}</th>${columns.map((column) => html`<th>${cut(column)}</th>`)}</tr>${body}</table>`
 }

@@ -21,10 +21,10 @@ function element(name: string, attributes: Record<string, string | number>, cont
 }
 
 /** With no `reason`, those of its failed ranks. */
-type JunitEntry = ProgramCase & { reason?: { message: string; detail: string } }
+type JunitEntry = ProgramCase & { reason?: { message: string; detail: string }; attempts?: number }
 
 function renderCase(each: JunitEntry): string {
-  const { suite, name, state, durationMs, ranks, reason } = each
+  const { suite, name, state, durationMs, ranks, reason, attempts = 1 } = each
   const reasons = reasonsOfCase(each)
   const { message = '', detail = '' } = reason ?? reasons[0]?.[0] ?? {}
   const details = reasons.map(
@@ -35,6 +35,8 @@ function renderCase(each: JunitEntry): string {
     name: 'nccl.ranks',
     value: ranks.map((rank) => `${rank.rank}:${rank.state}`).join(' '),
   })
+  const retried =
+    attempts > 1 ? element('property', { name: 'nccl.attempts', value: attempts }) : ''
   const outcomes = {
     pass: '',
     skip: element('skipped', { message }),
@@ -47,7 +49,7 @@ function renderCase(each: JunitEntry): string {
   return element(
     'testcase',
     { classname: suite, name, time: durationMs / 1000 },
-    element('properties', {}, property) + outcomes[state],
+    element('properties', {}, property + retried) + outcomes[state],
   )
 }
 
@@ -139,6 +141,7 @@ function asPytestCase(test: ReportedTest): JunitEntry {
     durationMs: Math.round(durationMs),
     ranks: ranks.map((each) => ({ rank: each.rank, state: each.state, message, detail })),
     reason: { message, detail },
+    attempts: test.attempts,
   }
 }
 

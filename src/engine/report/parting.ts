@@ -3,7 +3,7 @@ import {
   describeSignature,
   tabulateMismatch,
 } from '../../shared/protocol/call-text.ts'
-import type { CallRecord, Fault, Verdict } from '../../shared/protocol/verdicts.ts'
+import type { CallRecord, Fault, Trace } from '../../shared/protocol/verdicts.ts'
 
 /** A test may catch one refusal and fail on the next. */
 function wasRefusedFor({ call, refusal }: CallRecord, { error, ranks }: Fault): boolean {
@@ -17,16 +17,14 @@ function wasRefusedFor({ call, refusal }: CallRecord, { error, ranks }: Fault): 
 }
 
 /** Each rank's call in the mismatch or deadlock that failed the test. None, unless all are still in the log. */
-export function findParting({ failures, trace }: Verdict): CallRecord[] {
+export function findParting(failures: Fault[], logs: Trace['calls']): CallRecord[] {
   const fault = failures.find(({ kind }) => kind === 'mismatch' || kind === 'deadlock')
-  if (!fault || !trace) return []
+  if (!fault) return []
   const { calls } = fault
   if (!calls)
-    return trace.calls.flatMap(
-      ({ latest }) => latest.findLast((each) => wasRefusedFor(each, fault)) ?? [],
-    )
+    return logs.flatMap(({ latest }) => latest.findLast((each) => wasRefusedFor(each, fault)) ?? [])
   const records = calls.flatMap(
-    ({ rank, call }) => trace.calls[rank]?.latest.find((each) => each.call === call) ?? [],
+    ({ rank, call }) => logs[rank]?.latest.find((each) => each.call === call) ?? [],
   )
   return records.length === calls.length ? records : []
 }

@@ -1,5 +1,6 @@
 // What the summary says of `races` and `sanitize`.
 
+import type { RaceFinding } from '../../shared/protocol/verdicts.ts'
 import { plural } from '../../shared/text.ts'
 import { worldOf } from './circumstances.ts'
 import type { Report } from './types.ts'
@@ -48,4 +49,13 @@ export function suggestModes(report: Report): string[] {
   return [
     `Some values were wrong. If they are right in other runs, ${races} looks for a race.${ofData}`,
   ]
+}
+
+/** For one test, on the page. */
+export function describeSearch({ schedules, failedUnder, isRace }: RaceFinding): string {
+  if (isRace) return `It has a race, which shows with ${failedUnder}`
+  if (failedUnder) return `It failed once, with ${failedUnder}`
+  return schedules > 0
+    ? `It ran under ${plural(schedules, 'schedule')} of delays`
+    : 'No delay could be applied to it'
 }

@@ -23,6 +23,8 @@ export class RunRecord {
   /** Errors that belong to no file's run, such as unhandled ones. */
   readonly errors: Unplaced<Failure>[] = []
   readonly warnings: string[] = []
+  /** The node ids of the cases that pytest has deselected. */
+  readonly deselected = new Set<string>()
 
   /** Under --merge-reports, the reports of the runs that wrote the blobs. */
   shards: Report[] = []
@@ -90,6 +92,7 @@ export class RunRecord {
           vitestVersion: this.#vitestVersion,
           nodeVersion: process.versions.node,
           commit: this.commit,
+          ...(this.deselected.size > 0 && { deselected: this.deselected.size }),
         },
       ],
       status,

@@ -2,6 +2,7 @@ import { groupBy } from '../../shared/ranks.ts'
 import { firstLine, indent, indentedTable, plural, printable } from '../../shared/text.ts'
 import { type CauseGroup, describeOddGroups, failuresIn, groupByCause } from './causes.ts'
 import {
+  describeDeselected,
   describeNotRun,
   describeWhySkipped,
   describeWorlds,
@@ -9,7 +10,7 @@ import {
   STATUS_NOTES,
   titleOf,
 } from './digest.ts'
-import { drawGrids, type Grid, markCell } from './grid.ts'
+import { drawGrids, type Grid } from './grid.ts'
 import { describeCases, describePrograms } from './programs.ts'
 import { describeRaces, suggestModes } from './races.ts'
 import { describeSnapshot } from './snapshot-text.ts'
@@ -34,7 +35,7 @@ function describeCause({ kind, headline, failures }: CauseGroup): string {
 function describeGrid({ title, columns, rows }: Grid): string {
   const table = [
     ['', ...columns],
-    ...rows.map(({ label, cells }) => [label, ...cells.map(markCell)]),
+    ...rows.map(({ label, cells }) => [label, ...cells.map(({ lines }) => lines.join('; '))]),
   ]
   return `${title}:\n${indentedTable(table)}`
 }
@@ -84,6 +85,7 @@ export function summarize(report: Report, extraLines: string[] = []): string {
     ...report.warnings.map((warning) => `Warning: ${warning}`),
     ...describeFlakes(report),
     ...describeSkips(report),
+    ...describeDeselected(report),
     ...describeNotRun(report),
     ...drawGrids(report).map(describeGrid),
     ...describeCases(report),

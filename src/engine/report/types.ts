@@ -1,7 +1,6 @@
 // report.json. It is stored data: docs/report.schema.json describes it, and every view is drawn from it.
 
 import type { Per } from '../../shared/options/types.ts'
-import type { Refusal } from '../../shared/protocol/calls.ts'
 import type {
   AxisFacts,
   BackendType,
@@ -15,8 +14,9 @@ import type {
 } from '../../shared/protocol/facts.ts'
 import type { LostCheck } from '../../shared/protocol/lost-checks.ts'
 import type { GivenVariables, ProgramCase, ProgramRecord } from '../../shared/protocol/programs.ts'
-import type { NotRunCode, RankState } from '../../shared/protocol/states.ts'
-import type { CallRecord, Cause, RaceFinding, Shortage } from '../../shared/protocol/verdicts.ts'
+import type { RankCalls } from '../../shared/protocol/reported-calls.ts'
+import type { NotRunCode } from '../../shared/protocol/states.ts'
+import type { Cause, RaceFinding, Shortage } from '../../shared/protocol/verdicts.ts'
 import type { Snapshot } from './snapshot.ts'
 
 export const SCHEMA_VERSION = 1
@@ -85,20 +85,6 @@ export interface ReportedWorld {
   starts?: WorldStart[]
 }
 
-export interface ReportedCall {
-  /** Such as `allReduce(1024 × float32, sum)`. */
-  call: string
-  group: string
-  site: string
-  state: CallRecord['state']
-  /** Why, if it is `refused`. */
-  refusal?: Refusal['type']
-  /** It is one of the calls in the mismatch or deadlock that failed the test. */
-  isCause?: boolean
-  /** Since the test began. */
-  atMs: number
-}
-
 export interface RankOutput {
   rank: number
   /** The end of what it printed. */
@@ -106,14 +92,10 @@ export interface RankOutput {
   isOutputCut?: boolean
 }
 
-export interface ReportedRank extends RankOutput {
-  state: RankState
+export interface ReportedRank extends RankOutput, RankCalls {
   assertions: number
   durationMs: number
   errors: ReportedError[]
-  /** How many calls it made. `calls` has the last of them. */
-  callCount: number
-  calls: ReportedCall[]
 }
 
 export interface ReportedGroup {
@@ -198,6 +180,8 @@ export interface ReportedRun {
   /** Empty if Vitest had no part in the run. */
   vitestVersion: string
   nodeVersion: string
+  /** How many of pytest's cases its options or plugins deselected, if any. */
+  deselected?: number
   /** `null` outside a git repository. */
   commit: { sha: string; isDirty: boolean } | null
 }

@@ -29,6 +29,8 @@ export interface WatchedProcess extends ProcessIdentity {
   isPast?: boolean
   harness?: HarnessEvent | undefined
   mpi?: MpiEvent | undefined
+  /** NCCL's, as it last joined a world. */
+  variables?: Record<string, string>
   tail: Tail
 }
 
@@ -61,6 +63,7 @@ export class ProcessTable {
     const process = this.find(owner, event.pid)
     if (!process) return undefined
     if (event.type === 'failed') process.exception = event.error
+    else if (event.type === 'variables') process.variables = event.variables
     else if (event.type === 'mpi') process.mpi = event
     else if (event.type === 'statusRead') process.wasStatusRead = true
     else if (event.type === 'output') process.tail.add(event.text)

@@ -89,8 +89,9 @@ export class CaseReporter implements CasesListener {
     attempts.record(verdict, attempt.startTime)
     if (!willRetry) this.#finish(each, attempts, worker)
     const results = steps.flatMap(({ result }) => result ?? [])
+    const made = attempts.made.length
     const describe = (): FrontAttempt => ({
-      reports: mergeCaseReports(each, attempt, per, showsCaptured),
+      reports: mergeCaseReports(each, attempt, per, showsCaptured, made),
       warnings: mergeWarnings(results.map(({ warnings }) => warnings)),
       junitAttributes: results[0]?.junitAttributes ?? {},
     })

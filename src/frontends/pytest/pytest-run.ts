@@ -249,6 +249,7 @@ export class PytestRun {
       if (verdict.state === 'fail') this.exit.add(verdict, plan.per)
     }
     this.#records.addCases(cases, this.#retry)
+    for (const nodeId of deselected) this.#run.stored.record.deselected.add(nodeId)
     for (const each of cases) this.#places.set(each, this.#places.size)
     this.#terminal.enter('cases')
     this.#front.tell('warned', warnings)

@@ -217,6 +217,7 @@ export function mergeCaseReports(
   attempt: Attempted,
   per: Per,
   showsCaptured: boolean,
+  attempts: number,
 ): SerializedReport[] {
   const { verdict, steps, willRetry } = attempt
   const byRank = steps.map(({ result, earlyReports }) => result?.reports ?? earlyReports)
@@ -227,7 +228,12 @@ export function mergeCaseReports(
         ? addOtherRanks(report, { ...attempt, captured }, per)
         : report,
   )
-  if (!willRetry) return reports
+  // pytest's JUnit file would otherwise not show that a pass took a retry.
+  const count = (report: SerializedReport): SerializedReport => ({
+    ...report,
+    user_properties: [...(report.user_properties as unknown[]), ['nccl.attempts', attempts]],
+  })
+  if (!willRetry) return attempts > 1 ? reports.map(count) : reports
   // As under pytest-rerunfailures, the attempt shows up to its first failure, which counts as a rerun.
   const failed = reports.findIndex(({ outcome }) => outcome === 'failed')
   const report = reports[failed] as SerializedReport

@@ -66,6 +66,8 @@ type PythonEvent =
   | { type: 'done'; isSkipped: boolean }
   /** Its parent has looked at an `exitcode` other than 0. */
   | { type: 'statusRead' }
+  /** NCCL's and PyTorch's for NCCL, as it joined a world. A wrapper or the program may have set them. */
+  | { type: 'variables'; variables: Record<string, string> }
   /** A schedule has held it up at this point. */
   | { type: 'delayed'; point: string }
   /** A fork has imported a module that its server could have. */
@@ -156,6 +158,7 @@ const LINE_TYPES: Record<EventLine['type'], true> = {
   touched: true,
   nonFinite: true,
   replicas: true,
+  variables: true,
   delayed: true,
   harness: true,
   hookLost: true,
@@ -197,6 +200,7 @@ const ABOUT_PROCESSES: Record<Exclude<ProcessEvent['type'], WatchEvent['type']>,
   statusRead: true,
   slowImport: true,
   delayed: true,
+  variables: true,
 }
 
 export function isWatchEvent(event: ProcessEvent): event is WatchEvent & { pid: number } {

@@ -2,6 +2,7 @@
 
 import type { Per } from '../options/types.ts'
 import type { PythonFrame } from './python.ts'
+import type { RankCalls } from './reported-calls.ts'
 import type { Schedule } from './schedule.ts'
 import type { CauseKind, Origin, RankState } from './states.ts'
 
@@ -165,6 +166,8 @@ export interface ProgramRecord {
   hashSeeds?: (number | null)[]
   /** The points at which a schedule held its ranks up. */
   delayedAt?: string[]
+  /** Those of its ranks, if it failed. */
+  calls?: RankCalls[]
   /** Every thread of every process, if the launch was stopped while they ran. */
   stacks?: string
   /** What went wrong in a launch that passed all the same. */

@@ -1,6 +1,7 @@
 import type { Call, GroupLabel, NextCall, Refusal } from './calls.ts'
 import type { CommunicatorInfo, WorldFacts } from './facts.ts'
 import type { ProgramGroup, ProgramRecord } from './programs.ts'
+import type { ReportedCall } from './reported-calls.ts'
 import type { CauseKind, Origin, RankState, WhyNotRun } from './states.ts'
 
 /** An error as Vitest serialises it. Tests can throw anything, so no field is trusted. */
@@ -56,7 +57,7 @@ export interface CallRecord {
   /** Since the test began: when the call was made, and when it was cleared or refused. */
   madeMs: number
   decidedMs?: number
-  state: 'waiting' | 'cleared' | 'unchecked' | 'refused'
+  state: ReportedCall['state']
   refusal?: Refusal | undefined
 }
 

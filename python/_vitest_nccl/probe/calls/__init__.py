@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import sys
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
@@ -13,6 +14,8 @@ from .operators import Operators
 
 if TYPE_CHECKING:
     from ...protocol import GroupRecord
+
+NCCLS = ("NCCL_", "TORCH_NCCL_")
 
 # What each group is called in this process's events, by PyTorch's name for it.
 _numbers: dict[str, int] = {}
@@ -66,7 +69,9 @@ def _on_group(group: Any, record: GroupRecord) -> None:
     # Registering kernels takes a moment, which a program without groups is spared.
     if _watches_calls and _operators is None:
         hooks.CALLS.attempt(lambda: _watch_calls(c10d))
-    if world.size() > 1:
+    if record["isWorld"] and world.size() > 1:
+        own = {name: value for name, value in os.environ.items() if name.startswith(NCCLS)}
+        events.record({"type": "variables", "variables": own})
         delays.rank = world.rank()
     _group_count += 1
     _numbers[group.group_name] = _group_count

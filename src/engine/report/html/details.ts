@@ -6,6 +6,7 @@ import { plural } from '../../../shared/text.ts'
 import { describeDifference, differencesOfPrograms, factsOf } from '../differences.ts'
 import { describeBackendType, describeWhyNotRun, describeWorlds } from '../digest.ts'
 import { describeProgram } from '../programs.ts'
+import { describeSearch } from '../races.ts'
 import { describeSnapshot } from '../snapshot-text.ts'
 import type { Failure, Report, ReportedGroup, ReportedTest } from '../types.ts'
 import { describeRunAlone } from '../workers.ts'
@@ -105,6 +106,7 @@ export class Details {
         : attempts > 1 && plural(attempts, 'attempt'),
       afterRestart && 'run after a restart of the ranks',
       test.worker !== undefined && `run by worker gw${test.worker}`,
+      test.race && describeSearch(test.race),
       test.ranAgainAlone && `It ${describeRunAlone(test)}`,
       attempts === 0 && state !== 'fail' && !note && 'It did not run',
     ].filter(Boolean)
@@ -114,8 +116,8 @@ export class Details {
       this.#renderFailure(test),
       [test, ...programs].map(({ stacks }) => stacks && renderStacks(stacks)),
       cases.length > 0 && renderCases(test, this.#list),
-      programs.map(renderProgram),
-      renderTimeline(test),
+      programs.map((program) => [renderProgram(program), renderTimeline(program.calls ?? [])]),
+      renderTimeline(ranks),
       ranks.length > 0 && renderRanks(test),
       renderOutputs(foldRanks(ranks).flat()),
       groups.length > 0 && renderGroups(groups),

@@ -3,7 +3,7 @@
 import { groupBy } from '../../../shared/ranks.ts'
 import { plural } from '../../../shared/text.ts'
 import { describeOddGroups, failuresIn, groupByCause } from '../causes.ts'
-import { describeWhySkipped, titleOf } from '../digest.ts'
+import { describeDeselected, describeWhySkipped, titleOf } from '../digest.ts'
 import { notesOnPass } from '../programs.ts'
 import type { Report } from '../types.ts'
 import { folded, html, type Markup } from './markup.ts'
@@ -19,12 +19,12 @@ function renderSection(id: string, title: string, lines: Markup[], shown: number
 }
 
 function renderCauses(report: Report, list: RowList): Markup[] {
-  return groupByCause(failuresIn(report)).map(({ kind, headline, failures }) => {
+  return groupByCause(failuresIn(report)).map(({ key, kind, headline, failures }) => {
     const where = `${titleOf(failures[0]) || 'The run'}${failures.length > 1 ? ` and ${failures.length - 1} more` : ''}`
     const lines = [where, ...describeOddGroups(failures)].map(
       (line) => html`<small>${line}</small>`,
     )
-    return html`<div class="row"><span class="badge fail">${failures.length} ×</span><span class="title"><a href="${list.linkTo(headline, failures)}">${headline}</a>${lines}</span><small>${kind}</small></div>`
+    return html`<div class="row"><span class="badge fail">${failures.length} ×</span><span class="title"><a href="${list.linkTo(`cause ${key}`, headline, failures)}">${headline}</a>${lines}</span><small>${kind}</small></div>`
   })
 }
 
@@ -37,11 +37,16 @@ function renderReasons(list: RowList, labelOf: (row: Row) => string | false): Ma
       const [first] = rows
       const label = `${plural(rows.length, nounOf(first))} ${labelOf(first)}`
       const link = list.linkTo(
+        `${nounOf(first)} ${labelOf(first)}`,
         label,
         rows.map(({ source }) => source.entry),
       )
       return html`<div class="row"><span class="badge" data-state="${first.state}">${first.state}</span><span class="title"><a href="${link}">${label}</a></span></div>`
     })
+}
+
+function renderUnlisted(text: string): Markup {
+  return html`<div class="row"><span class="badge" data-state="skip">deselected</span><span class="title">${text}</span></div>`
 }
 
 function whyNotRun({ state, reason }: Row): string | false {
@@ -57,6 +62,6 @@ function whyInDoubt({ state, reason, source }: Row): string | false {
 
 export function renderOverview(report: Report, list: RowList): Markup {
   return html`${renderSection('causes', 'Failures by cause', renderCauses(report, list), CAUSES_SHOWN)}
-${renderSection('not-run', 'What did not run', renderReasons(list, whyNotRun), REASONS_SHOWN)}
+${renderSection('not-run', 'What did not run', [...describeDeselected(report).map(renderUnlisted), ...renderReasons(list, whyNotRun)], REASONS_SHOWN)}
 ${renderSection('doubts', 'Passes to look at', renderReasons(list, whyInDoubt), REASONS_SHOWN)}`
 }

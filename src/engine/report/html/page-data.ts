@@ -21,7 +21,8 @@ export interface Selection {
 /** What the page hands to its script. Details are unpacked only when a row is opened. */
 export interface PageData {
   rows: PageRow[]
-  selections: Selection[]
+  /** By a key that means the same in the next run's page. */
+  selections: Record<string, Selection>
   /** Each is a gzipped JSON array of escaped HTML, in base64. */
   chunks: string[]
   rowsPerChunk: number

@@ -44,7 +44,7 @@ function renderList({ rows }: RowList): Markup {
   return html`<section id="tests"><h2>Tests</h2><noscript>The list of tests needs JavaScript. report.json has the same data.</noscript>
 <div class="tools"><input id="search" type="search" placeholder="Filter by name, error or reason" aria-label="Filter" autocomplete="off">
 <nav id="states" aria-label="State">${[['', 'all'], ...states].map(([state, word]) => html`<a data-state="${state}">${word} <span></span></a>`)}</nav></div>
-<p id="selection" hidden><span></span> <a href="#">Show all</a></p>
+<p id="missing" class="warning" hidden></p><p id="selection" hidden><span></span> <a href="#">Show all</a></p>
 <div id="rows"></div><nav class="pages" aria-label="Pages"><a id="previous">Previous</a><small id="count" role="status"></small><a id="next">Next</a></nav></section>`
 }
 

@@ -34,7 +34,7 @@ export function renderCase({ ranks }: ProgramCase): Markup[] {
 export function renderCases(test: ReportedTest, list: RowList): Markup {
   const { cases } = test
   const failed = cases.filter(({ state }) => state === 'fail').slice(0, FAILED_CASES_SHOWN)
-  return html`<h4>Cases</h4><p><a href="${list.linkTo(`Cases of ${titleOf(test)}`, cases)}">${countTests({ tests: cases })}</a></p>${failed.map(
+  return html`<h4>Cases</h4><p><a href="${list.linkTo(`cases ${titleOf(test)}`, `Cases of ${titleOf(test)}`, cases)}">${countTests({ tests: cases })}</a></p>${failed.map(
     (each) =>
       html`<p>${badge(each.state)} <a href="${list.linkToRow(each)}">${titleOfCase(each)}</a></p>`,
   )}`

@@ -1,5 +1,6 @@
 // The list on the page: one row for all that ran, failed or was left out.
 
+import { createHash } from 'node:crypto'
 import type { ProgramCase } from '../../../shared/protocol/programs.ts'
 import type { RankState } from '../../../shared/protocol/states.ts'
 import { ascending, groupBy, nameRanks, type NonEmpty, ranksOf } from '../../../shared/ranks.ts'
@@ -126,7 +127,7 @@ function listRows(report: Report): Row[] {
 /** The rows, worst first, and links to them. */
 export class RowList {
   readonly rows: Row[]
-  readonly selections: Selection[] = []
+  readonly selections: Record<string, Selection> = {}
   readonly #indexes: Map<Source['entry'], number>
 
   constructor(report: Report) {
@@ -140,10 +141,12 @@ export class RowList {
     this.#indexes = new Map(this.rows.map(({ source }, index) => [source.entry, index]))
   }
 
-  /** The address that shows only these. */
-  linkTo(label: string, entries: Source['entry'][]): string {
+  /** The address that shows only these. `identity` says what they have in common, in words that another run would have too. */
+  linkTo(identity: string, label: string, entries: Source['entry'][]): string {
     const rows = ascending(entries.flatMap((entry) => this.#indexes.get(entry) ?? []))
-    return `#only=${this.selections.push({ label, rows }) - 1}`
+    const key = createHash('sha256').update(identity).digest('hex').slice(0, 12)
+    this.selections[key] = { label, rows }
+    return `#only=${key}`
   }
 
   /** The address that opens this one. */

@@ -20,10 +20,10 @@ pre.table { white-space: pre; overflow-x: auto }
 /* A reversed column starts out scrolled to its end. */
 .output { display: flex; flex-direction: column-reverse; max-height: 20rem; overflow: auto; border-radius: 6px } .output pre { flex: none; margin: 0 }
 .scroll { overflow-x: auto; margin-bottom: .3rem } table { border-collapse: collapse; overflow-wrap: normal }
-.matrix table, .calls table, #environment td { overflow-wrap: anywhere } .matrix td a { color: inherit } .calls td { min-width: 9rem }
+.calls table, #environment td { overflow-wrap: anywhere } .matrix td a { color: inherit } .calls td { min-width: 9rem }
 th, td { padding: .25rem .6rem; border: 1px solid var(--line); text-align: left; vertical-align: top }
 thead th { background: var(--panel) } tbody th { font-weight: normal } .number { color: var(--dim); font-size: 12px } .number::after { content: '.' }
-.differs > * { background: var(--blocked-bg) } .parting th { color: var(--fail); font-weight: 600; border-top: 2px solid var(--fail) }
+.differs > :not(.uninvolved) { background: var(--blocked-bg) } .parting th { color: var(--fail); font-weight: 600; border-top: 2px solid var(--fail) }
 .badge, .chip, .tag { padding: .05rem .45rem; border-radius: 4px } .badge, .tag { font-weight: 600; white-space: nowrap } .chip { font-size: 12px }
 span[data-state], .skip { color: var(--dim); background: var(--skip-bg) }
 span[data-state=pass], .pass, .passed { color: var(--pass); background: var(--pass-bg) } span[data-state=fail], .fail, .failed { color: var(--fail); background: var(--fail-bg) }

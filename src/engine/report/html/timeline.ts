@@ -1,5 +1,6 @@
 import { shortenInstalled } from '../../../shared/parsers/python.ts'
 import type { Refusal } from '../../../shared/protocol/calls.ts'
+import type { RankCalls, ReportedCall } from '../../../shared/protocol/reported-calls.ts'
 import {
   ascending,
   groupBy,
@@ -9,7 +10,6 @@ import {
   ranksOf,
 } from '../../../shared/ranks.ts'
 import { plural } from '../../../shared/text.ts'
-import type { ReportedCall, ReportedRank, ReportedTest } from '../types.ts'
 import { badge, html, type Markup, table } from './markup.ts'
 import { foldRanks, showDuration } from './rows.ts'
 
@@ -28,16 +28,16 @@ const NOT_MADE: Record<Refusal['type'], string> = {
 }
 
 interface Column {
-  ranks: NonEmpty<ReportedRank>
+  ranks: NonEmpty<RankCalls>
   calls: ReportedCall[]
 }
 
-function keyOf({ callCount, calls }: ReportedRank): string {
+function keyOf({ callCount, calls }: RankCalls): string {
   return JSON.stringify([callCount, calls.map((call) => ({ ...call, atMs: 0 }))])
 }
 
 /** With `to rank+1` for `to 4` on rank 3, so that the ranks of a ring read alike. */
-function countPeersFrom(own: ReportedRank, size: number): ReportedRank {
+function countPeersFrom(own: RankCalls, size: number): RankCalls {
   const offset = (_: string, word: string, peer: string): string => {
     const ahead = (Number(peer) - own.rank + size) % size
     return `${word} rank${ahead > size / 2 ? ahead - size : `+${ahead}`}`
@@ -51,8 +51,8 @@ function countPeersFrom(own: ReportedRank, size: number): ReportedRank {
 }
 
 /** Ranks that made the same calls share a column, and failing ranks come first. */
-function findColumns(ranks: ReportedRank[]): Column[] {
-  const relative = (own: ReportedRank): ReportedRank => countPeersFrom(own, ranks.length)
+function findColumns(ranks: RankCalls[]): Column[] {
+  const relative = (own: RankCalls): RankCalls => countPeersFrom(own, ranks.length)
   return foldRanks(ranks).flatMap((inState) =>
     groupBy(groupBy(inState, keyOf), (same) =>
       same.length > 1 ? same : keyOf(relative(same[0])),
@@ -69,23 +69,47 @@ function findColumns(ranks: ReportedRank[]): Column[] {
 function renderCall({ ranks: [{ callCount }], calls }: Column, index: number): Markup | undefined {
   const each = calls[index]
   if (!each) return undefined
-  const { call, group, site, state, refusal, atMs } = each
+  const { call, group, site, state, refusal, atMs, isCause } = each
   const remark =
     state === 'waiting'
       ? 'still waiting'
       : state === 'refused' && (refusal ? NOT_MADE[refusal] : 'not made')
   const facts = [group, shortenInstalled(site), `at ${showDuration(atMs)}`].filter(Boolean)
-  return html`<td><span class="number">${callCount - calls.length + index + 1}</span> <code>${call}</code><br><small>${facts.join(' · ')}${remark && html` · <b>${remark}</b>`}</small></td>`
+  return html`<td${!isCause && html` class="uninvolved"`}><span class="number">${callCount - calls.length + index + 1}</span> <code>${call}</code><br><small>${facts.join(' · ')}${remark && html` · <b>${remark}</b>`}</small></td>`
+}
+
+/** The index of the call that stands where `parting` does in `other`. Most of the calls before the two are then equal. */
+function findCounterpart(own: Column, other: Column, parting: number): number {
+  const firstNumber = ({ ranks, calls }: Column): number => ranks[0].callCount - calls.length
+  const byNumber = firstNumber(other) + parting - firstNumber(own)
+  const countEqual = (origin: number): number =>
+    other.calls.filter(({ call, site }, index) => {
+      const each = own.calls[index - parting + origin]
+      return each?.site === site && (each.call === call || index === parting)
+    }).length
+  const ranked = range(own.calls.length + 1).map((origin) => ({
+    origin,
+    equal: countEqual(origin),
+    distance: Math.abs(origin - byNumber),
+  }))
+  return (
+    ranked.sort((left, right) => right.equal - left.equal || left.distance - right.distance)[0]
+      ?.origin ?? 0
+  )
 }
 
 /** Columns line up on the calls that failed the test, or with none by number. For each, the index that falls on row 0. */
 function findOrigins(columns: Column[]): number[] {
-  const partings = columns.map(({ calls }) => calls.findIndex(({ isCause }) => isCause))
+  const partingOf = ({ calls }: Column): number => calls.findIndex(({ isCause }) => isCause)
+  const involved = columns.find((column) => partingOf(column) >= 0)
   const most = Math.max(...columns.map(({ ranks }) => ranks[0].callCount))
-  return columns.map(({ ranks, calls }, index) => {
-    const parting = partings[index] ?? -1
-    if (parting >= 0) return parting
-    return calls.length + (partings.some((each) => each >= 0) ? 0 : most - ranks[0].callCount)
+  return columns.map((column) => {
+    const { ranks, calls } = column
+    if (!involved) return calls.length + most - ranks[0].callCount
+    if (partingOf(column) >= 0) return partingOf(column)
+    return ranks[0].state === 'fail'
+      ? calls.length
+      : findCounterpart(column, involved, partingOf(involved))
   })
 }
 
@@ -114,7 +138,7 @@ function renderColumns(columns: Column[]): Markup {
   return html`${earlier.length > 0 && html`<details class="rest"><summary>${plural(earlier.length, 'earlier call')}</summary>${table(heads, earlier)}</details>`}${table(heads, rows)}`
 }
 
-export function renderTimeline({ ranks }: ReportedTest): Markup | undefined {
+export function renderTimeline(ranks: RankCalls[]): Markup | undefined {
   if (ranks.every(({ calls }) => calls.length === 0)) return undefined
   const hasCause = ({ calls }: Column): boolean => calls.some(({ isCause }) => isCause)
   const weigh = (column: Column): number =>

@@ -5,7 +5,7 @@
 
 import type { PageData, PageRow } from './page-data.ts'
 
-/** `only` is a selection's number. `test` is the open row's title, and empty if all are closed. */
+/** `only` is a selection's key. `test` is the open row's title, and empty if all are closed. */
 type View = Partial<Record<'q' | 'state' | 'only' | 'page' | 'test', string>>
 
 const ROWS_PER_PAGE = 100
@@ -14,8 +14,38 @@ const MARKS: Record<string, string> = { pass: '✓', fail: '✗', blocked: 'bloc
 const byId = <T extends HTMLElement>(id: string): T => document.getElementById(id) as T
 const search = byId<HTMLInputElement>('search')
 const { rows, selections, chunks, rowsPerChunk } = JSON.parse(byId('data').textContent) as PageData
-const texts = rows.map(({ title, reason }) => `${title} ${reason}`.toLowerCase())
+const titles = rows.map(({ title }) => normalize(title))
+const texts = rows.map(({ reason }, index) => `${titles[index]} ${normalize(reason)}`)
+const selected = new Map(Object.entries(selections))
 const unpacked = new Map<number, Promise<string[]>>()
+
+/** A node id of pytest's then reads as its title. */
+function normalize(text: string): string {
+  return text.toLowerCase().replaceAll('::', ' > ').trim()
+}
+
+/** The rows that have every word. One whose title is or ends in the whole text comes first. */
+function findRows(typed: string, among: number[]): number[] {
+  const text = normalize(typed)
+  const words = text.split(/\s+/)
+  const weigh = (index: number): number =>
+    titles[index] === text ? 2 : Number(titles[index]?.endsWith(` ${text}`))
+  return among
+    .filter((index) => words.every((word) => texts[index]?.includes(word)))
+    .sort((left, right) => weigh(right) - weigh(left))
+}
+
+/** The address may come from the page of another run. */
+function showMissing({ only, test }: View): void {
+  const isTestGone = test && !rows.some(({ title }) => title === test)
+  const message = isTestGone
+    ? `This report has no test called ${test}.`
+    : only && !selected.has(only)
+      ? 'No test in this report has the cause or the reason that this link names.'
+      : ''
+  byId('missing').hidden = !message
+  byId('missing').textContent = message
+}
 
 function readView(): View {
   return Object.fromEntries(new URLSearchParams(location.hash.slice(1)))
@@ -97,7 +127,7 @@ function showControls({ q = '', state = '', only }: View, found: number[]): void
       `${found.filter((index) => !own || rows[index]?.state === own).length}`,
     )
   }
-  const selection = selections[Number(only)]
+  const selection = selected.get(only ?? '')
   byId('selection').hidden = !selection
   byId('selection').firstElementChild?.replaceChildren(selection?.label ?? '')
 }
@@ -119,10 +149,7 @@ function showPages(view: View, page: number, total: number): void {
 async function show(): Promise<number | undefined> {
   const { hash } = location
   const { q = '', state, only, test, ...given } = readView()
-  const words = q.toLowerCase().split(/\s+/)
-  const found = (selections[Number(only)]?.rows ?? [...rows.keys()]).filter((index) =>
-    words.every((word) => texts[index]?.includes(word)),
-  )
+  const found = findRows(q, selected.get(only ?? '')?.rows ?? [...rows.keys()])
   const matches = found.filter((index) => !state || rows[index]?.state === state)
   const named = matches.findIndex((index) => rows[index]?.title === test)
   const asked = named < 0 ? Number(given.page) || 1 : Math.floor(named / ROWS_PER_PAGE) + 1
@@ -132,6 +159,7 @@ async function show(): Promise<number | undefined> {
     matches.length === 1 || ['fail', 'interrupted'].includes(rows[shown[0] ?? -1]?.state ?? '')
   const open = test === undefined && isWorthOpening ? shown[0] : matches[named]
   showControls({ q, state, only }, found)
+  showMissing({ only, test })
   const body = open === undefined ? undefined : await detailsOf(open)
   if (hash !== location.hash) return undefined
 
@@ -189,8 +217,8 @@ function onClick(event: MouseEvent): void {
 }
 
 search.addEventListener('input', () => {
-  const { state, only } = readView()
-  history.replaceState(null, '', addressOf({ q: search.value, state, only }))
+  // A search is of all causes.
+  history.replaceState(null, '', addressOf({ q: search.value, state: readView().state }))
   void show()
 })
 addEventListener('click', onClick)

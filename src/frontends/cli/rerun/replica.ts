@@ -9,9 +9,9 @@ import type { Report, ReportedWorld } from '../../../engine/report/types.ts'
 import type { Overrides } from '../../../shared/options/overrides.ts'
 import { readVariables } from '../../../shared/options/resolve.ts'
 import { isMasked } from '../../../shared/parsers/secrets.ts'
+import { splitSelectors } from '../../../shared/pytest/selectors.ts'
 import { indentedTable, printable } from '../../../shared/text.ts'
 import { admitLibrary, admitVariable, describeLibrary, type Permissions } from './admission.ts'
-import { splitSelectors } from './selectors.ts'
 import type { ThisMachine } from './this-machine.ts'
 
 /** A report's world, as nearly as this machine can be made to match it. */

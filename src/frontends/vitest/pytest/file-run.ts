@@ -49,6 +49,7 @@ export interface PytestFileJob {
   /** For a session that collects these files. */
   prepare(files: string[]): Promise<Omit<SessionRequest, 'claims'>>
   onOptions(options: PytestOptions, logFolder: string | undefined): void
+  onDeselected(nodeIds: string[]): void
   warn(warning: string): void
 }
 
@@ -201,7 +202,8 @@ export class PytestFileRun {
   async #runCases(open: OpenSession): Promise<void> {
     const { file, reporter, isListing } = this.#job
     const results = this.#results
-    const { cases, collectors } = open.collected
+    const { cases, collectors, deselected } = open.collected
+    this.#job.onDeselected(deselected)
     const verdicts = collectors.flatMap((each) => (each.file === file ? each.verdict : []))
     const failures = verdicts.filter(({ state }) => state === 'fail')
     const own = failures.length > 0 ? [] : cases.filter((each) => each.file === file)

@@ -103,6 +103,9 @@ export function makePytestFileRun(request: PytestFileRequest): PytestFileRun {
       const pytest = planSession(project, settings, own.per, files, run.temporary.under(tmpdir()))
       return { size: own.size, pytest, world: await request.describeWorld(own) }
     },
+    onDeselected: (nodeIds) => {
+      for (const nodeId of nodeIds) run.current?.record.deselected.add(nodeId)
+    },
     onOptions: ({ junitFile, hasCoverage, values }, logFolder) => {
       if (!run.current || isRerun()) return
       const outputs = PytestOutputs.of(run.current)

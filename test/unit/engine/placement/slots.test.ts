@@ -189,5 +189,5 @@ test('OMP_NUM_THREADS follows the ranks on the node, as under torchrun', async (
 })
 
 test("cluster: 'slurm' outside an allocation says what to do", async () => {
-  await expect(slurmCluster({})).rejects.toThrow('Run Vitest under salloc or sbatch')
+  await expect(slurmCluster({})).rejects.toThrow('Run this under salloc or sbatch')
 })

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest'
-import { splitSelectors } from '../../../../../src/frontends/cli/rerun/selectors.ts'
+import { splitSelectors } from '../../../../src/shared/pytest/selectors.ts'
 
 test.for([
   [['-m', 'not slow', '-k', 'a or b'], ['-m=not slow', '-k=a or b'], []],
