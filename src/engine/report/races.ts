@@ -18,7 +18,7 @@ export function describeRaces({ tests }: Report): string[] {
   return [
     ...(searched.length > 0
       ? [
-          `${plural(searched.length, 'test')} ran under up to ${plural(most, 'schedule')} of delays, which showed ${races > 0 ? plural(races, 'race') : 'no race'}`,
+          `${plural(searched.length, 'test')} ran under ${searched.some(({ schedules }) => schedules < most) ? 'up to ' : ''}${plural(most, 'schedule')} of delays, which showed ${races > 0 ? plural(races, 'race') : 'no race'}`,
         ]
       : []),
     ...(undelayed > 0

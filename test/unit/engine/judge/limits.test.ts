@@ -1,0 +1,34 @@
+import { expect, test } from 'vitest'
+import { withLimitExplained } from '../../../../src/engine/judge/limits.ts'
+import { verdictOf } from '../../../../src/engine/verdicts/verdict.ts'
+
+function explain(message, file, hasVirtualGpus = true) {
+  const error = {
+    name: 'Error',
+    message,
+    stack: `Error: ${message}\n    at /site-packages/${file}:1:1`,
+  }
+  const verdict = verdictOf({ kind: 'error', ranks: [1], error })
+  return withLimitExplained(verdict, { gpus: [], hasVirtualGpus }).errors[0].message
+}
+
+test.for([
+  [
+    'Number of devices 1 must be >= the product of mesh_shape (2,)',
+    'jax/_src/mesh_utils.py',
+    'JAX asks',
+  ],
+  ['NVMLError_InvalidArgument: Invalid Argument', 'pynvml.py', 'NVML sees'],
+  ['NCCL Error 5: invalid usage', 'torch/nn/parallel/comm.py', 'NCCL refuses'],
+])('%s in %s gets the limit that causes it', ([message, file, hint]) => {
+  expect(explain(message, file)).toContain(`It ran on virtual GPUs. ${hint}`)
+  expect(explain(message, file, false)).not.toContain('virtual GPUs')
+})
+
+test.for([
+  ['the sum on device 1 is wrong', 'jax/_src/test_util.py'],
+  ['NVMLError_NoPermission: Insufficient Permissions', 'pynvml.py'],
+  ['NCCL Error 4: invalid argument', 'torch/distributed/distributed_c10d.py'],
+])('%s in %s gets no hint', ([message, file]) => {
+  expect(explain(message, file)).not.toContain('virtual GPUs')
+})
