@@ -195,7 +195,7 @@ describe.runIf(hasPyTorch && has('mpi4py'))(
       expect(run.status).toBe(1)
       expect(run.suite('test_mpi.py').messages).toEqual([
         expect.stringMatching(
-          /MPI_COMM_WORLD had one member and not 2.*launch --gpus 2 -- mpiexec -n 2 python -m pytest/,
+          /MPI_COMM_WORLD had one member and not 2.*pass --nccl-mpi/,
         ),
       ])
     })

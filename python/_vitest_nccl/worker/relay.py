@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+import threading
 import warnings
 from typing import TYPE_CHECKING, Any, Callable
 
@@ -50,6 +51,8 @@ class Relay:
         self._channel, self._shape, self._is_first = channel, settings["terminal"], is_first
         self._has_terminal = settings["debugger"] == "here"
         self._original: Any = None
+        # Then it writes a line for each case, and prints nothing between them.
+        self._lists_cases = False
         self._warnings: list[RankWarning] = []
 
     def take_warnings(self) -> list[RankWarning]:
@@ -66,7 +69,10 @@ class Relay:
             self._original.write(text)
         elif self._is_first and self._shape:
             written: TerminalText = {"text": text, "module": module, "hook": hook}
-            self._channel.tell(("wrote", written))
+            # What is printed takes another pipe, and only a wait for the answer keeps the two in order.
+            is_main = threading.current_thread() is threading.main_thread()
+            keeps_order = is_main and not (self.is_replayed or self._lists_cases)
+            (self._channel.ask if keeps_order else self._channel.tell)(("wrote", written))
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_cmdline_main(self, config: pytest.Config) -> Wrapper:
@@ -76,6 +82,7 @@ class Relay:
 
     @pytest.hookimpl(trylast=True)
     def pytest_configure(self, config: pytest.Config) -> None:
+        self._lists_cases = config.option.collectonly
         self._original = _divert(config, self._write)
         if self._original and self._shape:
             config.get_terminal_writer().fullwidth = self._shape["width"]

@@ -137,7 +137,8 @@ export class PytestWorkers {
 
   #add(index: number): Worker {
     const listOutstanding = (): SessionCase[] => [
-      ...[...this.#workers.values()].flatMap(({ running }) => running ?? []),
+      // The session itself knows whether its own case will run again.
+      ...[...this.#workers.values()].flatMap((each) => (each.index === index ? [] : (each.running ?? []))),
       ...this.#setAside.keys(),
     ]
     const own = (): SessionListener => this.#listenerFor(index)

@@ -78,10 +78,11 @@ export class FollowedPython {
   }
 
   #passOn(message: unknown): void {
-    const isAnswer = !('method' in Object(message))
+    const { method, id } = Object(message) as { method?: string; id?: number }
     this.#inTurn(async () => {
       this.#process.flush()
-      if (isAnswer) await this.#process.endLines()
+      if (method === undefined || (method === 'wrote' && id !== undefined))
+        await this.#process.endLines()
       if (this.#hasNewFacts) this.#tellFacts()
       this.#engine.tell('fromPython', message)
     })
