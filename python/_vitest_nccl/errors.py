@@ -56,7 +56,7 @@ def _describe_one(error: BaseException) -> PythonException:
 
 
 def _related_to(error: BaseException) -> list[BaseException]:
-    """Its causes, and for a group its members."""
+    """An exception's causes, and for a group its members."""
     found = [error]
     for each in found:
         cause = each.__cause__ or (None if each.__suppress_context__ else each.__context__)
@@ -90,7 +90,7 @@ def describe_text(name: str, message: str) -> PythonError:
 
 
 def exceptions_in_flight() -> list[PythonError]:
-    """Those that some thread is handling in an except or finally block. It needs Python 3.10."""
+    """The exceptions that some thread is handling in an except or finally block. It needs Python 3.10."""
     handled: Any = getattr(sys, "_current_exceptions", dict)().values()
     errors = [each[1] if isinstance(each, tuple) else each for each in handled]
     return [describe_error(error) for error in errors if error is not None]

@@ -74,7 +74,7 @@ def quietly(action: Callable[[], object]) -> None:
 
 
 def start_thread(work: Callable[[], object]) -> None:
-    """It does not show in a test that counts threads, and takes none of the program's signals."""
+    """The thread does not show in a test that counts threads, and takes none of the program's signals."""
     import _thread
 
     signals: Any = __import__("_signal")

@@ -63,7 +63,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 
 def list_ini_values(config: pytest.Config) -> dict[str, object]:
-    """Those of the file as they stand there, with any key. pytest 9.1 has renamed them."""
+    """The values of the file as they stand there, with any key. pytest 9.1 has renamed them."""
     values = vars(config).get("_inicfg") or vars(config).get("inicfg") or {}
     return {key: getattr(value, "value", value) for key, value in values.items()}
 

@@ -33,7 +33,7 @@ def refuse_misspelt_keys(config: pytest.Config) -> None:
 
 
 def refuse_idle_flags(config: pytest.Config) -> None:
-    """Those in addopts may be meant for other runs."""
+    """Flags in addopts may be meant for other runs."""
     ours = [f"--nccl-{name}" for name in FLAGS]
     for word in config.invocation_params.args:
         flag = str(word).partition("=")[0]

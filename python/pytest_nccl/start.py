@@ -69,7 +69,7 @@ def _describe_terminal(color: str) -> TerminalShape:
 
 
 def _describe_xdist(early: Any) -> XdistRequest:
-    """Its options are there only if it is installed."""
+    """xdist's options are there only if it is installed."""
     count = getattr(early, "numprocesses", None)
     return {
         "count": None if count is None else str(count),

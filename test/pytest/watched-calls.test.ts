@@ -194,9 +194,7 @@ describe.runIf(hasPyTorch && has('mpi4py'))(
       const run = await pytestProject('watched').run(['test_mpi'])
       expect(run.status).toBe(1)
       expect(run.suite('test_mpi.py').messages).toEqual([
-        expect.stringMatching(
-          /MPI_COMM_WORLD had one member and not 2.*pass --nccl-mpi/,
-        ),
+        expect.stringMatching(/MPI_COMM_WORLD had one member and not 2.*pass --nccl-mpi/),
       ])
     })
 

@@ -39,7 +39,7 @@ class _Servers:
         self._settings, self._channel = settings, channel
         self._owner = os.getpid()
         self._lock = threading.Lock()
-        # That of the plain server beside which ours was started.
+        # The pid of the plain server beside which ours was started.
         self._plain_pid: int | None = None
 
     def choose(self, wants_torch: bool) -> Any:

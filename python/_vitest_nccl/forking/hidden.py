@@ -22,7 +22,7 @@ from . import system
 from .patches import Patches
 from .preload import Preload, top_of
 
-# It takes about as long as PyTorch itself. DDP and optimizers import it.
+# Importing this module takes about as long as PyTorch itself. DDP and optimizers import it.
 SLOW_MODULE = "torch._dynamo"
 
 

@@ -46,7 +46,7 @@ class Patches:
         self._before.clear()
 
     def find(self) -> str | None:
-        """It follows "because"."""
+        """The answer follows "because"."""
         if self._library:
             return f"the suite loads {self._library} before it imports PyTorch"
         if sys.getdlopenflags() != self._dlopen_flags:

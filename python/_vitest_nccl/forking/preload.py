@@ -38,7 +38,7 @@ def _open_files() -> dict[str, str]:
 
 
 def _count_threads() -> int:
-    """Those that outlast a fork. OpenBLAS ends its own before each."""
+    """Counts the threads that outlast a fork. OpenBLAS ends its own before each."""
     pid = os.fork()
     if pid == 0:
         os._exit(0)
@@ -102,7 +102,7 @@ class Preload:
 
     @property
     def packages(self) -> set[str]:
-        """Those that only the imports brought in. What is built into Python cannot be shadowed."""
+        """The packages that only the imports brought in. What is built into Python cannot be shadowed."""
         new = set(map(top_of, sys.modules)) - self._earlier_packages
         return {name for name in new if file_of(sys.modules.get(name)) and name != "__mp_main__"}
 

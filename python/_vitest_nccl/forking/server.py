@@ -64,7 +64,7 @@ def run(settings: ServerSettings) -> tuple[Preload, Request, socket.socket]:
     if forked:
         return (preload, *forked)
     _tell_node({"type": "stale"})
-    # Its reaper would kill the forks that are running if it exited first.
+    # This server's reaper would kill the forks that are running if it exited first.
     with contextlib.suppress(ChildProcessError):
         while True:
             os.wait()

@@ -41,7 +41,7 @@ class _Server:
 
 
 def _describe_environment(index: int) -> dict[str, str]:
-    """Its probes have nowhere to write. src/engine/world/hash-seeds.ts says which seeds it may have."""
+    """A server's probes have nowhere to write. src/engine/world/hash-seeds.ts says which seeds it may have."""
     variables = {**system.read_variables(), "VITEST_NCCL_PROBE_DIR": os.devnull}
     variables.pop("VITEST_NCCL_EVENTS", None)
     if not variables.get("PYTHONHASHSEED") and "VITEST_NCCL_HASH_SEEDS" in variables:
@@ -51,7 +51,7 @@ def _describe_environment(index: int) -> dict[str, str]:
 
 
 class SpawnServers:
-    """They start with the first child, so a file that spawns none has none."""
+    """The servers start with the first child, so a file that spawns none has none."""
 
     def __init__(self, settings: ServerSettings, world_size: int, channel: Channel) -> None:
         self._settings, self._world_size, self._channel = settings, world_size, channel

@@ -19,7 +19,7 @@ LISTENER_FD = 3
 def _run_child(
     preload: Preload, request: Request, connection: socket.socket, owner: int
 ) -> NoReturn:
-    """It ends as `python -c` would, by unwinding to the interpreter."""
+    """The child ends as `python -c` would, by unwinding to the interpreter."""
     between = os.getpid()
     if os.fork():
         os._exit(0)
@@ -40,7 +40,7 @@ def _run_child(
 
 
 def main() -> None:
-    """Its arguments are its settings, and then the entries of the suite's sys.path."""
+    """The server's arguments are its settings, and then the entries of the suite's sys.path."""
     settings, *sys.path = sys.argv[1:]
     owner = os.getppid()
     # A pipe of the suite's would never close while this process held it.

@@ -31,7 +31,7 @@ def is_subreaper() -> bool:
 
 
 def read_variables() -> dict[str, str]:
-    """Those that a child inherits. os.environ misses what os.putenv and native code have set."""
+    """The variables that a child inherits. os.environ misses what os.putenv and native code have set."""
     entries = ctypes.POINTER(ctypes.c_char_p).in_dll(_process, "environ")
     slots = (entries[index] for index in itertools.count())
     texts = itertools.takewhile(lambda text: text is not None, slots)

@@ -22,7 +22,7 @@ WAITS_FOR_CHILDREN = {
     ("futures/_base.py", "wait"),
     ("futures/_base.py", "as_completed"),
 }
-# These try again and again, so the kernel does not list them as waiting. Each has the path in this attribute.
+# These locks try again and again, so the kernel does not list them as waiting. Each has the path in this attribute.
 POLLED_LOCKS = {
     ("filelock/_api.py", "acquire"): "lock_file",
     ("utils/file_baton.py", "wait"): "lock_file_path",
@@ -79,7 +79,7 @@ def _describe_frame(frame: FrameType) -> OutsideWait | None:
 
 
 def describe_wait() -> OutsideWait | None:
-    """It looks no further out than the user's innermost frame, or the start of a forked child."""
+    """The search looks no further out than the user's innermost frame, or the start of a forked child."""
     import threading
 
     from ..paths import is_project_file

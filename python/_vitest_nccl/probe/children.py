@@ -53,7 +53,7 @@ def _watch_processes(module: ModuleType) -> None:
 
 
 def _introduce_forked() -> None:
-    """It may print or fail before its parent runs again."""
+    """A forked child may print or fail before its parent runs again."""
     global _starting
     if _starting:
         events.record(_starting)
@@ -66,7 +66,7 @@ def find_continuous_class(harness: ModuleType) -> Any:
 
 
 def _watch_continuous_tests(harness: ModuleType) -> None:
-    """Their workers outlive each case. Before PyTorch 2.8 the class starts none."""
+    """These classes' workers outlive each case. Before PyTorch 2.8 the class starts none."""
     kind = find_continuous_class(harness)
     if not hasattr(kind, "_run_test_given_id"):
         return

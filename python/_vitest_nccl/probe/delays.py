@@ -16,7 +16,7 @@ START = "at the start"
 DELAYS_AT_A_POINT = 3
 MOST_DELAY_MS = 3000
 
-# Its place in the world that it has joined.
+# This process's place in the world that it has joined.
 rank: int | None = None
 
 # The text of the schedule that these counts belong to.

@@ -50,7 +50,7 @@ def _watch_formatting(traceback: ModuleType) -> None:
 
     def __init__(self: Any, *args: Any, **kwargs: Any) -> None:
         caller = sys._getframe(1)
-        # It calls itself for the exceptions that led to this one.
+        # The function calls itself for the exceptions that led to this one.
         if len(args) > 1 and caller.f_code is not original.__code__:
             events.quietly(lambda: _report_if_caught(args[1], caller))
         original(self, *args, **kwargs)

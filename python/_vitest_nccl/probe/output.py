@@ -27,7 +27,7 @@ def _find_stream(target: str, of_pool: dict[str, str]) -> str | None:
 
 
 def _is_plain_mpirun(pid: int) -> bool:
-    """It passes its ranks' output on, and was not told to tag it or to save it."""
+    """This mpirun passes its ranks' output on, and was not told to tag it or to save it."""
     if "OMPI_COMM_WORLD_RANK" not in os.environ:
         return False
     with open(f"/proc/{pid}/cmdline", "rb") as file:
@@ -39,7 +39,7 @@ def _is_plain_mpirun(pid: int) -> bool:
 
 
 def _find_streams_through_mpirun(of_pool: dict[str, str]) -> dict[int, str | None]:
-    """It reads a rank's stdout from a terminal and its stderr from a pipe. A shell may move them."""
+    """mpirun reads a rank's stdout from a terminal and its stderr from a pipe. A shell may move them."""
     mpirun, pid = os.getppid(), os.getpid()
     streams = {each: _find_stream(_target(mpirun, each), of_pool) for each in STREAMS}
     held = [_target(mpirun, each) for each in os.listdir(f"/proc/{mpirun}/fd")]

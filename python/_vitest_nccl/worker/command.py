@@ -8,7 +8,7 @@ import sys
 from types import ModuleType
 from typing import Any
 
-# Its functions are still running.
+# The first main module's functions are still running.
 _first_main = sys.modules["__main__"]
 
 

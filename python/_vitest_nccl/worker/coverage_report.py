@@ -43,7 +43,7 @@ class CoverageReport:
     @pytest.hookimpl(tryfirst=True)
     def pytest_collection(self, session: pytest.Session) -> bool:
         reporter: Any = session.config.pluginmanager.get_plugin("terminalreporter")
-        # It would say that no tests ran.
+        # The summary would say that no tests ran.
         reporter.summary_stats = lambda: None
         return True
 

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 
 def _line_of(item: pytest.Item) -> int | None:
-    """That of its `def`. None for a case that is inherited from another file."""
+    """The line of its `def`. None for a case that is inherited from another file."""
     function: Any = getattr(item, "function", None)
     code = getattr(inspect.unwrap(function), "__code__", None) if function else None
     if code is None or code.co_filename != str(item.path):

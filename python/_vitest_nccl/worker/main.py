@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 
 def _check_hooks() -> None:
-    """Those whose modules are imported by now. The others need a case or a child."""
+    """Checks the hooks whose modules are imported by now. The others need a case or a child."""
     for hook in hooks.TABLE.values():
         if all(need.partition(":")[0] in sys.modules for need in hook.needs):
             hook.check()
@@ -67,7 +67,7 @@ def serve() -> None:
     if request.method == "describeTorch":
         request.answer(_describe_torch())
         return
-    # These need a pytest that the pool has found new enough.
+    # These modules need a pytest that the pool has found new enough.
     from .coverage_report import CoverageReport
     from .session import Session
 

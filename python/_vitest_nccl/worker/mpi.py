@@ -13,7 +13,7 @@ def join(address: str) -> None:
         connection.connect(f"\0{address}.{os.environ['RANK']}")
         _, descriptors, _, _ = socket.recv_fds(connection, 1, 1)
         given: dict[str, str] = json.load(rest)
-    # Those that this process has already are the user's, or the pool's choice for this rank.
+    # The variables that this process has already are the user's, or the pool's choice for this rank.
     for name in given.keys() - os.environ.copy().keys():
         os.environ[name] = given[name]
     for descriptor in descriptors:

@@ -90,7 +90,7 @@ class Outcome:
     ) -> None:
         self._told.append(raised)
         if not self._is_rank:
-            # It may have joined its children's world as a rank.
+            # pytest's own process may have joined its children's world as a rank.
             events.record({"type": "failed", "error": error, "isFinal": False})
         self._channel.tell_failure(error, report, self._is_body_over)
 

@@ -43,7 +43,7 @@ class EarlyErrors:
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_cmdline_main(self, config: pytest.Config) -> Wrapper:
-        # Its handlers would replace ours, and write where no report would have it.
+        # That plugin's handlers would replace ours, and write where no report would have it.
         config.pluginmanager.set_blocked("faulthandler")
         self._report_raised((yield))
 

@@ -51,7 +51,7 @@ class Relay:
         self._channel, self._shape, self._is_first = channel, settings["terminal"], is_first
         self._has_terminal = settings["debugger"] == "here"
         self._original: Any = None
-        # Then it writes a line for each case, and prints nothing between them.
+        # Under --collect-only, pytest writes a line for each case, and prints nothing between them.
         self._lists_cases = False
         self._warnings: list[RankWarning] = []
 

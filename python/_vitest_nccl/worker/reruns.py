@@ -40,7 +40,7 @@ class Reruns:
             setattr(item, "execution_count", retry + 1)
 
     def forbids(self, item: pytest.Item) -> bool:
-        """Its only_rerun, rerun_except or condition rules this failure out."""
+        """Whether the case's only_rerun, rerun_except or condition rules this failure out."""
         if not self._plugin:
             return False
         is_terminal = any(getattr(item, "_terminal_errors", {}).values())

@@ -35,7 +35,7 @@ if TYPE_CHECKING:
         SessionEnd,
     )
 
-# They have chosen the cases by now. The user's pytest has them too, with the results of all ranks.
+# These plugins have chosen the cases by now. The user's pytest has them too, with the results of all ranks.
 OF_THE_WHOLE_RUN = ("lfplugin", "stepwiseplugin")
 
 
@@ -79,7 +79,7 @@ class Session:
         try:
             status = int(pytest.main(list(args), [*plugins, Capture(), Timeouts(channel), self]))
         except Exception:
-            # It has been told as an error, and would end a plain pytest with a traceback.
+            # The exception has been told as an error, and would end a plain pytest with a traceback.
             traceback.print_exc()
             status = 1
         junit = self._options.junit

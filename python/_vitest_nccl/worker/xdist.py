@@ -18,5 +18,5 @@ class WorkerFixtures:
 
     @pytest.fixture(scope="session")
     def testrun_uid(self) -> str:
-        """It is the same in all workers, and differs from run to run."""
+        """This id is the same in all workers, and differs from run to run."""
         return self._variables["PYTEST_XDIST_TESTRUNUID"]

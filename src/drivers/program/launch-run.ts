@@ -61,7 +61,7 @@ export class LaunchRun {
       !ranks?.evidence.of(rank).failure || ranks.hasStopped(rank)
     this.#peerWait = new PeerWait({
       isNeeded: () =>
-        !this.#isOver && ranks?.isHopeless === true && processes.ranks.every(hasStopped),
+        !this.#isOver && ranks?.peerMayWaitForEver === true && processes.ranks.every(hasStopped),
       haveAllStopped: () => processes.ranks.every((rank) => ranks?.hasStopped(rank)),
       nextDeadline: () => Infinity,
       act: () => this.#stop(),
@@ -126,7 +126,7 @@ export class LaunchRun {
   #update(): void {
     this.#watch.update()
     this.#peerWait.update()
-    if (this.#ranks?.isHopeless) this.#beginGrace()
+    if (this.#ranks?.peerMayWaitForEver) this.#beginGrace()
   }
 
   #beginGrace(): void {

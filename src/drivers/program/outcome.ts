@@ -108,7 +108,7 @@ function listDeaths(facts: LaunchFacts, cases: ProgramCase[]): Death[] {
   })
 }
 
-/** It is the exception of one of the program's children. The pool's own errors say where they are. */
+/** Whether the fault is the exception of one of the program's children. The pool's own errors say where they are. */
 function isRaised({ kind, error }: Fault): boolean {
   return (kind === 'error' || kind === 'assertion') && error.name !== 'ProgramError'
 }

@@ -48,7 +48,7 @@ export class ProgramWorld implements LiveWorld {
         watched: (events) => this.#launches.onEvents(rank, events),
       }),
       onLines: program.print,
-      onDoomed: () => this.#processes.markLost(),
+      onAboutToBeLost: () => this.#processes.markLost(),
       onOverdue: (ranks, label, timeoutMs) => {
         const error = { name: 'TimeoutError', message: describeOverdue(label, timeoutMs, plan) }
         this.#processes.markLost(new RanksLostError([{ kind: 'timeout', ranks, error }]))

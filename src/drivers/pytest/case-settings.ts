@@ -6,17 +6,17 @@ import type { RetryPolicy } from '../../shared/protocol/verdicts.ts'
 import { show } from '../../shared/text.ts'
 
 export const DEFAULT_TIMEOUT_MS = 300_000
-/** They are how cases are made and skipped, and may differ from rank to rank. */
+/** These marks are how cases are made and skipped, and may differ from rank to rank. */
 const NOT_TAGS = ['parametrize', 'skip', 'skipif', 'xfail']
 
 /** A case that every rank has collected. */
 export interface SessionCase extends PytestCase {
-  /** Its node id, and how many cases with that id come before it. */
+  /** The case's node id, and how many cases with that id come before it. */
   key: string
   /** 0 means no limit. */
   timeoutMs: number
   checksCalls: boolean
-  /** Its mark exempts it from `races`. */
+  /** The case's mark exempts it from `races`. */
   forbidsDelays: boolean
   tags: string[]
 }

@@ -14,7 +14,7 @@ import type { PytestOptions, PythonVersions } from '../../shared/protocol/pytest
 import type { Fault } from '../../shared/protocol/verdicts.ts'
 import { groupBy } from '../../shared/ranks.ts'
 
-/** They change what pytest does, and Python or pytest itself reads them. */
+/** These variables change what pytest does, and Python or pytest itself reads them. */
 const STEERING_VARIABLES = [
   'PYTEST_ADDOPTS',
   'PYTEST_DISABLE_PLUGIN_AUTOLOAD',
@@ -24,7 +24,7 @@ const STEERING_VARIABLES = [
   'PYTHONPATH',
   'PYTHONWARNINGS',
 ]
-/** They describe a machine, a shell or a job, and a rerun has its own. */
+/** These variables describe a machine, a shell or a job, and a rerun has its own. */
 const OF_ONE_PLACE =
   /^(VITEST|PYTEST_|PYTHON|LD_|LC_|XDG_|CONDA|SSH_|SLURM|GITHUB_|RUNNER_|npm_|NODE_|_)|^(PATH|HOME|USER(NAME)?|LOGNAME|SHELL|PWD|HOSTNAME|LANG|TZ|TE?MP(DIR)?|DISPLAY|VIRTUAL_ENV|COLUMNS|LINES|\w*(TERM|COLOR)\w*)$/
 

@@ -27,7 +27,7 @@ const MOST_SERVERS = 4
 /** What Python, the loader and native libraries may read as they start, where no read can be seen. */
 const READ_BY_LIBRARIES =
   /^(TORCH_(?!NCCL_)|PYTORCH_|C10_|ATEN_|CAFFE2_|GLOG_|G?OMP_|KMP_|MKL_|OPENBLAS_|NPY_|DNNL_|ONEDNN_|LD_|MALLOC_|GLIBC_|PYTHON|LC_|LANG$|TZ$|COV_|COVERAGE_PROCESS_)/
-/** These differ from one process to the next. The server lacks them, so a fork never sees another's. */
+/** These variables differ from one process to the next. The server lacks them, so a fork never sees another's. */
 const OF_ONE_PROCESS =
   /^((LOCAL_|GROUP_|NODE_|ROLE_)?(RANK|WORLD_SIZE)|MASTER_(ADDR|PORT)|TORCHELASTIC_RUN_ID|NCCL_(HOSTID|RAS_ADDR)|VITEST_NCCL_(HASH_SEEDS|PORTS)|PYTEST_XDIST_\w+)$/
 
@@ -41,7 +41,7 @@ interface Server {
   address: string
   process: RankProcess
   ready: Promise<ServerReady>
-  /** It makes no more forks, and ends with its last. */
+  /** The server makes no more forks, and ends with its last. */
   isStale: boolean
 }
 
@@ -81,7 +81,7 @@ function describeServer(
   const { LD_PRELOAD, ...all }: NodeJS.ProcessEnv = {
     ...given,
     ...pytestSeedVariables(given, seed, rank - localRank + place),
-    // Its probes have nowhere to write.
+    // A server's probes have nowhere to write.
     ...probeVariables(given, '/dev/null', undefined),
   }
   const env = Object.fromEntries(Object.entries(all).filter(([name]) => !OF_ONE_PROCESS.test(name)))

@@ -3,7 +3,7 @@ import { dirname, join, resolve } from 'node:path'
 import { readTextFile } from '../../shared/text-file.ts'
 
 const IMPORT = /^(?:import +([^#;\n]+)|from +(\w+)|\w+ *= *pytest\.importorskip\(["'](\w+))/gm
-/** They apply to every test file in their folder and below it. */
+/** These files apply to every test file in their folder and below it. */
 export const PYTEST_CONFIG =
   /\/(conftest\.py|\.?pytest\.(ini|toml)|pyproject\.toml|tox\.ini|setup\.cfg)$/
 

@@ -26,10 +26,10 @@ export interface Limit {
 export class RankStep {
   readonly rank: number
   readonly errors: ErrorData[] = []
-  /** Those that came with its errors. Its `result` has all. */
+  /** The reports that came with this rank's errors. `result` has all its reports. */
   readonly earlyReports: RankReport[] = []
   result: CaseResult | undefined
-  /** Its session has ended, so its process may exit. */
+  /** The rank's session has ended, so its process may exit. */
   isLeaving = false
   /** What it is in, or nothing while it waits for the engine. */
   limit: Limit | undefined
@@ -67,7 +67,7 @@ export class RankStep {
     return { state: reason === undefined ? 'pass' : 'skip', errors, note: reason, durationMs }
   }
 
-  /** It may be called again, to give the rank its time anew. */
+  /** This method may be called again, to give the rank its time anew. */
   begin(limit: Limit): void {
     this.#main = limit
     this.#startedAt ||= awakeNow()

@@ -57,7 +57,7 @@ export class PytestRound {
           EXAMINE_TIMEOUT_MS,
           processes.guard(processes.link(rank).ask('examineProgram', options)),
         ),
-      isOver: () => processes.lostError !== undefined || processes.isDoomed,
+      isOver: () => processes.lostError !== undefined || processes.isAboutToBeLost,
       stop: () => processes.markLost(),
     }
     this.#services = services
@@ -70,13 +70,14 @@ export class PytestRound {
     })
     this.#peerWait = new PeerWait({
       isNeeded: () =>
-        !processes.lostError && (processes.isDoomed || this.watchedRanks?.isHopeless === true),
+        !processes.lostError &&
+        (processes.isAboutToBeLost || this.watchedRanks?.peerMayWaitForEver === true),
       haveAllStopped: () =>
         processes.ranks.every(
           (rank) => processes.deaths.has(rank) || this.watchedRanks?.hasStopped(rank),
         ),
       nextDeadline: () => Math.min(...this.steps.map(({ dueAt }) => dueAt)),
-      act: () => (processes.isDoomed ? processes.markLost() : this.watch.giveUp()),
+      act: () => (processes.isAboutToBeLost ? processes.markLost() : this.watch.giveUp()),
     })
   }
 

@@ -47,7 +47,7 @@ export interface SessionRequest {
   pytest: PytestPlan
   /** Whether this file is one of the session's. It must give each rank the same answer. */
   claims(file: string): boolean
-  /** It is released with the session. By default the session has its own. */
+  /** The lease is released with the session. By default the session has its own. */
   lease?: WorldLease
   /** Cases that have left the queue, and may yet come to this session. */
   listOutstanding?: () => SessionCase[]
@@ -71,7 +71,7 @@ export interface Collected extends MergedCollection {
 /** Why cases that are still in the queue cannot run. */
 export interface GivenUp {
   why: WhyNotRun
-  /** It concerns only the file of the last case. */
+  /** The reason concerns only the file of the last case. */
   isOfFile?: boolean
   failure?: Verdict | undefined
 }

@@ -25,14 +25,14 @@ export interface StartServices {
   processes: RankProcesses<FollowerMethods>
   findings: PytestFindings
   mpiexec: Mpiexec | undefined
-  /** It gets, by rank, the end of the server from which that is forked. */
+  /** This list gets, by rank, the end of the server from which that is forked. */
   serverEnds: (Promise<Ending> | undefined)[]
 }
 
 /** If a rank has died, that is why, and says more. */
 function loseMpiexec(processes: StartServices['processes'], message: string): void {
   const fault: Fault = { kind: 'exit', ranks: [], error: { name: 'MpiError', message } }
-  if (!processes.isDoomed) processes.markLost(new RanksLostError([fault]))
+  if (!processes.isAboutToBeLost) processes.markLost(new RanksLostError([fault]))
 }
 
 /** A module may ask CUDA as it is imported, so the GPUs come first. Rejects if the ranks are lost. */

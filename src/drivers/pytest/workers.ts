@@ -34,7 +34,7 @@ export interface CasesListener {
   onStart(each: SessionCase, worker: number): void
   /** That worker's next step waits for it. */
   onAttempt(each: SessionCase, attempt: Attempted, worker: number): Promise<void> | void
-  /** It is called once for each case, also for one that never began. */
+  /** This method is called once for each case, also for one that never began. */
   onEnd(each: SessionCase, givenUp: GivenUp | undefined, worker: number): void
   /** Fresh ranks did not get to their cases. */
   onFailedStart(verdict: Verdict, file: string | undefined): void
@@ -83,7 +83,7 @@ export class PytestWorkers {
     this.#first = this.#add(0)
   }
 
-  /** It has the queue, and where there is only one worker, a front end may drive it case by case. */
+  /** The first session has the queue, and where there is only one worker, a front end may drive it case by case. */
   get first(): PytestSession {
     return this.#first.session
   }
@@ -138,7 +138,9 @@ export class PytestWorkers {
   #add(index: number): Worker {
     const listOutstanding = (): SessionCase[] => [
       // The session itself knows whether its own case will run again.
-      ...[...this.#workers.values()].flatMap((each) => (each.index === index ? [] : (each.running ?? []))),
+      ...[...this.#workers.values()].flatMap((each) =>
+        each.index === index ? [] : (each.running ?? []),
+      ),
       ...this.#setAside.keys(),
     ]
     const own = (): SessionListener => this.#listenerFor(index)

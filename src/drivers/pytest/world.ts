@@ -40,7 +40,7 @@ import { judgeRound } from './verdict.ts'
 export interface PytestListener {
   /** `isCaptured`: under pytest alone it would not reach the terminal at once. */
   output(source: number | string, kind: OutputKind, text: string, isCaptured: boolean): void
-  /** These two come from rank 0 alone, and again if that starts afresh. */
+  /** These two calls come from rank 0 alone, and again if that starts afresh. */
   configured(options: PytestOptions): void
   wrote(text: TerminalText): void
   /** Rank 0 has found that it cannot be a fork, and will do again what it has done. */
@@ -137,7 +137,7 @@ export class PytestWorld implements LiveWorld {
         this.#pythons[rank]?.tail.add(text)
         this.listener.output(pytest.per === 'node' ? PYTEST : rank, stream, text, false)
       },
-      onDoomed: () => this.#round.onProgress(),
+      onAboutToBeLost: () => this.#round.onProgress(),
       onOverdue: () => {},
     })
     this.#round = this.#makeRound(undefined)

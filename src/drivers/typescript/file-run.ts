@@ -54,7 +54,7 @@ export class FileRun implements WorldListener {
   readonly #lockstep: Lockstep
   readonly #budget: OutputBudget
   readonly #policy = new RestartPolicy()
-  /** It outlasts a restart of the ranks. */
+  /** The folder outlasts a restart of the ranks. */
   readonly #sharedDir = new TemporaryFolder('vitest-nccl-shared-')
   #world: World | undefined
   /** Fresh ranks, which start while the lost ones die: a GPU is slow to let a process go. */

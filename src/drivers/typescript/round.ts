@@ -182,12 +182,12 @@ export class Round {
   }
 
   get #hasUntoldFailure(): boolean {
-    const { lostError, isDoomed } = this.#world.processes
+    const { lostError, isAboutToBeLost } = this.#world.processes
     if (lostError) return false
-    return isDoomed || this.#backendFailures.isPending || this.#calls.hasRefusals
+    return isAboutToBeLost || this.#backendFailures.isPending || this.#calls.hasRefusals
   }
 
-  /** It can do nothing more until the parent answers it. */
+  /** Whether the rank can do nothing more until the parent answers it. */
   #hasStopped(rank: number): boolean {
     const { processes, watchdog } = this.#world
     if (processes.deaths.has(rank) || this.#backendFailures.has(rank)) return true
@@ -198,7 +198,7 @@ export class Round {
   /** The gravest first. After a death nobody is released: all are about to be killed. */
   #actOnFailure(): void {
     const { processes } = this.#world
-    if (processes.isDoomed) processes.markLost()
+    if (processes.isAboutToBeLost) processes.markLost()
     else if (this.#backendFailures.isPending)
       this.#backendFailures.resolve((communicator, refusal) =>
         this.abort(communicator, refusal, true),

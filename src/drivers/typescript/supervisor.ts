@@ -46,7 +46,7 @@ function capacityOf({ machines }: WorldPlan): number {
 /** Runs files one after another, keeping a set of ranks between them where that is allowed. */
 export class Supervisor {
   isKilled = false
-  /** Its ranks are from an earlier run, and files may have changed since. */
+  /** The world's ranks are from an earlier run, and files may have changed since. */
   isStale = false
 
   readonly #onPlanned: (capacity: number) => void

@@ -71,7 +71,7 @@ export class UncheckedRoundCalls extends RoundCalls {
     while (this.#replay.hasRefusals) this.#replay.refuse()
   }
 
-  /** Those calls wait inside the backend, where only an abort can reach them. */
+  /** Unmatched calls wait inside the backend, where only an abort can reach them. */
   abortUnmatched(groups: Groups, hasFailure: boolean): void {
     for (const [communicator, refusal] of this.#replay.unmatched) {
       const isConflict = refusal.type === 'mismatch' || refusal.type === 'deadlock'

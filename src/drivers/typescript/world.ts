@@ -62,7 +62,7 @@ export class World implements Recipients {
     this.processes = new NodeRanks(plan, runner, {
       handlersFor: (rank) => handlersFor(rank, this),
       onLines: (...output) => this.listener.onLines(...output),
-      onDoomed: () => this.round.onProgress(),
+      onAboutToBeLost: () => this.round.onProgress(),
       onOverdue: (...overdue) => this.round.timeouts.onOverdueRequest(...overdue),
     })
     this.groups = new Groups(this.processes)

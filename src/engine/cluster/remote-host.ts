@@ -7,10 +7,10 @@ import type { Ending } from '../../shared/protocol/programs.ts'
 import type { Host } from '../placement/host.ts'
 import type { AgentMethods, Hello, ParentMethodsForAgent, ProcessResult } from './protocol.ts'
 
-/** They describe the machine that has them, and must not travel from the parent's. */
+/** These variables describe the machine that has them, and must not travel from the parent's. */
 const OF_ONE_MACHINE =
   /^(HOSTNAME|TMPDIR|DISPLAY|(CUDA|NVIDIA)_VISIBLE_DEVICES|SLURMD_\w+|SSH_\w+|XDG_RUNTIME_DIR)$/
-/** They would make a rank, or a program that it launches, take itself for the launcher's own task. */
+/** These variables would make a rank, or a program that it launches, take itself for the launcher's own task. */
 const OF_THE_AGENT =
   /^(OMPI_(?!ALLOW_)|PMIX?_|SLURM_(PROCID|LOCALID|NTASKS|NPROCS|GTIDS|TASK_PID|STEP))/
 

@@ -24,7 +24,7 @@ export function skipReasonOf({ ending, harness }: WatchedProcess): string | unde
   return ending?.how === 'exit' ? harness?.skips[ending.status] : undefined
 }
 
-/** Those classes look only at the status of their first child. */
+/** PyTorch's test classes look only at the status of their first child. */
 export function hasUnexpectedStatus(child: WatchedProcess): boolean {
   const { ending, harness } = child
   if (!harness?.statuses || skipReasonOf(child) !== undefined) return false

@@ -23,7 +23,7 @@ import type { WatchedState } from '../watching/state.ts'
 import { describeLackOfGradients, findLackingGradients } from './gradients.ts'
 
 export interface RanksRound extends RoundOutcomes {
-  /** They become faults, unless they only follow from a peer's failure. */
+  /** These deaths become faults, unless they only follow from a peer's failure. */
   deaths?: Death[] | undefined
 }
 

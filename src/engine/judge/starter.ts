@@ -18,17 +18,17 @@ const ECHOING_FUNCTIONS = ['_check_return_codes', '_check_no_test_errors', '_joi
 /** The program's own result, and what follows from it for its children. */
 export interface Starter {
   verdict: Verdict
-  /** It failed, or was stopped. */
+  /** The program failed, or was stopped. */
   hasFailed: boolean
   /** Whether this child's end fails a test that would have passed. */
   overrules: (child: WatchedProcess) => boolean
   /** The one whose ranks the verdict shows. */
   job: Job | undefined
-  /** Its ranks turn a pass into a failure. */
+  /** The program's ranks turn a pass into a failure. */
   isOverruled: boolean
 }
 
-/** Its calls differ or have no match, and nothing suggests that the test meant it. */
+/** Whether the job's calls differ or have no match, and nothing suggests that the test meant it. */
 function hasSilentConflict({ evidence }: Job): boolean {
   return evidence.faultyConflict !== undefined && !evidence.hasFailure
 }

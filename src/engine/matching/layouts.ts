@@ -7,9 +7,9 @@ import { groupBy, nameRanks, ranksOf } from '../../shared/ranks.ts'
 export interface TensorLayout {
   /** Without the first dimension, along which calls split and join tensors. */
   shape: string
-  /** Its dimensions of more than one element, from the outermost in memory, unless that is the first. */
+  /** The tensor's dimensions of more than one element, from the outermost in memory, unless that is the first. */
   order: string
-  /** Its elements have gaps between them, or share memory. */
+  /** The tensor's elements have gaps between them, or share memory. */
   hasGaps: boolean
   /** Such as `channels_last`. Nothing for a contiguous tensor. */
   name: string | undefined

@@ -74,7 +74,7 @@ export class Referee {
     this.#departed.set(rank, reason)
   }
 
-  /** It is waiting in a call, or will make no more. */
+  /** Whether the rank is waiting in a call, or will make no more. */
   hasStopped(rank: number): boolean {
     return this.#nextCalls.has(rank) || this.#departed.has(rank)
   }

@@ -16,7 +16,7 @@ export interface WatchedCall extends NextCall {
   tag?: number | undefined
   /** For a call that only moves data. */
   bytes?: number | undefined
-  /** Its dtype is the caller's own. In NCCL's log it may be one that a framework has put in its place. */
+  /** The call's dtype is the caller's own. In NCCL's log it may be one that a framework has put in its place. */
   isTyped?: boolean
   /** Of the tensors whose memory the backend takes as it lies. */
   layouts?: TensorLayout[] | undefined
@@ -34,7 +34,7 @@ export interface WatchedMismatch<Watched> extends Mismatch {
 interface Queue<Watched> {
   /** A side for each member, or for the sender and the receiver. */
   sides: { rank: number; pending: Watched[] }[]
-  /** It is not judged once any of these has had an unordered call. */
+  /** The call is not judged once any of these has had an unordered call. */
   scopes: string[]
   matched: number
   mismatch?: WatchedMismatch<Watched> | undefined
@@ -83,7 +83,7 @@ function append<Value>(map: Map<string, Value>, key: string, make: () => Value):
   return value
 }
 
-/** Its answers depend on each rank's own order of calls, and never on the order between ranks. */
+/** This class's answers depend on each rank's own order of calls, and never on the order between ranks. */
 export class WatchedCalls<Watched extends WatchedCall = WatchedCall> {
   hasOverflowed = false
   readonly #queues = new Map<string, Queue<Watched>>()

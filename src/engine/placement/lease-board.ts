@@ -163,7 +163,7 @@ export class LeaseBoard {
     try {
       rmSync(join(this.folder, name), { force: true })
     } catch {
-      // It is another user's, and that user's next run will remove it.
+      // The file is another user's, and that user's next run will remove it.
     }
   }
 }

@@ -16,7 +16,7 @@ export interface Claim extends Demand {
   announce(message: string): void
 }
 
-/** Those of this process, which are woken at once when another of them lets go. */
+/** The waiters of this process, which are woken at once when another of them lets go. */
 const waiters = new Set<() => void>()
 /** Many files of a run wait for the same other run, and that is said once. */
 let lastAnnounced = ''

@@ -31,7 +31,7 @@ export interface Placement {
 
 export interface GpuSurvey extends GpuInventory {
   host: Host
-  /** Its CUDA_VISIBLE_DEVICES. */
+  /** The host's CUDA_VISIBLE_DEVICES. */
   filter: string | undefined
 }
 

@@ -48,7 +48,7 @@ function describeBackend(world: ReportedWorld): string {
   return `on NCCL ${distinct(ranks.map(({ library }) => `${library.version} (${library.path})`))}, ${gpus}, ${versions}, sharing: ${sharing}${virtualGpus ? `, with programs on ${describeLeased(world)}` : ''}`
 }
 
-/** Then the pool started no ranks of the user's, and its size is only a number of GPUs. */
+/** Whether the pool started no ranks of the user's, so that the world's size is only a number of GPUs. */
 function runsOnce({ pytest, setup }: ReportedWorld): boolean {
   return (pytest ?? setup.command)?.per === 'node'
 }

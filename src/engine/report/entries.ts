@@ -9,7 +9,7 @@ import {
 } from '../../shared/protocol/facts.ts'
 import type { RankCalls } from '../../shared/protocol/reported-calls.ts'
 import type { ErrorData, Trace, Verdict } from '../../shared/protocol/verdicts.ts'
-import { findParting } from './parting.ts'
+import { findConflictingCalls } from './conflicting-calls.ts'
 import type {
   RankOutput,
   ReportedError,
@@ -50,7 +50,7 @@ export function reportOutput(kept: RankOutput): RankOutput {
 
 /** `logs` has each rank's. */
 export function reportCalls(verdict: Verdict, logs: Trace['calls']): RankCalls[] {
-  const parting = findParting(verdict.failures, logs)
+  const parting = findConflictingCalls(verdict.failures, logs)
   return verdict.ranks.map(({ rank, state }) => {
     const { total = 0, latest = [] } = logs[rank] ?? {}
     const kept = verdict.state === 'fail' ? latest : latest.slice(-CALLS_KEPT_ON_SUCCESS)

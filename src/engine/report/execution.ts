@@ -13,7 +13,7 @@ function startsOwnRanks(report: Report, { world }: ReportedTest): boolean {
   return worldOf(report, world)?.pytest?.per === 'node'
 }
 
-/** It was given several ranks or GPUs, and no two of them worked together. */
+/** Whether the test was given several ranks or GPUs, and no two of them worked together. */
 function ranAlone(report: Report, test: ReportedTest): boolean {
   if (worldOf(report, test.world)?.size === 1) return false
   if (startsOwnRanks(report, test)) return test.ranks.length <= 1

@@ -17,7 +17,7 @@ export interface Target {
   schedule?: string | undefined
 }
 
-/** They say where a run stood on its machine, and mean nothing for another run. */
+/** These variables say where a run stood on its machine, and mean nothing for another run. */
 const INCIDENTAL =
   /^(CUDA_VISIBLE_DEVICES|NCCL_(RAS_ADDR|COMM_ID|HOSTID)|MASTER_ADDR|\w*_(PORT|PID))$/
 

@@ -8,7 +8,7 @@ export interface RankSnapshot {
   pid: number | null
   /** `null` outside a cluster. */
   node: string | null
-  /** Its call, if not all of the group has made that. */
+  /** The rank's call, if not all of the group has made that. */
   call: string | null
   waitsFor: number[]
   /** Innermost first. TypeScript's ranks have none. */

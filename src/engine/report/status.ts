@@ -58,7 +58,7 @@ export function serveStatus(runFolder: string): () => void {
   }
 }
 
-/** Those of the runs that have not finished, under a project, its outputDir or one run's folder. */
+/** The folders of the runs that have not finished, under a project, its outputDir or one run's folder. */
 export function findRunFolders(given: string): string[] {
   const runs = [join(given, 'runs'), join(given, DEFAULT_OUTPUT_DIR, 'runs')]
     .filter((folder) => existsSync(folder))

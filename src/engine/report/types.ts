@@ -46,10 +46,10 @@ export interface WorldSetup {
   library: string | null
   sharing: 'network' | 'p2p' | 'never'
   checkCalls: boolean
-  /** These two options, if they were given. */
+  /** The next two options, if they were given. */
   virtualGpus?: boolean
   fork?: boolean
-  /** These two options, if they were on. */
+  /** The next two options, if they were on. */
   races?: number | string
   sanitize?: boolean
   /** The `seed` option in effect, from which it had its schedules and its Python ranks their hash seeds. */
@@ -142,7 +142,7 @@ export interface ReportedTest extends Failure {
   hashSeeds?: (number | null)[]
   /** Which set of processes ran it, and when, in milliseconds since 1970. It says which tests came before it there. */
   turn?: { processes: string; startTime: number }
-  /** Those of every thread of the processes that had to be stopped, with nothing folded. */
+  /** The stacks of every thread of the processes that had to be stopped, with nothing folded. */
   stacks?: string
   /** Under `races`, unless it was exempt, ran on one rank or failed with no delay at first. */
   race?: RaceFinding
@@ -199,7 +199,7 @@ export interface Report {
   errors: Failure[]
   notRun: NotRun[]
   unfinished?: Unfinished[]
-  /** They include the messages of `lostChecks`. */
+  /** The warnings include the messages of `lostChecks`. */
   warnings: string[]
   lostChecks?: LostCheck[]
 }

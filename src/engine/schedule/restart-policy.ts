@@ -11,9 +11,9 @@ export interface LostRanks {
   /** Fresh ranks would do no better. */
   isFinal: boolean
   hasLostNode: boolean
-  /** They were importing the file, or starting the backend. */
+  /** The ranks were importing the file, or starting the backend. */
   wasStarting: boolean
-  /** They ran some test attempt to its end. */
+  /** The ranks ran some test attempt to its end. */
   hasCompletedAttempt: boolean
 }
 

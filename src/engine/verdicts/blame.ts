@@ -9,7 +9,7 @@ export interface Position {
   rank: number
   /** Such as "the test". None if it was already waiting for the others to finish. */
   step: string | undefined
-  /** Its call, if some participant had not made the same one. */
+  /** The rank's call, if some participant had not made the same one. */
   wait: Wait | undefined
   isInBackend: boolean
   isSilent: boolean

@@ -13,7 +13,7 @@ export interface StackFrame {
   place: string
 }
 
-/** Those of the user's code and of the libraries that it called, innermost first. */
+/** The frames of the user's code and of the libraries that it called, innermost first. */
 export function userFrames({ stack = '', message }: Thrown): StackFrame[] {
   const heading = stack.indexOf(`: ${message}`)
   const lines = stack

@@ -24,7 +24,7 @@ interface Judged {
   verdict: Verdict
 }
 
-/** It yields the schedule of each attempt that it wants, or nothing for one with no delay, and is given that attempt. */
+/** A search yields the schedule of each attempt that it wants, or nothing for one with no delay, and is given that attempt. */
 export type Search<Attempt, Result = Attempt> = Generator<Schedule | undefined, Result, Attempt>
 
 export function raceSettingOf({ races, seed = DRAWN_SEED }: Settings): RaceSetting {

@@ -12,7 +12,7 @@ export interface SeenCall extends WatchedCall {
   seenAt?: number
   inFlight?: PythonError | undefined
   isDdps?: boolean | undefined
-  /** Its place among all that its rank has reported. */
+  /** The call's place among all that its rank has reported. */
   turn: number
   isFromLog: boolean
   isOnGpu: boolean

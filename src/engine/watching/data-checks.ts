@@ -17,7 +17,7 @@ export interface Drift extends Pick<ReplicasEvent, 'step' | 'site'> {
 type Ranked<Event> = Event & { rank: number }
 
 export class DataChecks {
-  /** Those that can change a result. To read a call's input is in order. */
+  /** The uses of a buffer that can change a result. To read a call's input is in order. */
   readonly touches: Ranked<BufferEvent>[] = []
   /** By the kind of value, the earliest. */
   readonly nonFinite = new Map<string, Ranked<NonFiniteEvent>>()

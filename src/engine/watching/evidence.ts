@@ -33,7 +33,7 @@ export class Evidence extends RanksHistory {
       const awaited = members.filter(
         (rank) => (this.ranks[rank]?.made.get(members.join()) ?? 0) < (call?.number ?? 0),
       )
-      return call && awaited.length > 0 && !this.groups.isBlind ? { ...call, awaited } : []
+      return call && awaited.length > 0 && !this.groups.cannotMatchCalls ? { ...call, awaited } : []
     })
     // A transfer that nothing waits for may get its match for as long as both processes live.
     const heads = this.#ask(({ heads }) =>
@@ -79,7 +79,7 @@ export class Evidence extends RanksHistory {
     })
   }
 
-  /** It has neither finished nor failed, unless it was stopped after the failure of this `order`. */
+  /** Whether the rank has neither finished nor failed, unless it was stopped after the failure of this `order`. */
   isBusy(rank: number, order = Infinity): boolean {
     const { failure, end } = this.of(rank)
     return failure ? failure.silently === 'stopped' && failure.order > order : !end
@@ -105,20 +105,20 @@ export class Evidence extends RanksHistory {
   }
 
   /** The case has failed, and some rank may wait for ever. */
-  get isHopeless(): boolean {
+  get peerMayWaitForEver(): boolean {
     if (!this.hasFailure) return false
     const past = this.ranks.filter(({ failure, part, end }) => failure && (part > 0 || end))
     const hasMismatch =
       past.length > 0 && this.conflict !== undefined && 'mismatch' in this.conflict
-    // Its peers took that call for made.
+    // The other ranks' calls were already matched with the one that raised.
     const hasRefusedCall = past.some(({ failure }) => failure?.isFromCall && !failure.isFromPeer)
     const isAnyInBody = this.ranks.some(({ part, end }) => part < TEARDOWN_PART && !end)
     return hasMismatch || (hasRefusedCall && isAnyInBody) || this.stranded.length > 0
   }
 
   /** Not every call is known, so a failure may have left one unmatched. */
-  get isUncertain(): boolean {
-    return this.pairs.hasUnordered || this.groups.isBlind
+  get hasUnknownCalls(): boolean {
+    return this.pairs.hasUnordered || this.groups.cannotMatchCalls
   }
 
   /** Why these processes must not run another test. Ask once all have ended. */
@@ -128,11 +128,11 @@ export class Evidence extends RanksHistory {
     // A case that failed may have skipped the match of a transfer that is still posted.
     const hasLeftovers =
       pairs.hasLeftovers(groups.usesLog) || (this.hasFailure && pairs.posted.length > 0)
-    if (!groups.isBlind && hasLeftovers)
+    if (!groups.cannotMatchCalls && hasLeftovers)
       return "some calls had no match, and could pair with the next test's"
     if (this.ranks.some(({ failure }) => failure?.isFromCall))
       return 'a call raised, which may have broken its group'
-    if (this.hasFailure && this.isUncertain) return 'not every call could be matched'
+    if (this.hasFailure && this.hasUnknownCalls) return 'not every call could be matched'
     const counts = new Set(this.ranks.flatMap(({ end }) => end?.groups ?? []))
     return isCutShort && counts.size > 1 ? 'they had made different numbers of groups' : undefined
   }
@@ -148,7 +148,7 @@ export class Evidence extends RanksHistory {
 
   /** The hook knows more of a call than the log does. */
   #ask<Found>(find: (pairing: Pairing) => Found[]): Found[] {
-    const found = this.groups.isBlind ? [] : find(this.pairs.byHook)
+    const found = this.groups.cannotMatchCalls ? [] : find(this.pairs.byHook)
     return found.length > 0 || !this.groups.usesLog ? found : find(this.pairs.byLog)
   }
 

@@ -17,7 +17,7 @@ export interface Job {
   /** By rank. */
   members: Map<number, WatchedProcess>
   evidence: Evidence
-  /** That of the launcher that numbered them. */
+  /** The batch of the launcher that numbered them. */
   batch: string | undefined
   /** What tells their world from another, once one of them has begun to join it. */
   worldId: string | undefined
@@ -27,7 +27,7 @@ export interface Place {
   job: Job
   rank: number
   hasJoined: boolean
-  /** It is inside `init_process_group`, so the default group that comes next is no news. */
+  /** The process is inside `init_process_group`, so the default group that comes next is no news. */
   isJoining: boolean
 }
 
@@ -51,7 +51,7 @@ export class Jobs {
       [...members].filter(([, { endedAt }]) => endedAt === undefined)
     const isBroken = (job: Job): boolean =>
       job.evidence.hasFailure && liveIn(job).length < job.members.size
-    // Their launcher may have stopped them without waiting.
+    // A broken job's launcher may have stopped them without waiting.
     for (const { members } of this.#jobs.filter(isBroken))
       for (const process of members.values()) process.isPast ||= !process.isRoot
     this.#jobs = this.#jobs.filter(

@@ -17,7 +17,7 @@ export class LoggedCalls {
     if (communicator.label) return record(communicator.label)
     const early = this.#early.get(communicator) ?? []
     this.#early.set(communicator, early)
-    // Its other members may run outside the pool.
+    // The communicator's other members may run outside the pool.
     if (early.push(record) < MOST_PENDING) return
     early.length = 0
     communicator.isAbandoned = true

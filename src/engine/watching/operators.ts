@@ -77,7 +77,7 @@ const COLLECTIVES: Record<string, (given: Arguments) => Signature> = {
   monitored_barrier_: () => ({ kind: 'monitored_barrier' }),
 }
 
-/** These do not reduce, so a member may pass the same bytes as another dtype. */
+/** These operators do not reduce, so a member may pass the same bytes as another dtype. */
 const MOVING = ['broadcast', 'all_gather', 'gather', 'scatter', 'all_to_all']
 
 function readTransfer({ operator, backend, arguments: given }: CallEvent): Reading {

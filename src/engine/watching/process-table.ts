@@ -25,7 +25,7 @@ export interface WatchedProcess extends ProcessIdentity {
   /** The exception that ended it, or its task. */
   exception?: PythonError | undefined
   wasStatusRead: boolean
-  /** It was part of an earlier case's failure, or ended in that case, and says nothing of this one. */
+  /** The process was part of an earlier case's failure, or ended in that case, and says nothing of this one. */
   isPast?: boolean
   harness?: HarnessEvent | undefined
   mpi?: MpiEvent | undefined
@@ -113,7 +113,7 @@ export function isCrash(ending: Ending | undefined): boolean {
   return ending?.how === 'signal' && FAULT_SIGNALS.includes(ending.signal)
 }
 
-/** That is how programs, and PyTorch's watchdog, answer an error of NCCL's. */
+/** Programs, and PyTorch's watchdog, answer an error of NCCL's with an exit or an abort. */
 export function mayFollowFromPeer(ending: Ending | undefined): boolean {
   return ending?.how === 'exit' || (ending?.how === 'signal' && ending.signal === 'SIGABRT')
 }

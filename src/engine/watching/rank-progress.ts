@@ -4,7 +4,7 @@ export interface CaseEnd {
   isSkipped: boolean
   /** How many groups PyTorch has named. */
   groups?: number
-  /** Its process has exited, so not even a later case can make a call. */
+  /** The rank's process has exited, so not even a later case can make a call. */
   isGone?: boolean
 }
 
@@ -13,11 +13,11 @@ export interface RankFailure {
   message: string
   /** A call raised it. */
   isFromCall: boolean
-  /** That call had waited for a peer, or lost one. */
+  /** The failed call had waited for a peer, or lost one. */
   isFromPeer: boolean
   /** With no exception to say why, the process exited badly or aborted, or something else stopped it. */
   silently?: 'exited' | 'stopped' | undefined
-  /** Its place among the failures of all ranks. */
+  /** This failure's place among the failures of all ranks. */
   order: number
 }
 
@@ -34,7 +34,7 @@ export interface RankProgress {
   hasAborted?: boolean
   /** One of its calls or waits raised, or it aborted a group. */
   hasRaised: boolean
-  /** That came after its last call, so it is not inside one. */
+  /** The rank raised or aborted after its last call, so it is not inside one. */
   hasLeftCall?: boolean
   waitTimeoutMs?: number
   /** The group that it is making at this moment. */

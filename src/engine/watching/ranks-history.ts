@@ -130,7 +130,7 @@ export class RanksHistory {
     this.of(rank).part = TEARDOWN_PART
   }
 
-  /** Its process is gone. */
+  /** The rank's process is gone. */
   leave(rank: number): void {
     const own = this.of(rank)
     own.end = { isSkipped: false, ...own.end, isGone: true }

@@ -71,7 +71,7 @@ function userFramesIn({ python }: ExaminedProcess): PythonFrame[] {
   return ownFrames(python?.main ?? []).filter(isUserFrame)
 }
 
-/** Its Pythons that matter. One that only waits for a child in the user's code comes after that child. */
+/** A program's Pythons that matter. One that only waits for a child in the user's code comes after that child. */
 function listPythons({ processes }: RunningProgram): ExaminedProcess[] {
   // Helpers such as multiprocessing's resource tracker are beside the point.
   const [first, ...children] = processes
@@ -128,7 +128,7 @@ function nameAll(some: { who: number | string }[]): string {
   )
 }
 
-/** Those of the `culprits` come first. */
+/** The stacks of the `culprits` come first. */
 export function describeStacks(
   all: RunningProgram[],
   culprits: number[] = [],

@@ -35,7 +35,7 @@ export interface WatchedSetting {
   per: Per
   /** How many of the pool's ranks there are. */
   size: number
-  /** It is a pytest file, and not a launch. */
+  /** The program is a pytest file, and not a launch. */
   isPytest: boolean
   /** Where call sites count from. */
   root: string
@@ -48,7 +48,7 @@ export interface WatchedSetting {
 export type RankEvent =
   | { type: 'caseFailed'; error: Failure }
   | { type: 'caseEnded'; end: CaseEnd }
-  /** It waits for the other ranks. A round that ran no case, such as an import, ends only so. */
+  /** The rank waits for the other ranks. A round that ran no case, such as an import, ends only so. */
   | { type: 'arrived'; state: RankState }
   | { type: 'pythonDied'; ending: Ending }
   /** A launched program has ended by itself. `lastLine` is that of its traceback. */
@@ -85,7 +85,7 @@ interface Lasting {
 export class WatchedState {
   readonly setting: WatchedSetting
   readonly lasting: Lasting
-  /** That of the pool's own ranks, with `per: 'rank'`. */
+  /** The evidence of the pool's own ranks, with `per: 'rank'`. */
   readonly ownRanks: Evidence | undefined
   /** The processes that have done anything in this round. */
   readonly active = new Set<WatchedProcess>()
@@ -122,7 +122,7 @@ export class WatchedState {
     if (earlier?.ownRanks) this.ownRanks?.pairs.inherit(earlier.ownRanks.pairs)
   }
 
-  /** That of the ranks that the verdict shows. */
+  /** The evidence of the ranks that the verdict shows. */
   get evidence(): Evidence | undefined {
     return this.ownRanks ?? this.leadingJob?.evidence
   }

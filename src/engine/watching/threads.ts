@@ -6,7 +6,7 @@ import type { PythonFrame } from '../../shared/protocol/python.ts'
 /** In these files the standard library blocks. */
 const BLOCKING =
   /\/(threading|queue|selectors|socket|socketserver)\.py$|\/(multiprocessing|concurrent\/futures)\/\w+\.py$/
-/** Their threads only ever answer another's request. */
+/** These modules' threads only ever answer another's request. */
 const PASSIVE = /\/(multiprocessing|concurrent|tqdm|pytest_rerunfailures)[/.]/
 
 function isIn(frame: PythonFrame | undefined, file: string, name: string): boolean {
@@ -22,12 +22,12 @@ export function ownFrames(stack: PythonFrame[]): PythonFrame[] {
   return start > 0 ? stack.slice(0, start) : stack
 }
 
-/** It waits in the standard library, and no code of the user's has led there. */
+/** Whether the thread waits in the standard library, and no code of the user's has led there. */
 export function isIdle(stack: PythonFrame[]): boolean {
   return BLOCKING.test(stack[0]?.file ?? '') && !ownFrames(stack).some(isUserFrame)
 }
 
-/** It will do nothing unless another thread or process asks it to. A timer's thread is idle, and not so. */
+/** Whether the thread will do nothing unless another thread or process asks it to. A timer's thread is idle, and not so. */
 export function isPassive(stack: PythonFrame[]): boolean {
   const frames = ownFrames(stack)
   return (
@@ -35,7 +35,7 @@ export function isPassive(stack: PythonFrame[]): boolean {
   )
 }
 
-/** It is a pool's worker, and waits for a task. */
+/** Whether the process is a pool's worker, and waits for a task. */
 export function isIdleWorker(stack: PythonFrame[]): boolean {
   const [inner, outer] = ownFrames(stack).slice(-2)
   const isWorker =

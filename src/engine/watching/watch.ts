@@ -131,7 +131,7 @@ export abstract class Watch {
   protected whenStalled(delayMs: number, act: (isCurrent: () => boolean) => Promise<void>): void {
     if (this.services.isDebugging) return
     const timer = new AwakeTimer(Math.max(delayMs, SHORTEST_GAP_MS), () => {
-      // It rejects only if the ranks are lost, which leaves nothing to do.
+      // The action rejects only if the ranks are lost, which leaves nothing to do.
       act(() => this.#timer === timer).catch(() => {})
     })
     this.#timer = timer

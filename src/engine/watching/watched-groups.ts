@@ -84,12 +84,12 @@ export class WatchedGroups {
   }
 
   /** No call can be matched any more. */
-  get isBlind(): boolean {
+  get cannotMatchCalls(): boolean {
     return this.#losses.stopsWatching === 'all' || this.strangeWorld !== undefined
   }
 
   get usesLog(): boolean {
-    return !this.isBlind && this.#losses.stopsWatching !== 'log'
+    return !this.cannotMatchCalls && this.#losses.stopsWatching !== 'log'
   }
 
   add(rank: number, pid: number, event: GroupEvent): void {

@@ -21,11 +21,12 @@ export class WatchedRanks extends Watch {
     this.evidence = state.ownRanks as Evidence
   }
 
-  get isHopeless(): boolean {
+  get peerMayWaitForEver(): boolean {
     const { isDebugging, ranks } = this.services
     // A rank that has not stopped may be at a breakpoint.
     return (
-      this.evidence.isHopeless && (!isDebugging || ranks.every((rank) => this.hasStopped(rank)))
+      this.evidence.peerMayWaitForEver &&
+      (!isDebugging || ranks.every((rank) => this.hasStopped(rank)))
     )
   }
 
@@ -34,7 +35,7 @@ export class WatchedRanks extends Watch {
     return new Promise((resolve) => this.#held.set(rank, resolve))
   }
 
-  /** It can do nothing more until a peer does. */
+  /** Whether the rank can do nothing more until a peer does. */
   hasStopped(rank: number): boolean {
     const { end } = this.evidence.of(rank)
     return (
@@ -46,14 +47,15 @@ export class WatchedRanks extends Watch {
 
   protected lookForStall(): void {
     const { evidence } = this
-    if (evidence.isHopeless) return
+    if (evidence.peerMayWaitForEver) return
     this.#release((part) => evidence.ranks.every((other) => other.end || other.part >= part))
     const conflict = evidence.faultyConflict
     if (!this.#hasAllEnded && evidence.ranks.every(({ end }) => end)) {
       this.#hasAllEnded = true
       // If a call only lacks a partner, the GPU gets `grace` to show that it completes all the same.
-      const isInDoubt = conflict && 'deadlock' in conflict && !evidence.hasFailure
-      if (evidence.restartReason && (!isInDoubt || this.services.isDebugging)) this.onOutOfStep()
+      const mayStillComplete = conflict && 'deadlock' in conflict && !evidence.hasFailure
+      if (evidence.restartReason && (!mayStillComplete || this.services.isDebugging))
+        this.onOutOfStep()
     }
     if (!(conflict || evidence.hasFailure)) return
     const ownMs = conflict && !evidence.hasFailure ? evidence.ownTimeoutMs(conflict) : 0
@@ -90,7 +92,9 @@ export class WatchedRanks extends Watch {
     const isStuck =
       examined.some(
         (running) =>
-          evidence.isUncertain || isWaiting(running) || outsideWaitOf(running)?.type === 'store',
+          evidence.hasUnknownCalls ||
+          isWaiting(running) ||
+          outsideWaitOf(running)?.type === 'store',
       ) || asleep.some((place) => this.#lastAsleep.includes(place))
     if (isStuck) {
       this.note(0, { type: 'examined', examinations })

@@ -5,10 +5,10 @@ import { createHash, randomInt } from 'node:crypto'
 import { MAX_SEED } from '../../shared/options/types.ts'
 
 const SEEDS_IN_A_RANGE = 2 ** 20
-/** Those just below a range are for fork servers: one for pytest, and below it those for its children. */
+/** The seeds just below a range are for fork servers: one for pytest, and below it those for its children. */
 const SEEDS_FOR_SERVERS = 16
 
-/** It lasts as long as this process, so that fork servers can serve the reruns of watch mode. */
+/** The drawn seed lasts as long as this process, so that fork servers can serve the reruns of watch mode. */
 export const DRAWN_SEED = randomInt(MAX_SEED)
 
 export function firstHashSeed(seed: number, rank: number): number {

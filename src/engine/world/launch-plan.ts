@@ -45,7 +45,7 @@ export function findStrayLibraries(
 type LaunchShape = Pick<LaunchRequest, 'per' | 'hasNodeVariables' | 'checkCalls' | 'virtualGpus'>
 type Variables = LaunchGrant['variables']
 
-/** That of pytest, and of `vitest-nccl launch`. */
+/** The shape of pytest, and of `vitest-nccl launch`. */
 export function plainShape(per: Per): LaunchShape {
   return { per, hasNodeVariables: false, checkCalls: undefined, virtualGpus: undefined }
 }
@@ -104,7 +104,7 @@ function torchrunVariables(
   }
 }
 
-/** That of its rank would be inherited by all the ranks that it starts. */
+/** A program that runs once must not keep its rank's NCCL_HOSTID, which all the ranks that it starts would inherit. */
 function hostIdOfNode({ slots, machines }: WorldPlan, rank: number): Variables {
   const isAlone = slots.at(-1)?.node === 0
   return gpuOfRank(machines, rank)?.sharing === 'network'

@@ -34,7 +34,7 @@ export interface Located extends Stuck {
 export type PlacedSnapshot = Place & { snapshot: Snapshot }
 
 const worlds = new Set<LiveWorld>()
-/** Those who ask at the same time get the same answer. */
+/** Callers who ask at the same time get the same answer. */
 const pending = new WeakMap<LiveWorld, Promise<Located>>()
 
 /** Returns the function that takes it off the list. */
@@ -76,7 +76,7 @@ function locateOnce(world: LiveWorld, isToBeStopped: boolean): Promise<Located> 
   return located
 }
 
-/** It takes under two seconds. Nothing, if the world is idle, or its ranks are lost meanwhile. */
+/** A snapshot takes under two seconds. Nothing, if the world is idle, or its ranks are lost meanwhile. */
 export async function takeSnapshot(
   world: LiveWorld,
   isToBeStopped: boolean,

@@ -20,7 +20,7 @@ export interface RankProcessEvents {
   handlersFor(rank: number): object
   onLines(rank: number, stream: Stream, text: string): void
   /** The ranks cannot go on, but are still alive. The listener must soon call `markLost`. */
-  onDoomed(): void
+  onAboutToBeLost(): void
   /** These ranks have not answered a request in time. */
   onOverdue(ranks: number[], label: string, timeoutMs: number): void
 }
@@ -29,7 +29,7 @@ export interface RankRequest<Remote extends Methods<Remote>, T> {
   ranks: readonly number[]
   /** Follows "in", as in "in the start of the backend". */
   label: string
-  /** It is part of a call that the user's code made, such as `newGroup()`. */
+  /** The request is part of a call that the user's code made, such as `newGroup()`. */
   isPartOfCall?: boolean
   timeoutMs?: number
   ask(link: RankLink<Remote>, rank: number): Promise<T>
@@ -100,20 +100,20 @@ export class RankProcesses<Remote extends Methods<Remote>> {
   }
 
   /** A rank has died or could not start. The others may be about to meet the same failure. */
-  get isDoomed(): boolean {
+  get isAboutToBeLost(): boolean {
     return !this.lostError && this.deaths.size + this.#fatalFaults.length > 0
   }
 
   /** Throws if the ranks are lost, or about to be. */
   checkAlive(): void {
-    if (this.isDoomed) this.markLost()
+    if (this.isAboutToBeLost) this.markLost()
     if (this.lostError) throw this.lostError
   }
 
   /** For a failure to start, which fresh ranks would meet too. Rejects once the ranks are lost. */
   failToStart(faults: Fault[]): Promise<never> {
     this.#fatalFaults.push(...faults)
-    this.#events.onDoomed()
+    this.#events.onAboutToBeLost()
     return this.guard(new Promise(() => {}))
   }
 
@@ -153,7 +153,7 @@ export class RankProcesses<Remote extends Methods<Remote>> {
     ]
   }
 
-  /** Then no fresh ranks can be had. */
+  /** Whether a node is gone, so that no fresh ranks can be had. */
   get hasLostNode(): boolean {
     return [...this.deaths.values()].some(({ how }) => how === 'lost')
   }
@@ -217,6 +217,6 @@ export class RankProcesses<Remote extends Methods<Remote>> {
     if (hasLeftAsAsked) this.requests.delete(rank)
     if (ending.how === 'unrunnable' || ending.how === 'lost')
       this.markLost(new RanksLostError([], { isFinal: ending.how === 'unrunnable' }))
-    else if (this.isDoomed) this.#events.onDoomed()
+    else if (this.isAboutToBeLost) this.#events.onAboutToBeLost()
   }
 }

@@ -16,7 +16,7 @@ from .waits import milliseconds, noting_errors
 if TYPE_CHECKING:
     from ...protocol import MakingEvent
 
-# Their members are threads, or do not exist.
+# These backends' members are threads, or do not exist.
 LOCAL_BACKENDS = ("fake", "threaded")
 
 _is_making_group = False

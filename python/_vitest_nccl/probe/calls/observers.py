@@ -19,7 +19,7 @@ class Call:
     # By their names in the operator's schema.
     arguments: dict[str, Any]
     is_on_gpu: bool
-    # Its caller gets a Work, and goes on without waiting.
+    # The call's caller gets a Work, and goes on without waiting.
     is_async: bool
 
 

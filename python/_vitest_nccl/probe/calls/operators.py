@@ -33,7 +33,7 @@ MOST_TEXTS_KEPT = 4096
 
 
 class Operators:
-    """Its kernels last as long as it does. `group_numbers` goes by PyTorch's name for a group."""
+    """This object's kernels last as long as it does. `group_numbers` goes by PyTorch's name for a group."""
 
     def __init__(self, torch: Any, group_numbers: dict[str, int]) -> None:
         self._torch = torch
@@ -92,7 +92,7 @@ class Operators:
         return outside_dynamo(watch)
 
     def _summarize(self, values: Iterable[Any], tensors: list[Any]) -> tuple[object, ...]:
-        """It is equal for values that `_describe` describes alike, and quicker to work out."""
+        """A summary is equal for values that `_describe` describes alike, and quicker to work out."""
         parts: list[object] = []
         for value in values:
             if isinstance(value, int):

@@ -26,7 +26,7 @@ class Pending:
 
     calls: list[int]
     is_on_gpu: bool
-    # They are sends or receives, and their caller went on without waiting.
+    # The calls are sends or receives, and their caller went on without waiting.
     is_posted: bool
     # What the observers are told, until the call has returned.
     observed: observers.Call | None = None
@@ -151,7 +151,7 @@ def _watch_abort(owner: type, method: str) -> None:
 
 
 def _report_idle_gpu(torch: Any) -> None:
-    """It only asks, since a call that has no match would never let a wait end."""
+    """This function only asks, since a call that has no match would never let a wait end."""
     is_all_waited_for = not any(_unwaited_on_gpu.values())
     if _gpu is not None and is_all_waited_for and torch.cuda.current_stream(_gpu).query():
         events.record({"type": "deviceIdle"})
@@ -169,7 +169,7 @@ def watch(torch: Any) -> None:
 
 
 def watch_ddp_check(torch: Any) -> None:
-    """It is a collective too, and raises on only the ranks whose models differ from rank 0's."""
+    """DDP's check of the models is a collective too, and raises on only the ranks whose models differ from rank 0's."""
     original = torch.distributed._verify_params_across_processes
 
     def verify(*args: Any, **kwargs: Any) -> Any:

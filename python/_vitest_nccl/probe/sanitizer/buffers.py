@@ -21,7 +21,7 @@ from .arguments import list_buffers, list_plain
 if TYPE_CHECKING:
     from ...protocol import CallPlace
 
-# These look only at a tensor's shape, or at where it is.
+# These operators look only at a tensor's shape, or at where it is.
 SHAPE_ONLY = ("new_", "sym_", "is_", "_has_", "_unsafe_view", "record_stream", "lift", "size")
 # After any of these a program may know that its call has completed.
 OTHER_WAITS = ("get_future", "synchronize", "result", "block_current_stream", "is_completed")
@@ -30,7 +30,7 @@ MOST_IN_FLIGHT = 1024
 
 @dataclass
 class _Range:
-    # It is weak, and keeps another storage from having the same identity.
+    # The reference is weak, and keeps another storage from having the same identity.
     storage: Any
     start: int
     end: int

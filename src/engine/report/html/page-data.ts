@@ -5,7 +5,7 @@ export interface PageRow {
   /** Unique, since the page's address names the open row by it. */
   title: string
   state: RowState
-  /** Its error's first line, or why it did not run. */
+  /** The row's error's first line, or why it did not run. */
   reason: string
   /** Each state that some of its ranks had, with those ranks. */
   ranks: [state: string, ranks: string][]

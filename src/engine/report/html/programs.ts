@@ -10,7 +10,7 @@ import { foldRanks, type RowList } from './rows.ts'
 
 const FAILED_CASES_SHOWN = 10
 
-/** It says how each rank's program ended, and leaves the rank's state to the table of ranks. */
+/** This part says how each rank's program ended, and leaves the rank's state to the table of ranks. */
 export function renderProgram(program: ReportedTest['programs'][number]): Markup {
   const endings = groupBy(program.copies, ({ exitCode, signal }) => signal ?? exitCode).map(
     (bucket) => {

@@ -51,7 +51,7 @@ export function foldRanks<Item extends { state: RankState }>(
   )
 }
 
-/** It failed, and then passed on a retry. */
+/** Whether the test failed, and then passed on a retry. */
 export function isFlaky({ state, errors }: ReportedTest): boolean {
   return state === 'pass' && errors.length > 0
 }

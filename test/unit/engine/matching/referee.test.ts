@@ -88,7 +88,7 @@ const isComplete = (programs, positions) =>
   programs.every((program, rank) => positions[rank] === program.length)
 
 /** Whether some announced call could not run whatever the ranks that are still running did next. */
-function isDoomed(programs, positions, waiting, finished) {
+function isAboutToBeLost(programs, positions, waiting, finished) {
   const free = new Set(
     range(programs.length).filter((rank) => !waiting.has(rank) && !finished.has(rank)),
   )
@@ -137,7 +137,7 @@ test('the referee finds every deadlock at the first possible moment, and no fals
         const rank = running[choice % running.length]
         const call = programs[rank][positions[rank]]
         ;(call ? waiting : finished).add(rank)
-        const mustRefuse = isDoomed(programs, positions, waiting, finished)
+        const mustRefuse = isAboutToBeLost(programs, positions, waiting, finished)
         if (!call) referee.depart(rank, 'finished')
         const decisions = call ? referee.announce(rank, call) : []
         expect(referee.hasRefusals).toBe(mustRefuse)

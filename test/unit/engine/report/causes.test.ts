@@ -23,5 +23,8 @@ test('a message that quotes a stack does not pass for the place', () => {
       stack: `Error: ${message}\n    at a.test.ts:${line}:5`,
     })
   }
-  expect([keyAt(3), keyAt(4)]).toEqual(['error Error a.test.ts:3', 'error Error a.test.ts:4'])
+  expect([keyAt(3), keyAt(4)]).toEqual([
+    'error Error a.test.ts:3 the child said:',
+    'error Error a.test.ts:4 the child said:',
+  ])
 })

@@ -17,7 +17,7 @@ function wasRefusedFor({ call, refusal }: CallRecord, { error, ranks }: Fault): 
 }
 
 /** Each rank's call in the mismatch or deadlock that failed the test. None, unless all are still in the log. */
-export function findParting(failures: Fault[], logs: Trace['calls']): CallRecord[] {
+export function findConflictingCalls(failures: Fault[], logs: Trace['calls']): CallRecord[] {
   const fault = failures.find(({ kind }) => kind === 'mismatch' || kind === 'deadlock')
   if (!fault) return []
   const { calls } = fault
