@@ -194,20 +194,19 @@ BUFFERS = Hook(
         "torch:_C._get_dispatch_stack_at",
         "torch:_C._push_on_torch_dispatch_stack",
         "torch:_C._pop_torch_dispatch_stack",
-        "torch:_C.StorageBase._cdata",
     ],
-    "sanitize did not check the buffers of asynchronous calls",
-    optional=("torch:_C._cuda_synchronize",),
+    "The buffers of asynchronous calls were not checked",
+    optional=("torch:_C._cuda_synchronize", "torch:_C.StorageBase._cdata"),
 )
 VALUES = Hook(
     "values",
     ["torch:_C._DisableTorchDispatch"],
-    "sanitize did not look for the first NaN",
+    "The first NaN was not looked for",
 )
 REPLICAS = Hook(
     "replicas",
     ["torch:_C._DisableTorchDispatch", "torch.optim.optimizer:register_optimizer_step_post_hook"],
-    "sanitize did not compare replicas",
+    "Replicas were not compared",
     optional=("<dtensor>:_local_tensor",),
 )
 FIXTURES = Hook(

@@ -81,7 +81,7 @@ def test_flaky():
       '--junitxml=out.xml',
     ])
     const { page, names, texts } = await openReport(project)
-    expect(await texts('#not-run .title')).toEqual(["1 test deselected by '-m=not slow'"])
+    expect(await texts('#not-run .title')).toEqual(["1 test deselected by -m 'not slow'"])
     expect(await texts('#doubts a')).toEqual([expect.stringMatching(/^1 test passed on a retry/)])
     expect(project.read('out.xml')).toMatch(
       /name="test_flaky".*<property name="nccl.attempts" value="2"/,

@@ -3,7 +3,7 @@
 import { existsSync } from 'node:fs'
 import { beforeAll, describe, expect, test } from 'vitest'
 import { ENV, run, start, suite } from '../support/plugin.ts'
-import { descendantsOf, readProc } from '../support/processes.ts'
+import { descendantsOf, programOf } from '../support/processes.ts'
 import { bareProject, canRun } from '../support/python.ts'
 
 const hasPyTorch = canRun('PyTorch', 'torch', 'pytest')
@@ -103,7 +103,7 @@ def test_b(): pass`,
     await expect.poll(() => existsSync(project.path('ready1')), { timeout: 60_000 }).toBe(true)
     const own = Number(project.read('pid1'))
     const server = descendantsOf(child.pid).find(
-      (pid) => readProc(pid, 'comm').startsWith('python') && descendantsOf(pid).includes(own),
+      (pid) => programOf(pid).startsWith('python') && descendantsOf(pid).includes(own),
     )
     process.kill(server, 'SIGKILL')
     const { stdout } = await done

@@ -1,4 +1,5 @@
-import { readdirSync, readFileSync } from 'node:fs'
+import { readdirSync, readFileSync, readlinkSync } from 'node:fs'
+import { basename } from 'node:path'
 
 /** Empty for a process that has ended, as a probe of the GPU does by itself. */
 export function readProc(pid, name, read = readFileSync) {
@@ -28,3 +29,6 @@ export function childrenOf(pid) {
 export function descendantsOf(pid) {
   return childrenOf(pid).flatMap((child) => [child, ...descendantsOf(child)])
 }
+
+/** PyTorch 2.4 and Node 24 rename their main thread, so a process's name does not say this. */
+export const programOf = (pid) => basename(readProc(pid, 'exe', readlinkSync))

@@ -4,7 +4,7 @@ import { existsSync, readdirSync } from 'node:fs'
 import { expect, test } from 'vitest'
 import { readReport } from '../../src/engine/report/read.ts'
 import { askStatus, findRunFolders } from '../../src/engine/report/status.ts'
-import { descendantsOf, isAlive, readProc } from './processes.ts'
+import { descendantsOf, isAlive, programOf } from './processes.ts'
 
 const PATIENCE = { timeout: 60_000, interval: 100 }
 const WAITING = /rank 0 +waiting for rank 1 in all_?[rR]educe\(4 × float32, sum\) on 'world'/
@@ -27,7 +27,7 @@ export function testStuckRuns({ begin, name, line }) {
     const { running } = JSON.parse(json.stdout).runs[0]
     const { ranks, culprits } = running[0].snapshot
     for (const { rank, pid } of ranks)
-      expect(readProc(pid, 'stat'), `rank ${rank}`).toMatch(/^\d+ \((python|node|MainThread)/i)
+      expect(programOf(pid), `rank ${rank}`).toMatch(/^(python|node)/)
     project.write('go', '')
 
     expect(text.status).toBe(0)

@@ -125,7 +125,12 @@ export function describeNotRun({ lane, notRun }: Report): string[] {
 export function describeDeselected({ runs: [run, other], worlds }: Report): string[] {
   const { selectors } = splitSelectors(worlds[0]?.setup.pytest?.args ?? [])
   const cause =
-    selectors.length > 0 ? selectors.map(quoteWord).join(' ') : "pytest's options or a plugin"
+    selectors.length > 0
+      ? selectors
+          .flatMap((word) => word.split(/=(.*)/s, 2))
+          .map(quoteWord)
+          .join(' ')
+      : "pytest's options or a plugin"
   return run?.deselected && !other
     ? [`${plural(run.deselected, 'test')} deselected by ${cause}`]
     : []

@@ -85,12 +85,13 @@ def test_other_ways_to_wait(x, wait):
     assert x.eq(2).all()
 
 
-def test_memory_of_a_forgotten_call_is_used_again(x):
+def test_memory_of_a_forgotten_call_is_used_again(x, solo):
     dist.all_reduce(x.clone(), async_op=True)
     dist.all_reduce(x)
     for _ in range(100):
         x.clone().add_(1)
-    dist.barrier()
+    while torch._C._len_torch_dispatch_stack():
+        dist.all_reduce(x, group=solo)
 
 
 def test_no_mode_stays_behind(x):

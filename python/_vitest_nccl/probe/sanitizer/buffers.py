@@ -6,6 +6,7 @@ operators is on PyTorch's stack only while such a call is in flight.
 
 from __future__ import annotations
 
+import re
 import sys
 import threading
 from dataclasses import dataclass, field
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
     from ...protocol import CallPlace
 
 # These operators look only at a tensor's shape, or at where it is.
-SHAPE_ONLY = ("new_", "sym_", "is_", "_has_", "_unsafe_view", "record_stream", "lift", "size")
+SHAPE_ONLY = re.compile(r"(new|sym|is|_has)_|_unsafe_view|record_stream|lift|size|.*_like$")
 # After any of these a program may know that its call has completed.
 OTHER_WAITS = ("get_future", "synchronize", "result", "block_current_stream", "is_completed")
 MOST_IN_FLIGHT = 1024
@@ -79,6 +80,10 @@ class Buffers(Observer):
             flight = self._flights.pop(number, None)
             if flight and (flight.is_on_gpu or flight.place["operator"] == "barrier"):
                 self._end_earlier(flight.group, number)
+        # Nothing can touch the memory of a forgotten call once that has been freed.
+        for number, flight in list(self._flights.items()):
+            if all(each.storage.expired() for each in flight.ranges):
+                self._flights.pop(number, None)
         native = self._torch._C
         is_alone = not self._flights and native._len_torch_dispatch_stack() == 1
         if is_alone and native._get_dispatch_stack_at(0) is self._mode:
@@ -115,7 +120,7 @@ class Buffers(Observer):
         schema = operator._schema
         space, _, name = schema.name.partition("::")
         is_wait = name == "wait_tensor"
-        is_shape_only = name.startswith(SHAPE_ONLY) or name.endswith("_like") or operator.is_view
+        is_shape_only = SHAPE_ONLY.match(name) or operator.is_view
         if not is_wait and (
             space != "aten" or is_shape_only or self._torch.Tag.inplace_view in operator.tags
         ):
