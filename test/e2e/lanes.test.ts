@@ -148,7 +148,7 @@ describe.concurrent('a matrix', () => {
     expect(run.stderr).toMatch(
       /GIN=0 +GIN=1\n {2}worldSize=1 +– not run +– not run\n {2}worldSize=2 +✓ 1 passed +✗ 1 failed\n/,
     )
-    expect(project.read('.vitest-nccl/report.html')).toMatch(
+    expect(project.read('.vitest-nccl/report.html').replace(/<wbr>|<\/?div>/g, '')).toMatch(
       /<td class="fail"><a [^>]*>✗ 1 failed<.*a.test.ts &#62; &#60;gin&#62;<\/th><td class="fail">.*GIN=1<.*<td class="pass">.*GIN=0</,
     )
   })

@@ -23,6 +23,7 @@ function wordingOf({ message }: ReportedError): string {
   return firstLine(message)
     .replace(RANK_LABEL, '')
     .replace(/\branks? [\d,-]+/g, 'rank N')
+    .replace(/\bundefined\b/g, 'null')
     .replace(/[+-]?\b(0x[\da-f]+|\d+(\.\d+)*)/g, 'N')
 }
 
