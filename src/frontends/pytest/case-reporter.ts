@@ -89,7 +89,8 @@ export class CaseReporter implements CasesListener {
     attempts.record(verdict, attempt.startTime)
     if (!willRetry) this.#finish(each, attempts, worker)
     const results = steps.flatMap(({ result }) => result ?? [])
-    const made = attempts.made.length
+    // Under pytest-rerunfailures alone, the JUnit file stays as that plugin has it.
+    const made = this.retry.count > 0 ? attempts.made.length : 1
     const describe = (): FrontAttempt => ({
       reports: mergeCaseReports(each, attempt, per, showsCaptured, made),
       warnings: mergeWarnings(results.map(({ warnings }) => warnings)),
