@@ -7,7 +7,8 @@ import { askStatus, findRunFolders } from '../../src/engine/report/status.ts'
 import { descendantsOf, isAlive, programOf } from './processes.ts'
 
 const PATIENCE = { timeout: 60_000, interval: 100 }
-const WAITING = /rank 0 +waiting for rank 1 in all_?[rR]educe\(4 × float32, sum\) on 'world'/
+// PyTorch 2.4 does not show a call's reduction.
+const WAITING = /rank 0 +waiting for rank 1 in all_?[rR]educe\(4 × float32(, sum)?\) on 'world'/
 
 const ask = async (project) => (await Promise.all(findRunFolders(project.root).map(askStatus)))[0]
 

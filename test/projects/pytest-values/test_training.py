@@ -44,6 +44,8 @@ def test_sharded_optimizer(model):
 
 
 def test_forward_skips_ddp(model):
+    # A step moves the bits of two of these up, and of the other two down by as much.
+    model.module.weight.data.copy_(torch.tensor([0.75, -0.75, -0.75, 0.75]))
     train(model, model.module)
 
 

@@ -42,7 +42,7 @@ def test_crashes():
 
 
 def test_mismatches():
-    dist.all_reduce(torch.ones(4), dist.ReduceOp.MAX if RANK else dist.ReduceOp.SUM)
+    dist.all_reduce(torch.ones(4, dtype=torch.int32 if RANK else torch.float32))
 
 
 @pytest.mark.timeout(3, func_only=True)

@@ -61,10 +61,10 @@ def aborted_call():
 
 def first_rank_leaves():
     dist.init_process_group(backend)
-    pids = [None] * 3
-    dist.all_gather_object(pids, os.getpid())
+    held.append(first_pid := torch.tensor([os.getpid()], device=device))
+    dist.broadcast(first_pid, 0)
     if rank:
-        wait_for_exit_of(pids[0])
+        wait_for_exit_of(first_pid.item())
     group = dist.new_group([1, 2], backend="gloo")
     if rank:
         dist.all_reduce(held_sum := torch.ones(1), group=group)

@@ -17,6 +17,9 @@ from .unseen import unseen
 
 # JSON's numbers are exact below 2 ** 53.
 DIGESTS = 1 << 52
+# Any large odd number serves.
+MIXER = 0x2545F4914F6CDD1D
+ELEMENTS_AT_ONCE = 1 << 22
 
 
 @dataclass
@@ -34,10 +37,13 @@ Named = list[tuple[str, Any]]
 
 
 def _digest(torch: Any, tensor: Any) -> int:
-    """The sum of its bits as whole numbers, which is exact in any order."""
+    """A sum of whole numbers is exact in any order. Each is mixed first, or two changes could cancel."""
     kind = {1: torch.int8, 2: torch.int16}.get(tensor.element_size(), torch.int32)
-    bits = tensor.detach().contiguous().reshape(-1).view(kind)
-    return int(bits.sum(dtype=torch.int64)) % DIGESTS
+    total = 0
+    for part in tensor.detach().contiguous().reshape(-1).view(kind).split(ELEMENTS_AT_ONCE):
+        mixed = torch.arange(len(part), device=part.device).mul_(1 << 32).add_(part).mul_(MIXER)
+        total = total * MIXER + int(mixed.bitwise_xor_(mixed >> 32).mul_(MIXER).sum())
+    return total % DIGESTS
 
 
 def _of_ddp(torch: Any, stepped: list[Any]) -> Iterator[tuple[list[int], _Steps, Named]]:
