@@ -12,7 +12,8 @@ def join(rank):
 def stuck(rank):
     join(rank)
     while rank == 1 and not os.path.exists("go"): time.sleep(0.01)
-    dist.all_reduce(torch.ones(4))
+    # PyTorch 2.4 can hang as it destroys a group whose thread is the last to hold a tensor.
+    dist.all_reduce(held := torch.ones(4))
     dist.destroy_process_group()
 def busy(rank):
     join(rank)
