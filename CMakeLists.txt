@@ -25,7 +25,8 @@ add_executable(reaper native/process/reaper.cc native/process/fork_client.cc
 add_library(library-probe MODULE native/probe/communicators.cc native/probe/libraries.cc
   native/probe/mpi.cc native/probe/ports.cc native/probe/processes.cc native/probe/python_start.cc
   native/probe/stacks.cc native/process/crash_handler.cc)
-add_library(virtual-gpus MODULE native/virtual_gpus/calls.cc native/virtual_gpus/devices.cc)
+file(GLOB virtual_gpus_sources CONFIGURE_DEPENDS native/virtual_gpus/*.cc)
+add_library(virtual-gpus MODULE ${virtual_gpus_sources})
 foreach(preloaded library-probe virtual-gpus)
   target_include_directories(${preloaded} PRIVATE native)
   set_target_properties(${preloaded} PROPERTIES PREFIX "")
@@ -35,3 +36,5 @@ foreach(preloaded library-probe virtual-gpus)
 endforeach()
 # Its dlsym needs a tail call in every kind of build, and no loop may become a call into libc.
 target_compile_options(virtual-gpus PRIVATE -O2 -fno-builtin)
+# The address of a wrapper must be the wrapper's own, whatever else exports its name.
+target_link_options(virtual-gpus PRIVATE LINKER:-Bsymbolic-functions)

@@ -1,30 +1,33 @@
 #pragma once
 
-// The devices that a program sees, and the real ones behind them.
+// The devices that a process sees through CUDA, and the real ones behind them.
 //
-// VITEST_NCCL_VIRTUAL_DEVICES lists the real GPU of each virtual one, as in "GPU-a,GPU-a,GPU-b".
-// CUDA_VISIBLE_DEVICES then chooses among the virtual ones, and the driver is told the real ones
-// that they stand for. Without that variable every ordinal is its own.
+// CUDA_VISIBLE_DEVICES chooses among the machine's virtual GPUs, and the driver is told the real
+// ones that they stand for. The choice is read once, when CUDA is first used.
 
 namespace pool::virtual_gpus {
 
-bool isOn();
-
 int visibleCount();
+bool exists(int device);
 
-// An ordinal that does not exist gives one that CUDA refuses.
+// The device's number among the machine's virtual GPUs.
+int gpuOf(int device);
+
+// An ordinal that does not exist gives one that CUDA refuses. A negative one stays as it is.
 int toReal(int device);
 
-// The calling thread's device if it lies on that real one, and otherwise the first that does.
-int toVirtual(int real);
+// `likely` if it lies on that real device, else the thread's current one, else the first that does.
+int toVirtual(int real, int likely = -1);
 
-void setCurrent(int device);
+// CUDA_VISIBLE_DEVICES as the driver must see it.
+char* realVisibleList();
 
-// libc's own cannot be called before a sanitizer has started, and the loader calls us by then.
-bool startsWith(const char* text, const char* prefix);
-bool isSame(const char* left, const char* right);
-
-// Whether the name of the file that holds this code starts so.
-bool isInFile(const void* address, const char* prefix);
+// The virtual devices of a real one share its primary context, so a context does not tell them
+// apart. A thread's current device is the one that it set through the runtime. Without that, it is
+// the one whose context was retained last before the thread made a context current.
+int currentDevice();
+void noteDeviceSet(int device);
+void noteContextRetained(int device);
+void noteContextSet();
 
 }  // namespace pool::virtual_gpus

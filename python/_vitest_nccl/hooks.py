@@ -164,11 +164,6 @@ DEVICE_CHECK = Hook(
     ["torch.cuda:_initialized"],
     "The GPU was not checked after each case, so a kernel's error may fail a later one",
 )
-VIRTUAL_GPU_COUNT = Hook(
-    "virtualGpuCount",
-    ["torch.cuda:_raw_device_count_nvml"],
-    "PyTorch may have counted only the real GPUs, so cases that need more may have skipped",
-)
 STORE = Hook(
     "store",
     [

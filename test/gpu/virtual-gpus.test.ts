@@ -1,8 +1,8 @@
 import { join } from 'node:path'
 import { describe, expect, test } from 'vitest'
 import { readReport } from '../../src/engine/report/read.ts'
-import { repository } from '../support/native.ts'
-import { bareProject, canRun, PYTHON_ENV, python } from '../support/python.ts'
+import { buildOnNccl, repository } from '../support/native.ts'
+import { bareProject, canRun, has, PYTHON_ENV, python } from '../support/python.ts'
 
 const examples = () => bareProject(join(repository, 'examples'))
 
@@ -35,11 +35,47 @@ if __name__ == "__main__":
     ['torch.empty(1 << 42, device="cuda:1")', 'They share the memory of the real one'],
     [
       'torch.cuda.nccl.all_reduce([torch.ones(1, device=f"cuda:{i}") for i in (0, 1)])',
-      'NCCL refuses one process that drives several virtual GPUs',
+      "needs NCCL 2.30.3 or later and sharing: 'p2p'",
     ],
   ])('%s gets its cause and its cure', async ([code, cure]) => {
     const program = [python, '-c', `import torch, torch.cuda.nccl; ${code}`]
     const run = await bareProject().cli(['launch', '--gpus=2', ...program])
     expect(run).toMatchObject({ status: 1, stderr: expect.stringContaining(cure) })
   })
+})
+
+test('a program can make its calls on device 1, through the runtime, the driver and NVML', async () => {
+  const program = buildOnNccl('device-calls.cc', '-lcuda', '-lnvidia-ml', '-pthread', '-ldl')
+  const { stdout } = await bareProject().cli(['launch', '--gpus=2', program])
+  expect(stdout.match(/: right$/gm), stdout).toHaveLength(12)
+})
+
+describe.runIf(canRun('PyTorch', 'torch'))('frameworks on virtual GPUs', () => {
+  async function check(name, flag, env = {}) {
+    const args = ['launch', flag, python, 'frameworks.py', name]
+    const { status, stdout, stderr } = await bareProject('virtual-gpus').cli(args, env)
+    expect(status, stdout + stderr).toBe(0)
+  }
+
+  test.for(['runtime_through_ctypes', 'green_context', 'cuda_ipc'])('%s', (name) =>
+    check(name, '--gpus=2'),
+  )
+
+  test.runIf(has('pynvml'))('nvml', () => check('nvml', '--gpus=2'))
+
+  test('symmetric memory', () => check('symmetric_memory', '--nproc-per-node=2'))
+
+  test('expandable_segments', () =>
+    check('expandable_segments', '--gpus=2', {
+      PYTORCH_CUDA_ALLOC_CONF: 'expandable_segments:True',
+    }))
+
+  test.runIf(has('jax'))('JAX with a process for each device', () =>
+    check('jax_sum', '--nproc-per-node=2', { XLA_PYTHON_CLIENT_PREALLOCATE: 'false' }),
+  )
+
+  const { FIXED_NCCL } = process.env
+  test.runIf(FIXED_NCCL).for(['comm_init_all', 'data_parallel'])("%s by 'p2p'", (name) =>
+    check(name, '--gpus=2', { VITEST_NCCL_LIBRARY: FIXED_NCCL, VITEST_NCCL_SHARING: 'p2p' }),
+  )
 })

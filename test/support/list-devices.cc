@@ -12,7 +12,7 @@ extern "C" {
 int cudaGetDeviceCount(int* count);
 int cudaSetDevice(int device);
 int cudaGetDevice(int* device);
-int cudaGetDeviceProperties(char* uuid, int device);
+int cudaGetDeviceProperties(char* properties, int device);
 int cudaDeviceCanAccessPeer(int* value, int device, int peer);
 }
 
@@ -27,7 +27,7 @@ int main(int, char** arguments) {
   cudaGetDeviceCount(&count);
   std::printf(R"({"devices":[)");
   for (int device = 0; device < count; device++) {
-    std::array<char, 64> uuid{};
+    std::array<char, 1024> properties{};
     int current = -1;
     int isPeer = -1;
     if (const int error = cudaSetDevice(device)) {
@@ -35,10 +35,10 @@ int main(int, char** arguments) {
       return 1;
     }
     cudaGetDevice(&current);
-    cudaGetDeviceProperties(uuid.data(), device);
+    cudaGetDeviceProperties(properties.data(), device);
     cudaDeviceCanAccessPeer(&isPeer, 0, device);
     std::printf(R"(%s{"current":%d,"gpu":"%.6s","isPeerOfFirst":%d})", device > 0 ? "," : "",
-                current, uuid.data(), isPeer);
+                current, properties.data(), isPeer);
   }
   int inNewThread = -1;
   std::thread([&] { cudaGetDevice(&inNewThread); }).join();

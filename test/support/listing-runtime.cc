@@ -1,4 +1,4 @@
-// A stand-in for the CUDA runtime, over listing-driver.cc. A device's properties are its UUID.
+// A stand-in for the CUDA runtime, over listing-driver.cc. A device's name is its UUID.
 
 extern "C" {
 int cuDeviceGetCount(int* count);
@@ -34,9 +34,9 @@ int cudaGetDevice(int* device) {
   return 0;
 }
 
-int cudaGetDeviceProperties(char* uuid, int device) {
+int cudaGetDeviceProperties(char* properties, int device) {
   if (!exists(device)) return kInvalidDevice;
-  nameDevice(uuid, device);
+  nameDevice(properties, device);
   return 0;
 }
 

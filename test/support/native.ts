@@ -35,11 +35,12 @@ export function buildLibrary(source, name, flags = []) {
 }
 
 /** Links with the machine's own NCCL and CUDA, where nvcc has its toolkit. */
-export function buildOnNccl(source) {
+export function buildOnNccl(source, ...more) {
   const nvcc = execFileSync('which', ['nvcc'], { encoding: 'utf8' }).trim()
   const toolkit = join(realpathSync(nvcc), '../..')
   const libraries = [`-L${toolkit}/lib64`, `-Wl,-rpath,${toolkit}/lib64`, '-lnccl', '-lcudart']
-  return buildProgram(source, source.replace('.cc', ''), [`-I${toolkit}/include`, ...libraries])
+  const flags = [`-I${toolkit}/include`, ...libraries, `-L${toolkit}/lib64/stubs`, ...more]
+  return buildProgram(source, source.replace('.cc', ''), flags)
 }
 
 /** It says so if it is missing, as on many GPU machines. */

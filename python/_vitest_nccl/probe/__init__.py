@@ -22,7 +22,6 @@ if TYPE_CHECKING:
 # A real-time signal, which programs leave alone. stack-dumps.ts has the same number.
 STACK_SIGNAL = 60
 
-_virtual_gpus = ""
 _hash_seed: int | None = None
 
 
@@ -46,19 +45,12 @@ def _take_hash_seed() -> int | None:
 
 
 def begin_process(is_root: bool = False) -> None:
-    global _virtual_gpus
-    _virtual_gpus = os.environ.get("VITEST_NCCL_VIRTUAL_DEVICES", _virtual_gpus)
     if events.event_file:
         seed = "null" if _hash_seed is None else _hash_seed
         events.record_text(f'{{"type":"probed","pid":{os.getpid()},"hashSeed":{seed}}}')
     events.quietly(_offer_stacks)
     if not is_root:
         events.quietly(output.separate)
-
-
-def _count_virtual_gpus(cuda: ModuleType) -> None:
-    """Until CUDA has started, PyTorch asks NVML, which knows only the real ones."""
-    setattr(cuda, "_raw_device_count_nvml", lambda: len(_virtual_gpus.split(",")))
 
 
 def _watch_calls(c10d: ModuleType) -> None:
@@ -86,5 +78,3 @@ def start() -> None:
     when_imported(hooks.C10D, groups.watch)
     install_when_imported(hooks.C10D, hooks.STORE_WAITS, blocking.watch_store)
     install_when_imported(hooks.C10D, hooks.GROUPS, _watch_calls)
-    if "VITEST_NCCL_VIRTUAL_DEVICES" in os.environ:
-        install_when_imported("torch.cuda", hooks.VIRTUAL_GPU_COUNT, _count_virtual_gpus)

@@ -5,25 +5,15 @@ import type { Verdict } from '../../shared/protocol/verdicts.ts'
 import { END_EXCLUSIVE_MODE } from '../placement/gpu-assignment.ts'
 import { amend } from '../verdicts/verdict.ts'
 
-const REAL_GPUS = 'Use a machine with a GPU for each rank'
-
 /** Each has the words of the error itself, and where those are common, of the code that raised it. */
 const LIMITS: [RegExp, string][] = [
-  [
-    /^(?=[\s\S]*\bjax(lib)?\b)[\s\S]*(invalid device ordinal|CUDA_ERROR_INVALID_DEVICE\b|but only \d+ (XLA )?devices? (is|are) available|Number of devices \d+ must (be|equal)|Invalid (local )?device)/i,
-    `JAX asks the driver for its devices, and sees only the real ones. ${REAL_GPUS}, or give each process one device.`,
-  ],
   [
     /invalid device ordinal|cudaErrorInvalidDevice\b|CUDA_ERROR_INVALID_DEVICE\b|\berror:? 101\b/i,
     'Code with a static CUDA runtime, which is the default of nvcc and of CuPy, sees only the real GPUs. Link it with -cudart shared, or have it use device 0. If it asks for more devices than there are virtual ones, raise the number of GPUs.',
   ],
   [
-    /NVMLError(_InvalidArgument|_NotFound|: Invalid Argument)/,
-    `NVML sees only the real GPUs. Ask it about GPU 0. ${REAL_GPUS} otherwise.`,
-  ],
-  [
     /Duplicate GPU detected|^(?=[\s\S]*(torch\/cuda\/nccl\.py|torch\/nn\/parallel\/(comm|data_parallel)\.py|ncclCommInitAll))[\s\S]*invalid (argument|usage)/,
-    `NCCL refuses one process that drives several virtual GPUs of one real one, as DataParallel and ncclCommInitAll do. Give each device a process. ${REAL_GPUS} otherwise.`,
+    "One process that drives several of them, as DataParallel and ncclCommInitAll do, needs NCCL 2.30.3 or later and sharing: 'p2p'. Otherwise give each device a process.",
   ],
   [
     /CUDA (error: )?out of memory|cudaErrorMemoryAllocation|CUDA_ERROR_OUT_OF_MEMORY|Cuda failure \d* ?'out of memory'/i,

@@ -27,7 +27,7 @@ export function binariesIn(folder: string): Binaries {
 
 export function hashSources(): string {
   const sources = readdirSync(join(packageRoot, 'native'), { recursive: true, encoding: 'utf8' })
-    .filter((name) => /\.(cc|h)$/.test(name))
+    .filter((name) => /\.(cc|h|inc)$/.test(name))
     .map((name) => join('native', name))
   const hash = createHash('sha256')
   for (const name of ['CMakeLists.txt', ...sources.sort()]) {

@@ -70,10 +70,10 @@ export function librariesToPreload({
   hasVirtualGpus,
 }: Omit<Probes, 'env' | 'folder' | 'watchesCalls'>): string[] {
   return [
-    // It stands before a few of NCCL's functions.
+    // These two stand before a few of NCCL's functions.
     binaries.libraryProbe,
-    ...(library ? [library] : []),
     ...(hasVirtualGpus ? [binaries.virtualGpus] : []),
+    ...(library ? [library] : []),
   ]
 }
 

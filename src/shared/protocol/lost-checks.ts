@@ -10,7 +10,6 @@ export type HookName =
   | 'ddpCheck'
   | 'groupCount'
   | 'deviceCheck'
-  | 'virtualGpuCount'
   | 'store'
   | 'fixtures'
   | 'childNames'

@@ -13,13 +13,8 @@ function explain(message, file, hasVirtualGpus = true) {
 }
 
 test.for([
-  [
-    'Number of devices 1 must be >= the product of mesh_shape (2,)',
-    'jax/_src/mesh_utils.py',
-    'JAX asks',
-  ],
-  ['NVMLError_InvalidArgument: Invalid Argument', 'pynvml.py', 'NVML sees'],
-  ['NCCL Error 5: invalid usage', 'torch/nn/parallel/comm.py', 'NCCL refuses'],
+  ['cudaErrorInvalidDevice: invalid device ordinal', 'cupy/cuda/device.py', 'Code with a static'],
+  ['NCCL Error 5: invalid usage', 'torch/nn/parallel/comm.py', 'One process that drives'],
 ])('%s in %s gets the limit that causes it', ([message, file, hint]) => {
   expect(explain(message, file)).toContain(`It ran on virtual GPUs. ${hint}`)
   expect(explain(message, file, false)).not.toContain('virtual GPUs')
@@ -27,7 +22,8 @@ test.for([
 
 test.for([
   ['the sum on device 1 is wrong', 'jax/_src/test_util.py'],
-  ['NVMLError_NoPermission: Insufficient Permissions', 'pynvml.py'],
+  ['Number of devices 2 must be >= the product of mesh_shape (4,)', 'jax/_src/mesh_utils.py'],
+  ['NVMLError_InvalidArgument: Invalid Argument', 'pynvml.py'],
   ['NCCL Error 4: invalid argument', 'torch/distributed/distributed_c10d.py'],
 ])('%s in %s gets no hint', ([message, file]) => {
   expect(explain(message, file)).not.toContain('virtual GPUs')

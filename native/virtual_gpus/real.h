@@ -1,0 +1,38 @@
+#pragma once
+
+// Finds the functions that this library stands before.
+
+#include <atomic>
+
+namespace pool::virtual_gpus {
+
+using Lookup = void* (*)(void*, const char*);
+
+// libc's dlsym.
+Lookup realLookup();
+
+// What the library that has this function answers when it is missing or has no device.
+int errorWithout(const char* name);
+
+class RealFunction {
+ public:
+  explicit constexpr RealFunction(const char* name) : name_(name) {}
+
+  const char* name() const { return name_; }
+
+  // Null until the program has loaded the function's library.
+  void* address();
+
+  template <typename... Arguments>
+  int operator()(Arguments... arguments) {
+    void* function = address();
+    if (function == nullptr) return errorWithout(name_);
+    return reinterpret_cast<int (*)(Arguments...)>(function)(arguments...);
+  }
+
+ private:
+  const char* name_;
+  std::atomic<void*> address_{nullptr};
+};
+
+}  // namespace pool::virtual_gpus

@@ -1,0 +1,151 @@
+// Runs the virtual GPUs' library over stand-ins that have CUDA's declarations, and over NVIDIA's
+// own driver, which finds its functions without a GPU.
+import { execFileSync } from 'node:child_process'
+import { copyFileSync, readFileSync } from 'node:fs'
+import { basename, delimiter, dirname, join } from 'node:path'
+import { describe, expect, test } from 'vitest'
+import { buildLibrary, buildProgram, repository } from '../support/native.ts'
+import { Project } from '../support/project.ts'
+import { python } from '../support/python.ts'
+import { includeFolder, TOOLKITS } from './headers.ts'
+import { readTable } from './table.ts'
+
+const LIBRARY = join(repository, `build/linux-${process.arch}/virtual-gpus.so`)
+const uuid = (byte, first = byte) => `GPU-${first}###-##-##-##-######`.replaceAll('#', byte)
+const [A, B] = [uuid('a0'), uuid('a1')]
+
+/** The libraries' paths, and the variables under which the virtual GPUs lie on these real ones. */
+function standIns(major, gpus) {
+  const files = {
+    DRIVER: 'libcuda.so.1',
+    RUNTIME: `libcudart.so.${major}`,
+    NVML: 'libnvidia-ml.so.1',
+    NCCL: 'libnccl.so.2',
+  }
+  const paths = Object.entries(files).map(([macro, name]) => {
+    const flags = [`-I${includeFolder(TOOLKITS[major])}`, `-D${macro}`, `-Wl,-soname,${name}`]
+    return buildLibrary('../abi/stand-ins.cc', name, [...flags, '-Wl,-Bsymbolic'])
+  })
+  const env = {
+    LD_PRELOAD: LIBRARY,
+    LD_LIBRARY_PATH: paths.map(dirname).join(delimiter),
+    VITEST_NCCL_VIRTUAL_DEVICES: gpus.join(),
+    CUDA_VISIBLE_DEVICES: [...gpus.keys()].join(),
+  }
+  return { paths, env }
+}
+
+const run = (program, args, env, input) =>
+  execFileSync(program, args, { env, input, encoding: 'utf8' }).trim().split('\n')
+
+describe.for(Object.keys(TOOLKITS))('a program of CUDA %s', (major) => {
+  const { paths, env } = standIns(major, [B, B])
+  const flags = [`-I${includeFolder(TOOLKITS[major])}`, ...paths, '-pthread', '-ldl']
+  const program = buildProgram('device-calls.cc', 'device-calls', flags)
+  const right = (lines) => lines.filter((line) => line.endsWith(': right'))
+
+  test('can make its calls on device 1', () => {
+    const lines = run(program, [], env)
+    expect(lines).toEqual(right(lines))
+    expect(lines).toHaveLength(12)
+  })
+
+  test('cannot without the library', () => {
+    const lines = run(program, [], { ...env, LD_PRELOAD: '', CUDA_VISIBLE_DEVICES: B })
+    // The stand-in machine does have two GPUs for NVML.
+    expect(right(lines)).toEqual(['nvml: right'])
+  })
+
+  test("sees the real GPUs if it is one of NVIDIA's tools", () => {
+    const tool = new Project().path('nvidia-smi')
+    copyFileSync(program, tool)
+    expect(run(tool, [], env)[0]).toContain('inDriver == 2')
+  })
+})
+
+describe('Python', () => {
+  const { env } = standIns(13, [B, B, B, A])
+  const ALL = [B, uuid('a1', 'a0'), uuid('a1', 'a3'), A]
+  const evaluate = (code, more = {}, program = join(TOOLKITS[13], 'bin/python')) =>
+    JSON.parse(run(program, ['-c', `import json, os\n${code}`], { ...env, ...more })[0])
+
+  test('pynvml answers for each virtual GPU, whatever the environment then says', () => {
+    const code = `from pynvml import *
+os.environ.clear()
+nvmlInit()
+handles = map(nvmlDeviceGetHandleByIndex, range(nvmlDeviceGetCount()))
+print(json.dumps([[nvmlDeviceGetUUID(h), nvmlDeviceGetMemoryInfo(h).total] for h in handles]))`
+    expect(evaluate(code, { CUDA_VISIBLE_DEVICES: '2' })).toEqual([
+      [ALL[0], 1001],
+      [ALL[1], 1001],
+      [ALL[2], 1001],
+      [ALL[3], 1000],
+    ])
+  })
+
+  test('CUDA_VISIBLE_DEVICES takes their UUIDs, also after NVML has been asked', () => {
+    const code = `import ctypes, pynvml, uuid
+pynvml.nvmlInit()
+pynvml.nvmlDeviceGetCount()
+get = ctypes.CDLL("libcuda.so.1").cuDeviceGetUuid_v2
+os.environ["CUDA_VISIBLE_DEVICES"] = "${ALL[3]}, ${ALL[2].slice(0, 12)},GPU-none,0"
+buffers = [ctypes.create_string_buffer(16) for _ in range(3)]
+print(json.dumps([get(b, i) or f"GPU-{uuid.UUID(bytes=b.raw)}" for i, b in enumerate(buffers)]))`
+    expect(evaluate(code)).toEqual([ALL[3], ALL[2], 101])
+  })
+
+  test('ncclCommInitAll gets real devices, with a list and without', () => {
+    const code = `import ctypes
+def devices(count, listed):
+    comms = (ctypes.c_long * count)()
+    assert ctypes.CDLL("libnccl.so.2").ncclCommInitAll(comms, count, listed) == 0
+    return list(comms)
+print(json.dumps([devices(4, None), devices(2, (ctypes.c_int * 2)(3, 2))]))`
+    expect(evaluate(code)).toEqual([
+      [0, 0, 0, 1],
+      [1, 0],
+    ])
+  })
+
+  test('PyTorch counts the virtual GPUs before CUDA has started', () => {
+    const code = `import torch
+counts = [torch.cuda._device_count_nvml()]
+os.environ["CUDA_VISIBLE_DEVICES"] = "${ALL[1]},${ALL[2]},${ALL[3]}"
+print(json.dumps([*counts, torch.cuda._device_count_nvml()]))`
+    expect(evaluate(code, {}, python)).toEqual([4, 3])
+  })
+})
+
+describe("NVIDIA's driver", () => {
+  const types = readFileSync(join(includeFolder(TOOLKITS[13]), 'cudaTypedefs.h'), 'utf8')
+  const input = Array.from(
+    types.matchAll(/\*PFN_(cu\w+?)_v(\d{4,5})(_pt\w+)?\)/g),
+    ([, name, version, perThread]) => `${name} ${version} ${perThread ? 2 : 0}`,
+  ).join('\n')
+  const env = {
+    LD_PRELOAD: LIBRARY,
+    LD_LIBRARY_PATH: join(TOOLKITS[13], 'cuda-compat'),
+    VITEST_NCCL_VIRTUAL_DEVICES: `${A},${A}`,
+  }
+  function lookUp(flags, more = {}) {
+    const program = buildProgram('../abi/look-up.cc', 'look-up', [...flags, '-ldl'])
+    const lines = run(program, [], { ...env, ...more }, input)
+    return lines.map((line) => line.split(' ').map((word) => basename(word)))
+  }
+
+  test('gives the wrapper of the same version for each function of the table, and for no other', () => {
+    const table = readTable(13)
+    const own = lookUp([], { LD_PRELOAD: '' })
+    const expected = own.map(([name, file]) =>
+      table.has(name) ? [name, 'virtual-gpus.so', 'virtual-gpus.so'] : [name, file, file],
+    )
+    expect(lookUp([])).toEqual(expected)
+    expect(own.filter(([name]) => table.has(name)).length).toBeGreaterThan(100)
+  })
+
+  test.for(Object.keys(TOOLKITS))('is not wrapped for a static runtime of CUDA %s', (major) => {
+    const runtime = join(TOOLKITS[major], 'lib/libcudart_static.a')
+    const found = lookUp(['-Wl,--undefined=cudaSetDevice', runtime, '-pthread', '-lrt'])
+    expect(new Set(found.flatMap(([, ...files]) => files))).toEqual(new Set(['libcuda.so.1']))
+  })
+})
