@@ -26,8 +26,10 @@ add_library(library-probe MODULE native/probe/communicators.cc native/probe/libr
   native/probe/mpi.cc native/probe/ports.cc native/probe/processes.cc native/probe/python_start.cc
   native/probe/stacks.cc native/process/crash_handler.cc)
 file(GLOB virtual_gpus_sources CONFIGURE_DEPENDS native/virtual_gpus/*.cc)
-add_library(virtual-gpus MODULE ${virtual_gpus_sources})
-foreach(preloaded library-probe virtual-gpus)
+add_library(virtual-gpus MODULE ${virtual_gpus_sources} native/interposing/real.cc)
+file(GLOB stream_delays_sources CONFIGURE_DEPENDS native/stream_delays/*.cc)
+add_library(stream-delays MODULE ${stream_delays_sources} native/interposing/real.cc)
+foreach(preloaded library-probe virtual-gpus stream-delays)
   target_include_directories(${preloaded} PRIVATE native)
   set_target_properties(${preloaded} PROPERTIES PREFIX "")
   target_compile_options(${preloaded} PRIVATE -fno-exceptions)

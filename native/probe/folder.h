@@ -33,20 +33,33 @@ inline bool findFolder() {
   return given != nullptr;
 }
 
-// `name` is a format for these numbers.
-inline int openFile(const char* name, int first = 0, int second = 0) {
-  if (folder[0] == '\0') return -1;
+using Path = std::array<char, PATH_MAX + NAME_MAX + 1>;
+
+// `name` is a format for these numbers. Outside the pool's programs the path is empty.
+inline Path pathOf(const char* name, int first = 0, int second = 0) {
   std::array<char, NAME_MAX> own{};
-  std::array<char, PATH_MAX + NAME_MAX + 1> path{};
+  Path path{};
   std::snprintf(own.data(), own.size(), name, first, second);
-  std::snprintf(path.data(), path.size(), "%s/%s", folder.data(), own.data());
-  return open(path.data(), O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0666);
+  if (folder[0] != '\0')
+    std::snprintf(path.data(), path.size(), "%s/%s", folder.data(), own.data());
+  return path;
 }
 
-inline bool hasFile(const char* name) {
-  std::array<char, PATH_MAX + NAME_MAX + 1> path{};
-  std::snprintf(path.data(), path.size(), "%s/%s", folder.data(), name);
-  return folder[0] != '\0' && access(path.data(), F_OK) == 0;
+inline int openFile(const char* name, int first = 0, int second = 0) {
+  return open(pathOf(name, first, second).data(), O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0666);
+}
+
+inline bool hasFile(const char* name) { return access(pathOf(name).data(), F_OK) == 0; }
+
+// Reads as much as fits. False if the file is missing or empty.
+template <size_t kSize>
+bool readFile(std::array<char, kSize>& text, const char* name, int number = 0) {
+  const int file = open(pathOf(name, number).data(), O_RDONLY | O_CLOEXEC);
+  if (file < 0) return false;
+  const ssize_t length = read(file, text.data(), kSize - 1);
+  close(file);
+  if (length > 0) text[length] = '\0';
+  return length > 0;
 }
 
 // In one write, so that the lines of several processes never mix.

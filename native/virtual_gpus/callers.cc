@@ -10,7 +10,7 @@
 #include <cstdint>
 #include <cstring>
 
-#include "virtual_gpus/text.h"
+#include "interposing/text.h"
 
 namespace pool::virtual_gpus {
 namespace {

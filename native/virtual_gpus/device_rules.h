@@ -6,10 +6,10 @@
 #include <cstdlib>
 #include <cstring>
 
+#include "interposing/real.h"
 #include "virtual_gpus/call.h"
 #include "virtual_gpus/devices.h"
 #include "virtual_gpus/machine.h"
-#include "virtual_gpus/real.h"
 #include "virtual_gpus/structs.h"
 
 namespace pool::virtual_gpus {

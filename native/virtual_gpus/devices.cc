@@ -8,8 +8,8 @@
 #include <cstdlib>
 #include <initializer_list>
 
+#include "interposing/text.h"
 #include "virtual_gpus/machine.h"
-#include "virtual_gpus/text.h"
 
 namespace pool::virtual_gpus {
 namespace {

@@ -5,11 +5,12 @@
 #include <cstdio>
 #include <cstdlib>
 
+#include "interposing/text.h"
 #include "virtual_gpus/callers.h"
 #include "virtual_gpus/devices.h"
 #include "virtual_gpus/machine.h"
-#include "virtual_gpus/text.h"
 
+using namespace pool;
 using namespace pool::virtual_gpus;
 
 namespace {

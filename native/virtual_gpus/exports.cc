@@ -3,16 +3,17 @@
 
 #include <dlfcn.h>
 
+#include "interposing/text.h"
 #include "virtual_gpus/callers.h"
 #include "virtual_gpus/device_rules.h"
 #include "virtual_gpus/memory_rules.h"
 #include "virtual_gpus/nvml_rules.h"
-#include "virtual_gpus/text.h"
 
 #define EXPORTED extern "C" __attribute__((visibility("default")))
 #define SIGNATURE(name) \
   EXPORTED int name(Word a, Word b, Word c, Word d, Word e, Word f, Word g, Word h, Word i, Word j)
 
+using namespace pool;
 using namespace pool::virtual_gpus;
 
 #define CALL(name, ...) SIGNATURE(name);

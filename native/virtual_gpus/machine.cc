@@ -7,7 +7,7 @@
 #include <cstdlib>
 #include <cstring>
 
-#include "virtual_gpus/text.h"
+#include "interposing/text.h"
 
 namespace pool::virtual_gpus {
 namespace {

@@ -3,9 +3,9 @@
 #include <cstdio>
 #include <cstring>
 
+#include "interposing/real.h"
+#include "interposing/text.h"
 #include "virtual_gpus/machine.h"
-#include "virtual_gpus/real.h"
-#include "virtual_gpus/text.h"
 
 namespace pool::virtual_gpus {
 namespace {

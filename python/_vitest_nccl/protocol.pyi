@@ -38,6 +38,7 @@ class RunRequest(TypedDict):
 
 class Schedule(TypedDict):
     ranks: list[int]
+    streams: NotRequired[list[int]]
     delayMs: float
     points: list[str] | None
 
@@ -221,7 +222,7 @@ class XdistRequest(TypedDict):
     count: str | None
     most: int | None
 
-ProbeLine: TypeAlias = HookEvent | HarnessEvent | HookLostEvent | MpiEvent | FailedEvent | DoneEvent | StatusReadEvent | VariablesEvent | DelayedEvent | SlowImportEvent | NamedLine | StoreLine | ProbedEvent | ForkedEvent | HelperEvent | PartEndedEvent
+ProbeLine: TypeAlias = HookEvent | HarnessEvent | HookLostEvent | MpiEvent | FailedEvent | DoneEvent | StatusReadEvent | VariablesEvent | DelayedEvent | StreamUsedEvent | SlowImportEvent | NamedLine | StoreLine | ProbedEvent | ForkedEvent | HelperEvent | PartEndedEvent
 
 HookEvent: TypeAlias = SanitizerEvent | GroupEvent | CallEvent | StageEvent | MakingEvent | MadeEvent | UsedEvent | ReconfiguredEvent | RaisedEvent | TimedWaitEvent | DeviceIdleEvent
 
@@ -367,6 +368,10 @@ class VariablesEvent(TypedDict):
 class DelayedEvent(TypedDict):
     type: Literal["delayed"]
     point: str
+
+class StreamUsedEvent(TypedDict):
+    type: Literal["streamUsed"]
+    number: int
 
 class SlowImportEvent(TypedDict):
     type: Literal["slowImport"]

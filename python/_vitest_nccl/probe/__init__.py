@@ -12,7 +12,7 @@ import sys
 
 from .. import events, hooks
 from ..imports import install_when_imported, when_imported
-from . import blocking, bytecode, children, failures, groups, mpi, output, store
+from . import blocking, bytecode, children, delays, failures, groups, mpi, output, store
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -49,6 +49,7 @@ def begin_process(is_root: bool = False) -> None:
         seed = "null" if _hash_seed is None else _hash_seed
         events.record_text(f'{{"type":"probed","pid":{os.getpid()},"hashSeed":{seed}}}')
     events.quietly(_offer_stacks)
+    events.quietly(delays.offer_lines)
     if not is_root:
         events.quietly(output.separate)
 

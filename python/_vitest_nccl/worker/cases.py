@@ -42,7 +42,7 @@ class Cases:
         self._failures_before = self._attempts = 0
         self._may_delay = delays.is_on()
         if per == "rank":
-            delays.rank = int(os.environ["RANK"])
+            delays.set_rank(int(os.environ["RANK"]))
         session.config.pluginmanager.register(self._outcome)
 
     def run(self, request: RunRequest) -> CaseResult:

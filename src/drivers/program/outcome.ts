@@ -169,7 +169,7 @@ function toRecord(
   failure: LaunchFailure | undefined,
   verdict: Verdict,
 ): ProgramRecord {
-  const { note, hashSeeds, stacks, delayedAt } = verdict
+  const { note, hashSeeds, stacks, delayedAt, streamCount } = verdict
   const { command, hasCases, hasTimedOut, reports, per, state, worldSize } = facts
   const copies = reports.map((report) => {
     const { rank, ending, wasStopped } = report
@@ -203,6 +203,7 @@ function toRecord(
       state.evidence && { calls: reportCalls(verdict, state.evidence.log.contents.calls) }),
     ...(stacks && { stacks }),
     ...(delayedAt && { delayedAt }),
+    ...(streamCount && { streamCount }),
     notes: note ? [note] : [],
     groups: mergeGroups(reports),
     cases: mergeCases(reports),

@@ -181,6 +181,7 @@ export function judge(state: WatchedState, given: WatchedRound): Judgement {
       note: verdict.note ?? (hasPassed ? noteOnPass(state) : undefined),
       hashSeeds: listHashSeeds(state),
       ...(state.delayedAt.size > 0 && { delayedAt: [...state.delayedAt] }),
+      ...(state.streamCount > 0 && { streamCount: state.streamCount }),
       ...(verdict.state === 'fail' && {
         stacks: describeStacks(listRunning(state), [], 'whole').join('\n') || undefined,
       }),

@@ -23,7 +23,7 @@ export function describeRaces({ tests }: Report): string[] {
       : []),
     ...(undelayed > 0
       ? [
-          `${plural(undelayed, 'test')} could not be checked for races: a program's ranks are delayed only at their calls through PyTorch`,
+          `${plural(undelayed, 'test')} could not be checked for races: a program's ranks are delayed only at their calls through PyTorch, and its streams only under a shared CUDA runtime`,
         ]
       : []),
   ]

@@ -1,15 +1,12 @@
 // Looks for a race in a test that has passed. A correct test passes under any delay, so its own verdict is the judge.
 
-import { createHash } from 'node:crypto'
 import type { Settings } from '../../shared/options/types.ts'
 import { describeSchedule, readSchedule, type Schedule } from '../../shared/protocol/schedule.ts'
 import type { RaceFinding, Verdict } from '../../shared/protocol/verdicts.ts'
-import { ascending, range } from '../../shared/ranks.ts'
 import { DRAWN_SEED } from '../world/hash-seeds.ts'
+import { chooseSchedule, type Extent } from './schedules.ts'
 import { amend } from './verdict.ts'
 
-const SYSTEMATIC_DELAY_MS = 100
-const DRAWN_DELAYS_MS = [5, 20, 100, 300]
 export const MOST_NARROWING_RUNS = 10
 
 export interface RaceSetting {
@@ -37,61 +34,39 @@ function pointsOf({ delayedAt = [], programs = [] }: Verdict): string[] {
   return [...new Set([...delayedAt, ...programs.flatMap((each) => each.delayedAt ?? [])])].sort()
 }
 
-function countRanks({ ranks, programs = [] }: Verdict): number {
-  return Math.max(ranks.length, ...programs.map((each) => each.ranks ?? 0))
-}
-
-/** Each rank is late in turn. After those, some ranks are late at some of the points that are known by then. */
-export function chooseSchedule(
-  index: number,
-  size: number,
-  seed: number,
-  known: string[],
-): Schedule {
-  if (index < size) return { ranks: [index], delayMs: SYSTEMATIC_DELAY_MS, points: null }
-  const draw = (what: string | number, below: number): number =>
-    createHash('sha256').update(`${seed} ${index} ${what}`).digest().readUInt32LE() % below
-  const [late, prompt] = [draw('late', size), draw('prompt', size - 1)]
-  // One rank is always late and another never, since ranks that are all late are in step again.
-  const others = range(size)
-    .filter((rank) => rank !== late)
-    .filter((rank, place) => place !== prompt && draw(rank, 2))
-  const points = known.filter((point) => draw(point, 2))
+function extentOf({ ranks, streamCount = 0, programs = [] }: Verdict): Extent {
   return {
-    ranks: ascending([late, ...others]),
-    delayMs: DRAWN_DELAYS_MS[draw('delay', DRAWN_DELAYS_MS.length)] as number,
-    points: points.length > 0 ? points : null,
+    size: Math.max(1, ranks.length, ...programs.map((each) => each.ranks ?? 0)),
+    streamCount: Math.max(streamCount, ...programs.map((each) => each.streamCount ?? 0)),
   }
 }
 
-/** Halves the late ranks, and then the points, for as long as one half is enough for the same failure. */
+/** Halves the ranks, the streams and then the points, for as long as one half is enough for the same failure. */
 function* narrow<Attempt extends Judged>(
   schedule: Schedule,
   failed: Attempt,
 ): Search<Attempt, [Schedule, Attempt]> {
-  const points = pointsOf(failed.verdict)
-  let best: [Schedule, Attempt] = [
-    { ...schedule, points: points.length > 0 ? points : schedule.points },
-    failed,
-  ]
-  let runs = 0
-  for (const field of ['ranks', 'points'] as const) {
+  let [best, last, runs] = [schedule, failed, 0]
+  for (const field of ['ranks', 'streams', 'points'] as const) {
+    const points = pointsOf(last.verdict)
+    if (field === 'points' && points.length > 0) best = { ...best, points }
     for (
-      let untried = halve(best[0][field]);
+      let untried = halve(best[field]);
       untried.length > 0 && runs < MOST_NARROWING_RUNS;
       runs++
     ) {
-      const smaller = { ...best[0], [field]: untried.shift() }
+      const smaller = { ...best, [field]: untried.shift() }
       const attempt = yield smaller
       if (attempt.verdict.cause?.kind !== failed.verdict.cause?.kind) continue
-      best = [smaller, attempt]
+      best = smaller
+      last = attempt
       untried = halve(smaller[field])
     }
   }
-  return best
+  return [best, last]
 }
 
-function halve(items: unknown[] | null): unknown[][] {
+function halve(items: unknown[] | null | undefined): unknown[][] {
   const middle = Math.ceil((items?.length ?? 0) / 2)
   return items && items.length > 1 ? [items.slice(0, middle), items.slice(middle)] : []
 }
@@ -130,7 +105,8 @@ function* explain<Attempt extends Judged>(
 
 /** Whether a search follows this attempt. */
 export function mayHaveRace({ count }: RaceSetting, verdict: Verdict): boolean {
-  return count > 0 && verdict.state === 'pass' && countRanks(verdict) > 1
+  const { size, streamCount } = extentOf(verdict)
+  return count > 0 && verdict.state === 'pass' && (size > 1 || streamCount > 0)
 }
 
 /** Returns the attempt that stands for all: `plain`, or one that failed. */
@@ -138,13 +114,16 @@ export function* searchForRace<Attempt extends Judged>(
   { count, seed }: RaceSetting,
   plain: Attempt,
 ): Search<Attempt> {
-  const known = new Set<string>()
+  const [extent, known] = [extentOf(plain.verdict), new Set<string>()]
+  let hasDelayed = false
   for (let index = 0; index < count; index++) {
-    const schedule = chooseSchedule(index, countRanks(plain.verdict), seed, [...known].sort())
+    const schedule = chooseSchedule(index, extent, seed, [...known].sort())
     const attempt = yield schedule
     if (attempt.verdict.state === 'fail') return yield* explain(schedule, attempt, index + 1)
-    for (const point of pointsOf(attempt.verdict)) known.add(point)
+    const points = pointsOf(attempt.verdict)
+    hasDelayed ||= points.length > 0
+    if (!schedule.streams) for (const point of points) known.add(point)
   }
-  // A program that makes no call through PyTorch has no point at which to be delayed.
-  return conclude(plain, { schedules: known.size > 0 ? count : 0, isRace: false })
+  // A program may make no call through PyTorch, and queue no work through a shared runtime.
+  return conclude(plain, { schedules: hasDelayed ? count : 0, isRace: false })
 }

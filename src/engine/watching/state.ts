@@ -95,6 +95,7 @@ export class WatchedState {
   readonly slowImports = new Map<string, number>()
   /** The points at which a schedule has held a rank up. */
   readonly delayedAt = new Set<string>()
+  streamCount = 0
   /** The exceptions of the processes that the pool started. */
   readonly raisedByRoot: PythonError[] = []
   examinations: Examined[] = []
@@ -190,6 +191,9 @@ export class WatchedState {
         this.slowImports.set(module, Math.max(durationMs, this.slowImports.get(module) ?? 0))
         return
       }
+      case 'streamUsed':
+        this.streamCount = Math.max(this.streamCount, event.number + 1)
+        return
       case 'delayed':
         this.delayedAt.add(event.point)
         return

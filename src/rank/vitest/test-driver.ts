@@ -108,7 +108,8 @@ export class TestDriver {
     const { activity, clock, config } = this.#runner.rank
     // Its peers wait for a late rank, so all get the time.
     clock.allowanceMs = schedule ? MOST_DELAY_MS : 0
-    activity.delays = schedule?.ranks.includes(config.rank) ? new Delays(schedule) : undefined
+    const isLate = schedule?.ranks.includes(config.rank) && !schedule.streams
+    activity.delays = schedule && isLate ? new Delays(schedule) : undefined
     return activity.delays
   }
 

@@ -11,6 +11,7 @@ export interface Binaries {
   reaper: string
   libraryProbe: string
   virtualGpus: string
+  streamDelays: string
 }
 
 /** Holds the hash of the sources that the binaries beside it were built from. */
@@ -22,6 +23,7 @@ export function binariesIn(folder: string): Binaries {
     reaper: join(folder, 'reaper'),
     libraryProbe: join(folder, 'library-probe.so'),
     virtualGpus: join(folder, 'virtual-gpus.so'),
+    streamDelays: join(folder, 'stream-delays.so'),
   }
 }
 
@@ -55,14 +57,13 @@ export function cachedFolder(sourceHash: string): string {
 
 /** Why the binaries in a folder cannot be used, if they cannot. */
 export function findDefect(folder: string, sourceHash: string | undefined): string | undefined {
-  const { addon, reaper, libraryProbe, virtualGpus } = binariesIn(folder)
+  const { addon, reaper, ...preloaded } = binariesIn(folder)
   try {
     if (sourceHash && readFileSync(join(folder, STAMP_FILE), 'utf8') !== sourceHash) {
       return 'built from other sources'
     }
     accessSync(reaper, constants.X_OK)
-    accessSync(libraryProbe)
-    accessSync(virtualGpus)
+    for (const library of Object.values(preloaded)) accessSync(library)
     loadAddon(addon)
     return undefined
   } catch (error) {

@@ -91,7 +91,7 @@ export async function buildBinaries(folder: string, sourceHash: string): Promise
       ...binariesIn(join(workFolder, 'Release')),
       reaper: binariesIn(workFolder).reaper,
     }
-    const names = ['addon', 'reaper', 'libraryProbe', 'virtualGpus'] as const
+    const names = ['addon', 'reaper', 'libraryProbe', 'virtualGpus', 'streamDelays'] as const
     for (const name of names) await copyFile(built[name], staged[name])
     await writeFile(join(staging, STAMP_FILE), sourceHash)
     for (const name of names) await rename(staged[name], final[name])

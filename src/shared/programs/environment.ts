@@ -57,7 +57,8 @@ function makePreloadable(paths: string[]): { paths: string[]; remove: () => void
   }
 }
 
-export interface Probes extends Partial<Pick<LaunchGrant, 'library' | 'hasVirtualGpus'>> {
+export interface Probes
+  extends Partial<Pick<LaunchGrant, 'library' | 'hasVirtualGpus' | 'schedule'>> {
   env: NodeJS.ProcessEnv
   folder: ProbeFolder
   binaries: Binaries
@@ -68,12 +69,14 @@ export function librariesToPreload({
   binaries,
   library,
   hasVirtualGpus,
+  schedule,
 }: Omit<Probes, 'env' | 'folder' | 'watchesCalls'>): string[] {
   return [
     // These two stand before a few of NCCL's functions.
     binaries.libraryProbe,
     ...(hasVirtualGpus ? [binaries.virtualGpus] : []),
     ...(library ? [library] : []),
+    ...(schedule === undefined ? [] : [binaries.streamDelays]),
   ]
 }
 

@@ -94,7 +94,7 @@ export class ProbeFolder {
 
   /** Removes what a process that has ended no longer needs. */
   tidy(pid: number): void {
-    for (const name of ['stacks', 'ask', 'answers', 'stdout', 'stderr'])
+    for (const name of ['stacks', 'ask', 'answers', 'stdout', 'stderr', 'rank', 'line'])
       if (name !== 'stacks' || !this.has(`crash.${pid}`))
         rmSync(join(this.folder, `${name}.${pid}`), { force: true })
   }

@@ -31,7 +31,7 @@ const MOST_READS = 4096
 export interface ProbedSpec
   extends Probes,
     Pick<ProcessSpec, 'command' | 'hasTerminal'>,
-    Partial<Pick<LaunchGrant, 'sanitizes' | 'schedule'>> {
+    Partial<Pick<LaunchGrant, 'sanitizes'>> {
   cwd: string
   rasPort?: number | undefined
   /** It reads the user's terminal, and what it writes is shown there at once as well as collected. */

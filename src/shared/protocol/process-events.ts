@@ -70,6 +70,8 @@ type PythonEvent =
   | { type: 'variables'; variables: Record<string, string> }
   /** A schedule has held it up at this point. */
   | { type: 'delayed'; point: string }
+  /** While the pool looks for races, an attempt has used a CUDA stream for the first time. */
+  | { type: 'streamUsed'; number: number }
   /** A fork has imported a module that its server could have. */
   | { type: 'slowImport'; module: string; durationMs: number }
 
@@ -160,6 +162,7 @@ const LINE_TYPES: Record<EventLine['type'], true> = {
   replicas: true,
   variables: true,
   delayed: true,
+  streamUsed: true,
   harness: true,
   hookLost: true,
   mpi: true,
@@ -200,6 +203,7 @@ const ABOUT_PROCESSES: Record<Exclude<ProcessEvent['type'], WatchEvent['type']>,
   statusRead: true,
   slowImport: true,
   delayed: true,
+  streamUsed: true,
   variables: true,
 }
 

@@ -166,6 +166,8 @@ export interface ProgramRecord {
   hashSeeds?: (number | null)[]
   /** The points at which a schedule held its ranks up. */
   delayedAt?: string[]
+  /** How many CUDA streams a schedule could slow, with the default one. */
+  streamCount?: number
   /** Those of its ranks, if it failed. */
   calls?: RankCalls[]
   /** Every thread of every process, if the launch was stopped while they ran. */

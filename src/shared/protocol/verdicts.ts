@@ -109,6 +109,8 @@ export interface Verdict {
   stacks?: string | undefined
   /** The points at which a schedule held its ranks up. */
   delayedAt?: string[] | undefined
+  /** How many CUDA streams a schedule could slow, with the default one. */
+  streamCount?: number | undefined
   race?: RaceFinding
   /** The worker that ran it, if there were several. */
   worker?: number

@@ -72,7 +72,7 @@ def _on_group(group: Any, record: GroupRecord) -> None:
     if record["isWorld"] and world.size() > 1:
         own = {name: value for name, value in os.environ.items() if name.startswith(NCCLS)}
         events.record({"type": "variables", "variables": own})
-        delays.rank = world.rank()
+        delays.set_rank(world.rank())
     _group_count += 1
     _numbers[group.group_name] = _group_count
     events.record(

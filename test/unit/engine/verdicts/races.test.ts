@@ -1,9 +1,6 @@
 import { expect, test } from 'vitest'
-import {
-  chooseSchedule,
-  MOST_NARROWING_RUNS,
-  searchForRace,
-} from '../../../../src/engine/verdicts/races.ts'
+import { MOST_NARROWING_RUNS, searchForRace } from '../../../../src/engine/verdicts/races.ts'
+import { chooseSchedule } from '../../../../src/engine/verdicts/schedules.ts'
 import { mergeOutcomes } from '../../../../src/engine/verdicts/verdict.ts'
 import { checkFields } from '../../../../src/shared/options/fields.ts'
 import { describeSchedule, readSchedule } from '../../../../src/shared/protocol/schedule.ts'
@@ -12,17 +9,17 @@ import { range } from '../../../../src/shared/ranks.ts'
 const SIZE = 4
 const POINTS = range(16).map((line) => `after a.py:${10 + line}`)
 
-function attemptOf(hasFailed, delayedAt) {
+function attemptOf(hasFailed, delayedAt, streamCount) {
   const failure = { state: 'fail', errors: [{ name: 'Error', message: 'wrong' }] }
   const outcomeOf = (rank) =>
     hasFailed && rank === 0 ? failure : { state: 'pass', errors: [], delayedAt }
   const outcomes = new Map(range(SIZE).map((rank) => [rank, outcomeOf(rank)]))
-  return { verdict: mergeOutcomes({ worldSize: SIZE, outcomes, faults: [] }) }
+  return { verdict: { ...mergeOutcomes({ worldSize: SIZE, outcomes, faults: [] }), streamCount } }
 }
 
 /** `fails` takes the schedule, if there is one, and the number of the run. */
-function search(count, fails, points = POINTS) {
-  const steps = searchForRace({ count, seed: 1 }, attemptOf(false))
+function search(count, fails, points = POINTS, streamCount = 0) {
+  const steps = searchForRace({ count, seed: 1 }, attemptOf(false, undefined, streamCount))
   let [step, runs] = [steps.next(), 0]
   while (!step.done) {
     const delayedAt = step.value && (step.value.points ?? points)
@@ -54,6 +51,38 @@ test('a race is narrowed to its rank and its line', () => {
   })
 })
 
+test('a race between streams is narrowed to its rank, its stream and its line', () => {
+  const fails = (each) =>
+    each?.streams?.includes(2) && each.ranks.includes(1) && each.points.includes('before a.py:2')
+  expect(search(6, fails, ['before a.py:1', 'before a.py:2'], 4).race).toEqual({
+    schedules: 6,
+    isRace: true,
+    failedUnder: 'stream 2 of rank 1 slow by 4ms before a.py:2',
+  })
+})
+
+test('the first schedules make each rank late, and then slow the streams', () => {
+  const texts = range(6).map((index) =>
+    describeSchedule(chooseSchedule(index, { size: 2, streamCount: 3 }, 1, [])),
+  )
+  expect(texts).toEqual([
+    'rank 0 late by 100ms',
+    'rank 1 late by 100ms',
+    'the default stream of ranks 0,1 slow by 4ms',
+    'streams 1,2 of ranks 0,1 slow by 4ms',
+    'stream 1 of ranks 0,1 slow by 4ms',
+    'stream 2 of ranks 0,1 slow by 4ms',
+  ])
+})
+
+test.for([1, 2, 5])('every schedule of one rank with %i streams slows some', (streamCount) => {
+  for (const index of range(30)) {
+    const schedule = chooseSchedule(index, { size: 1, streamCount }, 1, [])
+    expect(range(streamCount)).toEqual(expect.arrayContaining(schedule.streams))
+    expect(readSchedule(describeSchedule(schedule))).toEqual(schedule)
+  }
+})
+
 test('narrowing stops at its limit', () => {
   const points = range(4096).map((line) => `after a.py:${1000 + line}`)
   const { runs, race } = search(1, (each) => each?.points.includes(points.at(-1)), points)
@@ -74,7 +103,11 @@ test.for([
 test('a drawn schedule leaves some rank on time, follows from the seed, and is read back from its text', () => {
   const draw = (seed) =>
     range(50).map((index) =>
-      chooseSchedule(index, SIZE, seed, ['at the start', 'before a b.py:1', ...POINTS]),
+      chooseSchedule(index, { size: SIZE, streamCount: 0 }, seed, [
+        'at the start',
+        'before a b.py:1',
+        ...POINTS,
+      ]),
     )
   for (const schedule of draw(1)) {
     expect(schedule.ranks.length).toBeGreaterThan(0)

@@ -1,4 +1,4 @@
-#include "virtual_gpus/real.h"
+#include "interposing/real.h"
 
 #include <dlfcn.h>
 #include <link.h>
@@ -7,9 +7,9 @@
 #include <cstring>
 #include <initializer_list>
 
-#include "virtual_gpus/text.h"
+#include "interposing/text.h"
 
-namespace pool::virtual_gpus {
+namespace pool {
 namespace {
 
 struct Library {
@@ -77,4 +77,4 @@ void* RealFunction::address() {
   return address_;
 }
 
-}  // namespace pool::virtual_gpus
+}  // namespace pool

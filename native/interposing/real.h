@@ -1,10 +1,10 @@
 #pragma once
 
-// Finds the functions that this library stands before.
+// Finds the functions of CUDA, NVML and NCCL that a preloaded library stands before.
 
 #include <atomic>
 
-namespace pool::virtual_gpus {
+namespace pool {
 
 using Lookup = void* (*)(void*, const char*);
 
@@ -35,4 +35,4 @@ class RealFunction {
   std::atomic<void*> address_{nullptr};
 };
 
-}  // namespace pool::virtual_gpus
+}  // namespace pool
