@@ -24,7 +24,10 @@ FLAGS = {
     "gpus": ("n", "run pytest once, with n GPUs, for cases that start their own ranks"),
     "timeout": ("seconds", "the limit for a case with no timeout mark (300). 0 means none"),
     "retry": ("n", "try a case that fails up to n more times, on all ranks"),
-    "races": ("n", "run each case that passes again, under n schedules that delay some ranks"),
+    "races": (
+        "n",
+        "run each case that passes again, under n schedules that delay ranks or streams",
+    ),
     "sanitize": (None, "also check the data of PyTorch's calls"),
     "seed": ("s", "use the hash seeds and the schedules of an earlier run"),
     "workers": ("k", "run k cases at once, each on ranks of its own. auto chooses k"),

@@ -41,7 +41,7 @@ backend is 'auto', and the VITEST_NCCL_ variables work. The exit status is 0 onl
                       virtual if there are fewer. With neither flag, this is 2
   --timeout seconds   Stop it after so long, and say where each rank was. By default it has no limit
   --retry n           Run it up to n more times if it fails
-  --races n           If it passes, run it again under n schedules that delay some ranks
+  --races n           If it passes, run it again under n schedules that delay ranks or streams
   --sanitize          Also check the data of PyTorch's calls
   --seed s            Use the hash seeds and the schedules of an earlier run
   --cluster slurm     Spread the n ranks over the nodes of this Slurm job. With torchrun's --nnodes,

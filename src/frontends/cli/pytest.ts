@@ -78,7 +78,7 @@ backend is 'auto', and the VITEST_NCCL_ variables work. The exit status is pytes
                       virtual if there are fewer. With neither flag, this is 2
   --timeout seconds   For each case that has no timeout mark (300). 0 means none
   --retry n           Try a case that fails up to n more times
-  --nccl-races n      Run each case that passes again, under n schedules that delay some ranks
+  --nccl-races n      Run each case that passes again, under n schedules that delay ranks or streams
   --nccl-sanitize     Also check the data of PyTorch's calls
   --nccl-seed s       Use the hash seeds and the schedules of an earlier run
   --nccl-workers k    Run k cases at once, each on ranks of its own. auto chooses k
