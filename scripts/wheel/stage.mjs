@@ -13,7 +13,7 @@ const ENTRIES = [
   'frontends/cli/main',
   'frontends/pytest/main',
   'shared/following/worker',
-  'shared/probes/main',
+  'shared/machine/main',
 ]
 /** tinypool starts its threads from files of its own, so it stays a package. */
 const TINYPOOL = 'node_modules/tinypool'

@@ -16,7 +16,7 @@ import { maskArguments } from '../shared/known-secrets.ts'
 import { type CommandLine, commandSettings } from '../shared/options/command.ts'
 import { defaultStartTimeout, findStrayVariables } from '../shared/options/resolve.ts'
 import { DEFAULT_OUTPUT_DIR, type Per, type Settings } from '../shared/options/types.ts'
-import { findCommit } from '../shared/probes/commit.ts'
+import { findCommit } from '../shared/machine/commit.ts'
 import type { Verdict } from '../shared/protocol/verdicts.ts'
 import { announce } from './process.ts'
 

@@ -100,7 +100,7 @@ test('SIGKILL of the reapers too leaves only what left its group, until the next
   )
   expect((await next.run()).status).toBe(0)
   await untilGone([detached, ofReusedId])
-  // A probe of the GPU is in the family too, and ends by itself.
+  // A query of the GPU is in the family too, and ends by itself.
   const underReapers = live.reapers.flatMap((pid) => [pid, ...descendantsOf(pid)])
   const bystanders = [live.family[0], ...underReapers, ...live.sleeps, ofAnotherMachine]
   expect(bystanders.filter(isAlive)).toEqual(bystanders)

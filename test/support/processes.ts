@@ -1,7 +1,7 @@
 import { readdirSync, readFileSync, readlinkSync } from 'node:fs'
 import { basename } from 'node:path'
 
-/** Empty for a process that has ended, as a probe of the GPU does by itself. */
+/** Empty for a process that has ended, as a query of the GPU does by itself. */
 export function readProc(pid, name, read = readFileSync) {
   try {
     return read(`/proc/${pid}/${name}`, 'utf8')

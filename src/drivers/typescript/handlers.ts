@@ -42,18 +42,18 @@ export function handlersFor(rank: number, world: Recipients): ParentMethods {
       world.processes.pids[rank] = pid
     },
     step: (step) => {
-      world.watchdog.watch(rank, step)
+      world.stepTimers.begin(rank, step)
       if (rank === 0) world.listener.onHook(step.hook)
       world.round.onProgress()
     },
     sync: (arrival) => {
-      world.watchdog.watch(rank, undefined)
+      world.stepTimers.begin(rank, undefined)
       if (rank === 0) world.listener.onHook(undefined)
       world.round.arrive(rank, arrival.outcome)
       return world.barrier.arrive(rank, arrival)
     },
     failed: (phase, outcome) => world.round.fail(rank, phase, outcome),
-    mayExpire: () => world.watchdog.expectExpiry(rank),
+    mayExpire: () => world.stepTimers.expectExpiry(rank),
     expired: (expiry) => world.round.timeouts.onExpiry(rank, expiry),
     needDevice: () => world.start(),
     needGroup: (group) => world.start(group),

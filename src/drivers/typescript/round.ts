@@ -21,7 +21,7 @@ import type { Groups } from './communicators/groups.ts'
 import type { NodeRanks } from './node-ranks.ts'
 import { RoundCalls } from './round-calls.ts'
 import { Timeouts } from './timeouts/timeouts.ts'
-import type { Watchdog } from './timeouts/watchdog.ts'
+import type { StepTimers } from './timeouts/step-timers.ts'
 import { UncheckedRoundCalls } from './unchecked-round-calls.ts'
 
 /** The parts of a world that outlast its rounds. */
@@ -29,7 +29,7 @@ export interface WorldParts {
   plan: WorldPlan
   facts: WorldFacts
   processes: NodeRanks
-  watchdog: Watchdog
+  stepTimers: StepTimers
   groups: Groups
   launches: Launches
 }
@@ -57,7 +57,7 @@ export class Round {
     this.timeouts = new Timeouts({
       plan: world.plan,
       processes: world.processes,
-      watchdog: world.watchdog,
+      stepTimers: world.stepTimers,
       groups: world.groups,
       log: this.log,
       waits: () => this.waits(),
@@ -68,7 +68,7 @@ export class Round {
     this.#peerWait = new PeerWait({
       isNeeded: () => this.#hasUntoldFailure,
       haveAllStopped: () => world.processes.ranks.every((rank) => this.#hasStopped(rank)),
-      nextDeadline: () => world.watchdog.nextDeadline,
+      nextDeadline: () => world.stepTimers.nextDeadline,
       act: () => this.#actOnFailure(),
     })
   }
@@ -189,10 +189,10 @@ export class Round {
 
   /** Whether the rank can do nothing more until the parent answers it. */
   #hasStopped(rank: number): boolean {
-    const { processes, watchdog } = this.#world
+    const { processes, stepTimers } = this.#world
     if (processes.deaths.has(rank) || this.#backendFailures.has(rank)) return true
     if (processes.requests.has(rank)) return false
-    return !watchdog.stepOf(rank) || this.#calls.hasStopped(rank)
+    return !stepTimers.stepOf(rank) || this.#calls.hasStopped(rank)
   }
 
   /** The gravest first. After a death nobody is released: all are about to be killed. */

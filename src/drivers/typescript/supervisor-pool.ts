@@ -15,7 +15,7 @@ export class SupervisorPool {
   readonly #waiting: (() => void)[] = []
   /** How many sets of ranks fit on the GPUs at once. It is known once the first has been planned. */
   #capacity = 1
-  #watch: NodeJS.Timeout | undefined
+  #timer: NodeJS.Timeout | undefined
   #stopped: Promise<unknown> = Promise.resolve()
 
   /** `onFailure` hears what went wrong as idle ranks were stopped. */
@@ -39,7 +39,7 @@ export class SupervisorPool {
   giveBack(supervisor: Supervisor): void {
     if (supervisor.isKilled) this.#all.delete(supervisor)
     else this.#idle.push(supervisor)
-    this.#watch ??= setInterval(() => void this.#makeWay(), LOOK_EVERY_MS).unref()
+    this.#timer ??= setInterval(() => void this.#makeWay(), LOOK_EVERY_MS).unref()
     this.#wake()
   }
 
@@ -50,8 +50,8 @@ export class SupervisorPool {
 
   /** Stops the ranks that are not in use, and waits for those that were already stopping. */
   async close(): Promise<void> {
-    clearInterval(this.#watch)
-    this.#watch = undefined
+    clearInterval(this.#timer)
+    this.#timer = undefined
     const stopping = this.#idle.splice(0)
     for (const supervisor of stopping) this.#all.delete(supervisor)
     this.#wake()

@@ -18,7 +18,7 @@ import { handlersFor, type Recipients, type WorldListener } from './handlers.ts'
 import { NodeRanks, type RunnerSetting } from './node-ranks.ts'
 import { RankLogs } from './rank-logs.ts'
 import { Round } from './round.ts'
-import { Watchdog } from './timeouts/watchdog.ts'
+import { StepTimers } from './timeouts/step-timers.ts'
 
 /** One set of ranks, moved forward round by round: `release` begins one, and `endRound` ends it. */
 export class World implements Recipients {
@@ -26,7 +26,7 @@ export class World implements Recipients {
   readonly facts: WorldFacts
   readonly processes: NodeRanks
   readonly barrier: Barrier
-  readonly watchdog: Watchdog
+  readonly stepTimers: StepTimers
   readonly groups: Groups
   readonly launches: Launches
   listener: WorldListener
@@ -55,7 +55,7 @@ export class World implements Recipients {
       (rank, text) => this.listener.onLines(rank, 'stdout', text),
     )
     this.barrier = new Barrier(plan.started.length)
-    this.watchdog = new Watchdog(plan, {
+    this.stepTimers = new StepTimers(plan, {
       isWaiting: (rank) => this.round.waits().some((wait) => wait.rank === rank),
       onOverdue: (...overdue) => this.round.timeouts.onOverdueStep(...overdue),
     })
@@ -76,7 +76,7 @@ export class World implements Recipients {
       onEnded: (record) => this.listener.onProgram(record),
     })
     this.#round = new Round(this)
-    this.#watchAll('its start')
+    this.#timeAll('its start')
     // A context that is made early would keep a program, or the ranks that these replace, off the GPU.
     if (runner.preparesGpus && !plan.hasExclusiveGpu) void prepareGpus(this.processes, plan, lease)
   }
@@ -140,7 +140,7 @@ export class World implements Recipients {
     this.#beginRound()
     if (needsGroups) await this.groups.recycle()
     this.processes.checkAlive()
-    this.#watchAll(label)
+    this.#timeAll(label)
     this.launches.schedule = (reply.entered ?? reply).attempt?.schedule
     this.barrier.release(reply)
   }
@@ -152,25 +152,25 @@ export class World implements Recipients {
   }
 
   askToExit(): Promise<void> {
-    for (const rank of this.processes.ranks) this.watchdog.watch(rank, undefined)
+    for (const rank of this.processes.ranks) this.stepTimers.begin(rank, undefined)
     return this.processes.askToExit()
   }
 
   /** Resolves, when all processes are gone, to the faults that explain why the ranks were lost. */
   async killAll(): Promise<Fault[]> {
-    this.watchdog.stop()
+    this.stepTimers.stop()
     const faults = await this.processes.killAndExplain((...death) => this.#describeDeath(...death))
     this.#logs.close()
     return faults
   }
 
   async #describeDeath(rank: number, ending: Ending): Promise<Death> {
-    const { processes, plan, watchdog } = this
+    const { processes, plan, stepTimers } = this
     const [process, host] = [processes.processOf(rank), plan.slots[rank]?.host]
     return {
       rank,
       subject: 'The process',
-      when: describeWhen((processes.requests.get(rank) ?? watchdog.stepOf(rank))?.label, host),
+      when: describeWhen((processes.requests.get(rank) ?? stepTimers.stepOf(rank))?.label, host),
       ending,
       crash: await examineCrash(host, ending, { trace: process?.crashTrace ?? '', stack: [] }),
       calls: [...(this.#earlierCalls[rank] ?? []), ...this.round.log.of(rank)],
@@ -185,8 +185,8 @@ export class World implements Recipients {
     this.#round = new Round(this)
   }
 
-  #watchAll(label: string): void {
-    for (const rank of this.processes.ranks) this.watchdog.watch(rank, { label, limit: 'start' })
+  #timeAll(label: string): void {
+    for (const rank of this.processes.ranks) this.stepTimers.begin(rank, { label, limit: 'start' })
   }
 
   /** A start that fails stays counted, which is how `isStarting` outlasts the ranks. */

@@ -1,7 +1,7 @@
 import { compareVariables } from '../../shared/compare-variables.ts'
 import { learnSecrets } from '../../shared/known-secrets.ts'
 import type { Settings } from '../../shared/options/types.ts'
-import { variablesInEffect } from '../../shared/probes/variables.ts'
+import { variablesInEffect } from '../../shared/machine/variables.ts'
 import type { GivenVariables } from '../../shared/protocol/programs.ts'
 import { groupBy } from '../../shared/ranks.ts'
 import { sharingDefaults, sharingVariables } from './gpu-assignment.ts'

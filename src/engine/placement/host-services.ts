@@ -1,30 +1,30 @@
 import { createHash } from 'node:crypto'
 import { readFileSync, statfsSync } from 'node:fs'
 import type { Binaries } from '../../shared/addon/binaries.ts'
-import { describeGpus, findGpus } from '../../shared/probes/gpus.ts'
-import { findCopies, findLibraryFile } from '../../shared/probes/library.ts'
-import { queryRas } from '../../shared/probes/ras.ts'
-import { type ProbeSetting, runProbe } from '../../shared/probes/run-probe.ts'
-import { symbolize } from '../../shared/probes/symbols.ts'
-import type { GpuInventory } from '../../shared/probes/tasks.ts'
-import { findSuspiciousVariables } from '../../shared/probes/variables.ts'
+import { describeGpus, findGpus } from '../../shared/machine/gpus.ts'
+import { findCopies, findLibraryFile } from '../../shared/machine/library.ts'
+import { queryRas } from '../../shared/machine/ras.ts'
+import { type QuerySetting, runQuery } from '../../shared/machine/run-query.ts'
+import { symbolize } from '../../shared/machine/symbols.ts'
+import type { GpuInventory } from '../../shared/machine/tasks.ts'
+import { findSuspiciousVariables } from '../../shared/machine/variables.ts'
 import type { DeviceFacts } from '../../shared/protocol/facts.ts'
 import { type Claim, GpuLease } from './lease.ts'
 import { freePorts } from './ports.ts'
 
-export type PlainSetting = Omit<ProbeSetting, 'signal'>
+export type PlainSetting = Omit<QuerySetting, 'signal'>
 export type HostClaim = Omit<Claim, 'addonPath' | 'announce'>
 
 /** All that the parent asks of a node, apart from running ranks. Only plain data goes in or out. */
 export interface HostServices {
   findGpus(setting: PlainSetting): Promise<GpuInventory>
   describeGpus(setting: PlainSetting): Promise<DeviceFacts[]>
-  runProbe(
-    name: Parameters<typeof runProbe>[0],
+  runQuery(
+    name: Parameters<typeof runQuery>[0],
     input: unknown,
     setting: PlainSetting,
   ): Promise<unknown>
-  cancelProbes(): void
+  cancelQueries(): void
   freePorts(count: number, address: string): Promise<number[]>
   acquireLease(id: string, claim: HostClaim): Promise<string[]>
   isLeaseWanted(id: string): boolean
@@ -53,15 +53,15 @@ export function makeServices(
   announce: (message: string) => void,
 ): HostServices {
   const leases = new Map<string, GpuLease>()
-  let probes = new AbortController()
+  let queries = new AbortController()
   return {
     findGpus: (setting) => findGpus(addonPath, setting),
     describeGpus: (setting) => describeGpus(addonPath, setting),
-    runProbe: (name, input, setting) =>
-      runProbe(name, input as never, { ...setting, signal: probes.signal }),
-    cancelProbes: () => {
-      probes.abort()
-      probes = new AbortController()
+    runQuery: (name, input, setting) =>
+      runQuery(name, input as never, { ...setting, signal: queries.signal }),
+    cancelQueries: () => {
+      queries.abort()
+      queries = new AbortController()
     },
     freePorts,
     acquireLease: (id, claim) => {

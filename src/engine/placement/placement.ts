@@ -2,7 +2,7 @@
 
 import { FIELDS } from '../../shared/options/fields.ts'
 import { MAX_WORLD_SIZE, type Settings, type WorldSize } from '../../shared/options/types.ts'
-import type { GpuInventory } from '../../shared/probes/tasks.ts'
+import type { GpuInventory } from '../../shared/machine/tasks.ts'
 import type { BackendType } from '../../shared/protocol/facts.ts'
 import { groupBy } from '../../shared/ranks.ts'
 import { messageOf } from '../../shared/text.ts'

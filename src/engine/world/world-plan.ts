@@ -17,8 +17,8 @@ import type { Host } from '../placement/host.ts'
 import { choosePlacement, type GpuSurvey, type Placement } from '../placement/placement.ts'
 import { DRAWN_SEED } from './hash-seeds.ts'
 
-/** The list of GPUs is cached for the whole run, so a short `startTimeout` must not cut the probe off. */
-const SHORTEST_PROBE_TIMEOUT_MS = 10_000
+/** The list of GPUs is cached for the whole run, so a short `startTimeout` must not cut the query off. */
+const SHORTEST_QUERY_TIMEOUT_MS = 10_000
 
 /** What the pool knows of the ranks that it wants. */
 export interface WorldRequest {
@@ -92,18 +92,18 @@ export function bareRequest(settings: Settings, hosts: Host[], purpose: string):
   }
 }
 
-export function probeSettingFor(
+export function querySettingFor(
   { settings, inheritedEnv }: Pick<WorldRequest, 'settings' | 'inheritedEnv'>,
   host: Host,
 ): PlainSetting {
   return {
     env: userEnvironment(host.inherit(inheritedEnv), settings, 0),
-    timeoutMs: Math.max(settings.startTimeout ?? defaultStartTimeout(1), SHORTEST_PROBE_TIMEOUT_MS),
+    timeoutMs: Math.max(settings.startTimeout ?? defaultStartTimeout(1), SHORTEST_QUERY_TIMEOUT_MS),
   }
 }
 
 async function survey(request: WorldRequest, host: Host): Promise<GpuSurvey> {
-  const setting = probeSettingFor(request, host)
+  const setting = querySettingFor(request, host)
   return {
     ...(await host.ask('findGpus', setting)),
     host,
@@ -179,14 +179,14 @@ export async function planWorld(request: WorldRequest, wanted: WorldSize): Promi
   const describeGpus = async (): Promise<DeviceFacts[]> =>
     (
       await Promise.all(
-        machines.map(({ host }) => host.ask('describeGpus', probeSettingFor(request, host))),
+        machines.map(({ host }) => host.ask('describeGpus', querySettingFor(request, host))),
       )
     ).flat()
   const listGpusByBus = async (host: Host): Promise<DeviceFacts[]> => {
     const {
       env: { CUDA_VISIBLE_DEVICES: _filter, ...env },
       timeoutMs,
-    } = probeSettingFor(request, host)
+    } = querySettingFor(request, host)
     return (await host.ask('findGpus', { env: { ...env, CUDA_DEVICE_ORDER: BY_BUS }, timeoutMs }))
       .gpus
   }

@@ -19,7 +19,7 @@ cluster, and the pool appends it to your launcher.`,
       console.error(
         `The agent on ${hostname()} has killed its ranks, since it lost the parent: ${reason}.`,
       )
-    // Leases and probes that are still pending must not keep it on the node.
+    // Leases and queries that are still pending must not keep it on the node.
     return process.exit(reason ? 1 : 0)
   },
 }

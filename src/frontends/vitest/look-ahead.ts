@@ -1,6 +1,6 @@
 import type { ViteUserConfig } from 'vitest/config'
 import { localHost } from '../../engine/placement/host.ts'
-import { probeSettingFor } from '../../engine/world/world-plan.ts'
+import { querySettingFor } from '../../engine/world/world-plan.ts'
 import { findPackagedBinaries } from '../../shared/addon/ensure.ts'
 import { resolveSettings } from '../../shared/options/resolve.ts'
 import type { NcclOptions, Settings } from '../../shared/options/types.ts'
@@ -26,6 +26,6 @@ export function lookAhead(options: NcclOptions | undefined, { test }: ViteUserCo
   const host = localHost(binaries, () => {})
   void host.ask(
     'findGpus',
-    probeSettingFor({ settings, inheritedEnv: { ...process.env, ...test?.env } }, host),
+    querySettingFor({ settings, inheritedEnv: { ...process.env, ...test?.env } }, host),
   )
 }

@@ -1,7 +1,7 @@
 import { nextTurn } from '../../shared/process/real-timers.ts'
 
 /** Knows whether anyone has asked for its result: `await` calls `then` on a subclass. */
-class WatchedPromise<T> extends Promise<T> {
+class TrackedPromise<T> extends Promise<T> {
   static override get [Symbol.species](): PromiseConstructor {
     return Promise
   }
@@ -17,7 +17,7 @@ class WatchedPromise<T> extends Promise<T> {
     return super.then(onValue, onError)
   }
 
-  watch(onValue: () => void, onError: (reason: unknown) => void): void {
+  track(onValue: () => void, onError: (reason: unknown) => void): void {
     super.then(onValue, onError)
   }
 }
@@ -26,16 +26,16 @@ class WatchedPromise<T> extends Promise<T> {
 export class Tracker {
   #unsettled = 0
   #hasNews = false
-  #rejections: { promise: WatchedPromise<unknown>; error: unknown }[] = []
+  #rejections: { promise: TrackedPromise<unknown>; error: unknown }[] = []
   #onIdle: (() => void)[] = []
 
   track<T>(work: Promise<T>): Promise<T> {
-    const promise = new WatchedPromise<T>((resolve, reject) => {
+    const promise = new TrackedPromise<T>((resolve, reject) => {
       work.then(resolve, reject)
     })
     this.#unsettled++
     this.#hasNews = true
-    promise.watch(
+    promise.track(
       () => this.#settled(),
       (error) => {
         this.#rejections.push({ promise, error })

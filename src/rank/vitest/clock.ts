@@ -16,7 +16,7 @@ export interface Limit {
 
 interface Armed extends Limit {
   fire(): void
-  stopWatching(): void
+  stopTracking(): void
   timer?: NodeJS.Timeout
 }
 
@@ -138,16 +138,16 @@ export class Clock {
       endsAt: this.now() + timeoutMs,
       promises: [],
       fire,
-      stopWatching: () => {},
+      stopTracking: () => {},
     }
     this.#limits.set(handle, limit)
     this.#arm(handle, limit)
     if (this.allowanceMs > 0) this.setBack(this.allowanceMs)
     this.events?.onChange()
     const stop = promiseHooks.onInit((promise) => {
-      if (limit.promises.push(promise) === WRAPPER_PROMISES) limit.stopWatching()
+      if (limit.promises.push(promise) === WRAPPER_PROMISES) limit.stopTracking()
     })
-    limit.stopWatching = () => void stop()
+    limit.stopTracking = () => void stop()
   }
 
   #arm(handle: unknown, limit: Armed): void {
@@ -165,7 +165,7 @@ export class Clock {
 
   #end(handle: unknown, limit: Armed, hasExpired: boolean, wasBlocked: boolean): void {
     clearTimeout(limit.timer)
-    limit.stopWatching()
+    limit.stopTracking()
     this.#limits.delete(handle)
     if (hasExpired) this.events?.onExpiry(limit, wasBlocked)
     this.events?.onChange()

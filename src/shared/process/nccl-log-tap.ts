@@ -1,6 +1,6 @@
 import { appendFileSync, writeFileSync } from 'node:fs'
 import { filterLog, LOG_LEVELS, parseWriter } from '../parsers/nccl-log.ts'
-import { variablesInEffect } from '../probes/variables.ts'
+import { variablesInEffect } from '../machine/variables.ts'
 import type { LibraryRequest } from '../protocol/messages/backend.ts'
 import { messageOf } from '../text.ts'
 import { GrowingFile } from './growing-file.ts'

@@ -1,7 +1,7 @@
 import { type ChildProcess, spawn } from 'node:child_process'
 import type { Socket } from 'node:net'
 import { constants } from 'node:os'
-import { OomKills } from '../probes/memory.ts'
+import { OomKills } from '../machine/memory.ts'
 import { encodeFrame, FrameReader, JsonLineReader } from '../protocol/frames.ts'
 import {
   CRASH_TRACE_FD,

@@ -1,8 +1,8 @@
 import { join } from 'node:path'
 import type { Addon } from '../addon/types.ts'
 import { CallReader } from '../parsers/nccl-calls.ts'
-import { OomKills } from '../probes/memory.ts'
-import { findEnd } from '../probes/processes.ts'
+import { OomKills } from '../machine/memory.ts'
+import { findEnd } from '../machine/processes.ts'
 import { GrowingFile } from '../process/growing-file.ts'
 import { signalName } from '../process/process-tree.ts'
 import {

@@ -1,5 +1,5 @@
 import { statfsSync } from 'node:fs'
-import { hasMapped } from '../probes/processes.ts'
+import { hasMapped } from '../machine/processes.ts'
 import type { LostCheck } from '../protocol/lost-checks.ts'
 import type { ProgramEvent } from '../protocol/process-events.ts'
 import type { ProbeFolder } from './probe-folder.ts'

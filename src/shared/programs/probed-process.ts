@@ -1,8 +1,8 @@
 import { readlinkSync } from 'node:fs'
 import { loadAddon } from '../addon/load.ts'
 import { summarizeRas } from '../parsers/ras.ts'
-import { descendantsOf } from '../probes/processes.ts'
-import { queryRas } from '../probes/ras.ts'
+import { descendantsOf } from '../machine/processes.ts'
+import { queryRas } from '../machine/ras.ts'
 import { NcclLogTap } from '../process/nccl-log-tap.ts'
 import {
   type ProcessEvents,

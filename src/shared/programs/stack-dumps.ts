@@ -5,7 +5,7 @@ import { basename, join } from 'node:path'
 import type { Addon } from '../addon/types.ts'
 import { type NativeFrame, parseNativeFrames } from '../parsers/crash-trace.ts'
 import { parseStackDump } from '../parsers/python.ts'
-import { findHolder, findLockWait, readLocks } from '../probes/locks.ts'
+import { findHolder, findLockWait, readLocks } from '../machine/locks.ts'
 import {
   findEnd,
   handles,
@@ -14,8 +14,8 @@ import {
   signalProcess,
   stateOf,
   threadsOf,
-} from '../probes/processes.ts'
-import { symbolize } from '../probes/symbols.ts'
+} from '../machine/processes.ts'
+import { symbolize } from '../machine/symbols.ts'
 import { setTimeout } from '../process/real-timers.ts'
 import type { ExaminedProcess } from '../protocol/process-events.ts'
 import type { PythonStacks, PythonState } from '../protocol/python.ts'

@@ -16,13 +16,13 @@ import type { Fault } from '../../../shared/protocol/verdicts.ts'
 import { ranksOf } from '../../../shared/ranks.ts'
 import { indent } from '../../../shared/text.ts'
 import { type NodeRanks, PING_TIMEOUT_MS } from '../node-ranks.ts'
-import type { Watchdog } from './watchdog.ts'
+import type { StepTimers } from './step-timers.ts'
 
 /** What a diagnosis needs to know of its round. Functions, since it changes meanwhile. */
 export interface RoundView {
   plan: WorldPlan
   processes: NodeRanks
-  watchdog: Watchdog
+  stepTimers: StepTimers
   log: CallLog
   waits(): Wait[]
   /** A mismatch or deadlock among unchecked calls. */
@@ -37,7 +37,7 @@ export type Deadline = { timeoutMs: number } & (
 
 /** Where the ranks are, as far as the parent knows without asking them. */
 function listPositions(round: RoundView): Position[] {
-  const { processes, log, watchdog } = round
+  const { processes, log, stepTimers } = round
   const waits = round.waits()
   return processes.ranks.map((rank) => {
     const last = log.of(rank).at(-1)
@@ -45,7 +45,7 @@ function listPositions(round: RoundView): Position[] {
     const isInRequest = request !== undefined && !request.isPartOfCall
     return {
       rank,
-      step: (request ?? watchdog.stepOf(rank))?.label,
+      step: (request ?? stepTimers.stepOf(rank))?.label,
       wait: waits.find((wait) => wait.rank === rank),
       isInBackend: false,
       isSilent: false,

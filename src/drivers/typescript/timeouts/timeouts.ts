@@ -64,7 +64,7 @@ export class Timeouts {
   onOverdueStep(rank: number, step: Step, timeoutMs: number): void {
     if (step.limit === 'start') return this.onOverdueRequest([rank], step.label, timeoutMs)
     this.#diagnose({ of: step.hook ? 'Hook' : 'Test', timeoutMs }, [rank], undefined, () => {
-      if (this.#round.watchdog.stepOf(rank) === step) this.#killRanks()
+      if (this.#round.stepTimers.stepOf(rank) === step) this.#killRanks()
     })
   }
 

@@ -1,5 +1,5 @@
 import { libraryOf } from '../../../engine/report/reproduce.ts'
-import { knownVariables } from '../../../shared/probes/variables.ts'
+import { knownVariables } from '../../../shared/machine/variables.ts'
 import type { Recurrence } from '../rerun/rerun.ts'
 import { type Investigation, notReproduced } from './blame.ts'
 import type { Conclusion } from './conclusion.ts'

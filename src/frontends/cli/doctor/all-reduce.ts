@@ -4,12 +4,12 @@ import type { Host } from '../../../engine/placement/host.ts'
 import { gpuOfRank } from '../../../engine/placement/slots.ts'
 import { WorldLease } from '../../../engine/placement/world-lease.ts'
 import type { WorldPlan } from '../../../engine/world/world-plan.ts'
-import { describeCommunicator } from '../../../shared/probes/communicator-info.ts'
+import { describeCommunicator } from '../../../shared/machine/communicator-info.ts'
 import { GrowingFile } from '../../../shared/process/growing-file.ts'
 import type { LibraryFacts } from '../../../shared/protocol/facts.ts'
 import { messageOf, plural } from '../../../shared/text.ts'
 import type { Finding } from './finding.ts'
-import { probe } from './target.ts'
+import { query } from './target.ts'
 
 type Libraries = ReadonlyMap<Host, LibraryFacts | undefined>
 
@@ -48,7 +48,7 @@ async function tryAllReduce(
           size,
           folder,
         }
-        return probe({ host, env, timeoutMs }, 'allReduce', input).catch((error: unknown) => {
+        return query({ host, env, timeoutMs }, 'allReduce', input).catch((error: unknown) => {
           throw new Error(
             `on rank ${rank}${host.isRemote ? ` (${host.name})` : ''}, ${messageOf(error)}`,
           )
@@ -79,7 +79,7 @@ async function tryAllReduce(
     return [{ check, state: 'problem', text: messageOf(error), remedy: REMEDY }]
   } finally {
     // The other ranks would wait for the one that failed.
-    for (const host of libraries.keys()) await host.ask('cancelProbes').catch(() => {})
+    for (const host of libraries.keys()) await host.ask('cancelQueries').catch(() => {})
     log.close()
     rmSync(folder, { recursive: true, force: true })
   }

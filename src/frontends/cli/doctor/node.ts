@@ -6,7 +6,7 @@ import type { DeviceFacts, LibraryFacts } from '../../../shared/protocol/facts.t
 import { messageOf } from '../../../shared/text.ts'
 import { judgeBuild } from './build-compatibility.ts'
 import type { Finding } from './finding.ts'
-import { probe, type ProbeTarget } from './target.ts'
+import { query, type QueryTarget } from './target.ts'
 
 /** Docker's default is 64 MiB, which NCCL's shared-memory transport outgrows. */
 const ENOUGH_SHARED_MEMORY_MIB = 512
@@ -26,7 +26,7 @@ function describeGpu(gpu: DeviceFacts): Finding {
   return { check: `GPU ${ordinal}`, state: 'ok', text, facts: gpu }
 }
 
-async function checkGpus(plan: WorldPlan, target: ProbeTarget): Promise<Finding[]> {
+async function checkGpus(plan: WorldPlan, target: QueryTarget): Promise<Finding[]> {
   const [problem, ...cure] = (plan.obstacle ?? plan.exclusion)?.split('\n') ?? []
   if (problem)
     return [{ check: 'GPUs', state: 'problem', text: problem, remedy: cure.join(' ') || undefined }]
@@ -39,7 +39,7 @@ async function checkGpus(plan: WorldPlan, target: ProbeTarget): Promise<Finding[
       },
     ]
   try {
-    return (await probe(target, 'describeGpus', { addonPath: target.host.binaries.addon })).map(
+    return (await query(target, 'describeGpus', { addonPath: target.host.binaries.addon })).map(
       describeGpu,
     )
   } catch (error) {
@@ -58,10 +58,10 @@ async function checkGpus(plan: WorldPlan, target: ProbeTarget): Promise<Finding[
 async function checkLibraries(
   explicit: string | undefined,
   isNeeded: boolean,
-  target: ProbeTarget,
+  target: QueryTarget,
 ): Promise<{ findings: Finding[]; chosen?: LibraryFacts }> {
   const load = (library: string | undefined): Promise<LibraryFacts | string> =>
-    probe(target, 'inspectLibrary', { addonPath: target.host.binaries.addon, library }).catch(
+    query(target, 'inspectLibrary', { addonPath: target.host.binaries.addon, library }).catch(
       messageOf,
     )
   const chosen = await load(explicit)
@@ -94,7 +94,7 @@ async function checkLibraries(
 }
 
 /** Only ranks that NCCL sees on one node use it, so it is never a problem by itself. */
-async function checkSharedMemory({ machines }: WorldPlan, { host }: ProbeTarget): Promise<Finding> {
+async function checkSharedMemory({ machines }: WorldPlan, { host }: QueryTarget): Promise<Finding> {
   const check = 'Shared memory'
   const mayBeUsed = machines.some(
     ({ assignment, ranks }) => assignment.sharing !== 'network' && ranks.length > 1,
@@ -118,7 +118,7 @@ async function checkSharedMemory({ machines }: WorldPlan, { host }: ProbeTarget)
 
 async function checkVariables(
   library: LibraryFacts | undefined,
-  { host, env }: ProbeTarget,
+  { host, env }: QueryTarget,
 ): Promise<Finding[]> {
   const warnings = [
     ...findStrayVariables(env),
@@ -153,7 +153,7 @@ function checkBuild(builtWith: string, library: LibraryFacts | undefined): Findi
 /** Also gives the library that ranks there would load, if one loads. */
 export async function examineNode(
   plan: WorldPlan,
-  target: ProbeTarget,
+  target: QueryTarget,
   builtWith: string | undefined,
 ): Promise<{ findings: Finding[]; chosen?: LibraryFacts }> {
   const gpus = await checkGpus(plan, target)

@@ -1,6 +1,6 @@
 import { askOnce, type PythonAnswer } from '../../../drivers/pytest/ask-once.ts'
 import type { Settings } from '../../../shared/options/types.ts'
-import { findLibraryFile } from '../../../shared/probes/library.ts'
+import { findLibraryFile } from '../../../shared/machine/library.ts'
 import { describeLostHook } from '../../../shared/protocol/lost-checks.ts'
 import type { TorchBuild } from '../../../shared/protocol/pytest.ts'
 import { messageOf } from '../../../shared/text.ts'

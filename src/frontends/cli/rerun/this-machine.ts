@@ -8,9 +8,9 @@ import { commandSettings } from '../../../shared/options/command.ts'
 import { defaultStartTimeout } from '../../../shared/options/resolve.ts'
 import { MAX_WORLD_SIZE, type Settings } from '../../../shared/options/types.ts'
 import { packageVersion } from '../../../shared/package.ts'
-import { findCommit } from '../../../shared/probes/commit.ts'
-import { findCopies } from '../../../shared/probes/library.ts'
-import { runProbe } from '../../../shared/probes/run-probe.ts'
+import { findCommit } from '../../../shared/machine/commit.ts'
+import { findCopies } from '../../../shared/machine/library.ts'
+import { runQuery } from '../../../shared/machine/run-query.ts'
 import type { LibraryFacts } from '../../../shared/protocol/facts.ts'
 import type { GivenVariables } from '../../../shared/protocol/programs.ts'
 import { findPython } from '../../../shared/pytest/interpreter.ts'
@@ -81,18 +81,21 @@ export async function surveyThisMachine(world: ReportedWorld): Promise<ThisMachi
   const ranks = range(Math.min(Math.max(size, 1), MAX_WORLD_SIZE))
   const users = ranks.map((rank) => userEnvironment(inherited, settings, rank))
   const { addon: addonPath } = await ensureBinaries((message) => console.error(message))
-  const probe = { env: users[0] ?? {}, timeoutMs: settings.startTimeout ?? defaultStartTimeout(1) }
+  const setting = {
+    env: users[0] ?? {},
+    timeoutMs: settings.startTimeout ?? defaultStartTimeout(1),
+  }
   const inspect = (library: string | undefined): Promise<LibraryFacts | string> =>
-    runProbe('inspectLibrary', { addonPath, library }, probe).catch(messageOf)
+    runQuery('inspectLibrary', { addonPath, library }, setting).catch(messageOf)
 
   const usesGpus = backend !== 'host' || setup.library !== null
   const paths = [
     settings.library,
-    ...findCopies(settings.library, probe.env).filter((path) => existsSync(path)),
+    ...findCopies(settings.library, setting.env).filter((path) => existsSync(path)),
   ]
   const [commit, gpus, libraries] = await Promise.all([
     findCommit(projectRoot || '.'),
-    usesGpus ? runProbe('describeGpus', { addonPath }, probe).catch(() => []) : [],
+    usesGpus ? runQuery('describeGpus', { addonPath }, setting).catch(() => []) : [],
     Promise.all((usesGpus ? paths : []).map(inspect)),
   ])
   const software = {

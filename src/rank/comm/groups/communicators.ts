@@ -5,7 +5,7 @@ import {
   toFailure,
 } from '../../../shared/addon/types.ts'
 import { parseTransports } from '../../../shared/parsers/nccl-log.ts'
-import { describeCommunicator, type LogReader } from '../../../shared/probes/communicator-info.ts'
+import { describeCommunicator, type LogReader } from '../../../shared/machine/communicator-info.ts'
 import type { BackendFailure, Refusal } from '../../../shared/protocol/calls.ts'
 import { errorFromFailure, errorFromRefusal } from '../../../shared/protocol/errors.ts'
 import type { CommunicatorInfo } from '../../../shared/protocol/facts.ts'

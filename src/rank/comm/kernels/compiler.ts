@@ -1,5 +1,5 @@
 import { type Engine, toFailure } from '../../../shared/addon/types.ts'
-import { findCompilers } from '../../../shared/probes/nvrtc.ts'
+import { findCompilers } from '../../../shared/machine/nvrtc.ts'
 import { CudaError } from '../../../shared/protocol/errors.ts'
 import type { DeviceFacts } from '../../../shared/protocol/facts.ts'
 import { indent } from '../../../shared/text.ts'

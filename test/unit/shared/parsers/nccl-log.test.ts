@@ -7,7 +7,7 @@ import {
   parseTransports,
   parseWriter,
 } from '../../../../src/shared/parsers/nccl-log.ts'
-import { describeCommunicator } from '../../../../src/shared/probes/communicator-info.ts'
+import { describeCommunicator } from '../../../../src/shared/machine/communicator-info.ts'
 
 const captured = (name) =>
   readFileSync(new URL(`captured/nccl-${name}.txt`, import.meta.url), 'utf8')

@@ -1,13 +1,13 @@
-// The entry point of a probe's process. It answers once, and waits to be killed.
+// The entry point of a query's process. It answers once, and waits to be killed.
 
 import { loadAddon } from '../addon/load.ts'
 import { messageOf } from '../text.ts'
-import type { ProbeAnswer, ProbeRequest } from './run-probe.ts'
+import type { QueryAnswer, QueryRequest } from './run-query.ts'
 import * as tasks from './tasks.ts'
 
 const TASKS = { ...tasks }
 
-async function answer({ name, input, parentPid }: ProbeRequest): Promise<ProbeAnswer> {
+async function answer({ name, input, parentPid }: QueryRequest): Promise<QueryAnswer> {
   try {
     loadAddon(input.addonPath).dieWithParent()
     // The parent may have died before that, and a task can hang for ever.
@@ -19,4 +19,4 @@ async function answer({ name, input, parentPid }: ProbeRequest): Promise<ProbeAn
 }
 
 process.channel?.ref()
-process.send?.(await answer(JSON.parse(process.argv[2] ?? '') as ProbeRequest))
+process.send?.(await answer(JSON.parse(process.argv[2] ?? '') as QueryRequest))

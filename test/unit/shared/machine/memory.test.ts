@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest'
-import { countOomKills, OomKills } from '../../../../src/shared/probes/memory.ts'
+import { countOomKills, OomKills } from '../../../../src/shared/machine/memory.ts'
 
 const KILLED = { how: 'signal', signal: 'SIGKILL' }
 const MACHINE = { '/proc/vmstat': 'pgfault 1\noom_kill 9\n' }

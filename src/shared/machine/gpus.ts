@@ -1,12 +1,12 @@
 import type { DeviceFacts } from '../protocol/facts.ts'
 import { messageOf } from '../text.ts'
-import { type ProbeSetting, runProbe } from './run-probe.ts'
+import { type QuerySetting, runQuery } from './run-query.ts'
 import type { GpuInventory } from './tasks.ts'
 
 const inventories = new Map<string, Promise<GpuInventory>>()
 const descriptions = new Map<string, Promise<DeviceFacts[]>>()
 
-function keyOf({ env }: ProbeSetting): string {
+function keyOf({ env }: QuerySetting): string {
   return JSON.stringify(
     Object.entries(env)
       .filter(([name]) => /^(CUDA|LD|NVIDIA)_/.test(name))
@@ -15,11 +15,11 @@ function keyOf({ env }: ProbeSetting): string {
 }
 
 /** The same GPUs, with what NVML adds if it answers. */
-export function describeGpus(addonPath: string, setting: ProbeSetting): Promise<DeviceFacts[]> {
+export function describeGpus(addonPath: string, setting: QuerySetting): Promise<DeviceFacts[]> {
   const key = keyOf(setting)
   const described =
     descriptions.get(key) ??
-    runProbe('describeGpus', { addonPath }, setting).catch(
+    runQuery('describeGpus', { addonPath }, setting).catch(
       async () => (await findGpus(addonPath, setting)).gpus,
     )
   descriptions.set(key, described)
@@ -27,11 +27,11 @@ export function describeGpus(addonPath: string, setting: ProbeSetting): Promise<
 }
 
 /** The GPUs that a process with these variables would see, according to the driver. */
-export function findGpus(addonPath: string, setting: ProbeSetting): Promise<GpuInventory> {
+export function findGpus(addonPath: string, setting: QuerySetting): Promise<GpuInventory> {
   const key = keyOf(setting)
   const inventory =
     inventories.get(key) ??
-    runProbe('listGpus', { addonPath }, setting).catch(
+    runQuery('listGpus', { addonPath }, setting).catch(
       (error: unknown): GpuInventory => ({
         gpus: [],
         absence: `the CUDA driver was asked for its GPUs, and ${messageOf(error)}`,

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest'
-import { parseLocks } from '../../../../src/shared/probes/locks.ts'
+import { parseLocks } from '../../../../src/shared/machine/locks.ts'
 
 test('a waiter has the id of the lock that it waits for', () => {
   const table = `1: FLOCK  ADVISORY  WRITE 41 fd:01:9007199254740993 0 EOF

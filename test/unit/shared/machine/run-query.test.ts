@@ -7,40 +7,40 @@ import { childrenOf, isAlive, readProc } from '../../../support/processes.ts'
 
 const PATIENCE = { timeout: 30_000 }
 
-/** A process that starts a probe, and whose event loop then never turns. Resolves to it and the probe's id. */
+/** A process that starts a query, and whose event loop then never turns. Resolves to it and the query's id. */
 async function startBusyParent(name, input) {
   const all = { ...input, addonPath: binariesIn(packagedFolder()).addon }
   const script = `
     import { writeSync } from 'node:fs'
-    import { runProbe } from ${JSON.stringify(`${repository}/dist/src/shared/probes/run-probe.js`)}
-    runProbe('${name}', ${JSON.stringify(all)}, { env: process.env, timeoutMs: 60_000 })
+    import { runQuery } from ${JSON.stringify(`${repository}/dist/src/shared/machine/run-query.js`)}
+    runQuery('${name}', ${JSON.stringify(all)}, { env: process.env, timeoutMs: 60_000 })
     writeSync(1, 'started')
     Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0)`
   const parent = spawn(process.execPath, ['--input-type=module', '-e', script])
   onTestFinished(() => void parent.kill('SIGKILL'))
   await once(parent.stdout, 'data')
-  const [probe] = childrenOf(parent.pid)
-  expect(isAlive(probe)).toBe(true)
-  onTestFinished(() => void (isAlive(probe) && process.kill(probe, 'SIGKILL')))
-  return { parent, probe }
+  const [query] = childrenOf(parent.pid)
+  expect(isAlive(query)).toBe(true)
+  onTestFinished(() => void (isAlive(query) && process.kill(query, 'SIGKILL')))
+  return { parent, query }
 }
 
 const hasLoaded = (pid, library) => readProc(pid, 'maps').includes(library)
 
 test('a task begins while its parent is busy, and ends with that parent though it hangs', async () => {
   const library = versionOnlyNccl(23_203, '-DHANG')
-  const { parent, probe } = await startBusyParent('inspectLibrary', { library })
-  await expect.poll(() => hasLoaded(probe, library), PATIENCE).toBe(true)
+  const { parent, query } = await startBusyParent('inspectLibrary', { library })
+  await expect.poll(() => hasLoaded(query, library), PATIENCE).toBe(true)
   parent.kill('SIGKILL')
-  await expect.poll(() => isAlive(probe), PATIENCE).toBe(false)
+  await expect.poll(() => isAlive(query), PATIENCE).toBe(false)
 })
 
-test('a probe whose parent is killed as it starts does not stay', async () => {
+test('a query whose parent is killed as it starts does not stay', async () => {
   const library = versionOnlyNccl(23_203, '-DHANG')
-  const { parent, probe } = await startBusyParent('inspectLibrary', { library })
-  process.kill(probe, 'SIGSTOP')
+  const { parent, query } = await startBusyParent('inspectLibrary', { library })
+  process.kill(query, 'SIGSTOP')
   parent.kill('SIGKILL')
   await once(parent, 'exit')
-  if (isAlive(probe)) process.kill(probe, 'SIGCONT')
-  await expect.poll(() => isAlive(probe), PATIENCE).toBe(false)
+  if (isAlive(query)) process.kill(query, 'SIGCONT')
+  await expect.poll(() => isAlive(query), PATIENCE).toBe(false)
 })

@@ -1,6 +1,6 @@
 import { execFileSync } from 'node:child_process'
 import { expect, onTestFinished, test } from 'vitest'
-import { libraryPlaces } from '../../../../src/shared/probes/library.ts'
+import { libraryPlaces } from '../../../../src/shared/machine/library.ts'
 import { Project, removeProjects } from '../../../support/project.ts'
 import { canRun, python } from '../../../support/python.ts'
 

@@ -5,21 +5,21 @@ import type { Step } from '../../../shared/protocol/messages/lifecycle.ts'
 /** A rank that can still run its timers reports its own timeout. This is its time to do so. */
 const SLACK_MS = 250
 
-export interface WatchdogEvents {
+export interface StepTimerEvents {
   /** A rank that waits for another is not late: the other has a deadline too. */
   isWaiting(rank: number): boolean
   onOverdue(rank: number, step: Step, timeoutMs: number): void
 }
 
 /** Each rank's current step and its deadline. They live here, since a stuck rank runs no timers. */
-export class Watchdog {
+export class StepTimers {
   readonly #plan: WorldPlan
-  readonly #events: WatchdogEvents
+  readonly #events: StepTimerEvents
   readonly #steps: (Step | undefined)[] = []
   readonly #deadlines = new Map<number, { timer: AwakeTimer; timeoutMs: number }>()
   #isStopped: boolean
 
-  constructor(plan: WorldPlan, events: WatchdogEvents) {
+  constructor(plan: WorldPlan, events: StepTimerEvents) {
     this.#plan = plan
     this.#events = events
     this.#isStopped = plan.isDebugging
@@ -43,7 +43,7 @@ export class Watchdog {
   }
 
   /** With no step, the rank is waiting for the parent. */
-  watch(rank: number, step: Step | undefined): void {
+  begin(rank: number, step: Step | undefined): void {
     this.#deadlines.get(rank)?.timer.clear()
     this.#deadlines.delete(rank)
     this.#steps[rank] = step

@@ -136,7 +136,7 @@ function adviseOn(tried: string[]): string {
   return `Install NCCL ${OLDEST_NCCL} or later (the libnccl2 package, conda-forge's nccl, or the nvidia-nccl-cu12 wheel), or point VITEST_NCCL_LIBRARY at a libnccl file or its prefix.`
 }
 
-/** Loads the first usable libnccl into this process, which must be a rank or a probe. */
+/** Loads the first usable libnccl into this process, which must be a rank or a query. */
 export function loadLibrary(addon: Addon, explicit: string | undefined): LibraryFacts {
   const tried: string[] = []
   for (const { source, location, files, holdsLibraries } of libraryPlaces(explicit, process.env)) {
