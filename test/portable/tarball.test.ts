@@ -29,7 +29,7 @@ beforeAll(() => {
 describe.for(['x64', 'arm64'])('the binaries for %s', (arch) => {
   test('need glibc 2.28 at most, no C++ runtime, and no folder of the machine that built them', () => {
     const names = readdirSync(binaries(arch)).filter((name) => !name.endsWith('.sha256'))
-    expect(names).toHaveLength(4)
+    expect(names).toHaveLength(5)
     for (const name of names) {
       const text = execFileSync('readelf', ['-dV', join(binaries(arch), name)], {
         encoding: 'utf8',
