@@ -47,7 +47,7 @@ void* asPerThread(void* stream) { return stream == nullptr ? kPerThreadStream : 
     static RealFunction real{#name};                                      \
     before;                                                               \
     const int result = real arguments;                                    \
-    if (result == 0) after;                                               \
+    if (result == 0) (after);                                             \
     return result;                                                        \
   }
 
