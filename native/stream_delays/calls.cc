@@ -35,8 +35,6 @@ void lag(void* stream, Moment moment) {
   if (void* sleep = planSleep(stream, moment)) launchOnHost(stream, sleepAsPlanned, sleep);
 }
 
-void* asLegacy(void* stream) { return stream; }
-
 // Code that was compiled for a default stream in each thread means that one by null.
 void* asPerThread(void* stream) { return stream == nullptr ? kPerThreadStream : stream; }
 
@@ -51,8 +49,8 @@ void* asPerThread(void* stream) { return stream == nullptr ? kPerThreadStream : 
     return result;                                                        \
   }
 
-#define QUEUES(name, stream, parameters, arguments)                                     \
-  WRAP(name, parameters, arguments, lag(asLegacy(stream), Moment::kBeforeWork), void()) \
+#define QUEUES(name, stream, parameters, arguments)                           \
+  WRAP(name, parameters, arguments, lag(stream, Moment::kBeforeWork), void()) \
   WRAP(name##_ptsz, parameters, arguments, lag(asPerThread(stream), Moment::kBeforeWork), void())
 
 #define LAUNCHES(name)                                                                           \
@@ -74,6 +72,6 @@ QUEUES(cudaGraphLaunch, stream, (void* graph, void* stream), (graph, stream))
 
 // NCCL's kernels come from its own runtime, but PyTorch first has their stream wait for an event.
 WRAP(cudaStreamWaitEvent, (void* stream, void* event, unsigned flags), (stream, event, flags),
-     void(), lag(asLegacy(stream), Moment::kAfterWait))
+     void(), lag(stream, Moment::kAfterWait))
 WRAP(cudaStreamWaitEvent_ptsz, (void* stream, void* event, unsigned flags), (stream, event, flags),
      void(), lag(asPerThread(stream), Moment::kAfterWait))

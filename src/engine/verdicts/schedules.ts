@@ -12,7 +12,7 @@ const DRAWN_STREAM_DELAYS_MS = [2, 4, 20]
 /** What a test used when it ran with no delay. */
 export interface Extent {
   size: number
-  /** With the default one, or 0 if it used none. */
+  /** The count includes the default stream, and is 0 if the test used no stream. */
   streamCount: number
 }
 
