@@ -1,6 +1,7 @@
 // The contenders that run Python: PyTorch's own harnesses, and the pool on the same files.
 
 import { execFileSync } from 'node:child_process'
+import { writeFileSync } from 'node:fs'
 import { join } from 'node:path'
 import { type Command, type Contender, type Contenders, time } from './processes.ts'
 import { PYTHON, type Stage } from './stage.ts'
@@ -46,6 +47,15 @@ function chooseCases(cwd: string, env: NodeJS.ProcessEnv, hasGpu: boolean): stri
     !/(?<!full)_group|coalesced|object/.test(id) &&
     (hasGpu || !id.includes('all_to_all'))
   return listCases(cwd, env).filter(isWanted).slice(0, SUITE_CASES)
+}
+
+/** Stores the times that `--durations=0` has printed, as a project that uses pytest-split has them. */
+function storeDurations(cwd: string, output: string): void {
+  const times = Array.from(output.matchAll(/([\d.]+)s call +(\S+)$/gm), ([, seconds, id]) => [
+    id,
+    Number(seconds),
+  ])
+  writeFileSync(join(cwd, '.test_durations'), JSON.stringify(Object.fromEntries(times)))
 }
 
 export function pythonContenders({ folder, hasPyTorch, library }: Stage): Contenders {
@@ -108,12 +118,13 @@ export function pythonContenders({ folder, hasPyTorch, library }: Stage): Conten
       const chosen = all.filter((_, index) => index % step === 0)
       const [node = '', cli = ''] = CLI
       const check = (output: string): boolean => {
-        const own = [output.match(/^(PASSED|FAILED|ERROR) \S+/gm) ?? []].flat().sort().join()
+        const own = [...new Set(output.match(/(PASSED|FAILED|ERROR) \S+::\S+/g))].sort().join()
         verdicts.set(step, verdicts.get(step) ?? own)
+        storeDurations(cwd, output)
         return own.includes('PASSED') && own === verdicts.get(step)
       }
       return time({
-        words: [node, join(folder, cli), ...words, '-rpfE', ...chosen],
+        words: [node, join(folder, cli), ...words, '-rpfE', '--durations=0', ...chosen],
         cwd,
         env: { ...base, ...suiteEnv, ...env },
         proof: { test: check },
@@ -165,10 +176,9 @@ export function pythonContenders({ folder, hasPyTorch, library }: Stage): Conten
     ...(library && {
       thirdAlone: sample(3, ['pytest', '--gpus=2']),
       thirdWorkers: sample(3, workers),
-      // It leaves the times by which the next one orders its cases.
-      allUntimed: sample(1, workers),
+      // The first of these two leaves the times by which the second orders its cases.
+      allXdist: sample(1, xdist, { VITEST_NCCL_CHECK_CALLS: 'false', VITEST_NCCL_GRACE: '300000' }),
       allWorkers: sample(1, workers),
-      allXdist: sample(1, xdist, { VITEST_NCCL_CHECK_CALLS: 'false' }),
       continuous: run([PYTHON, 'continuous.py'], { TESTS: '200' }, 'Ran 200 tests.*\nOK\n'),
       perTest: run([PYTHON, 'per_test.py'], {}, 'Ran 1 test.*\nOK\n'),
     }),
