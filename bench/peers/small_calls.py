@@ -36,6 +36,8 @@ def time_batch(tensor: torch.Tensor) -> float:
     return (time.perf_counter() - started_at) / CALLS * 1e6
 
 
+# With a second core, waking Gloo's thread would hide a part of the kernel's time.
+os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
 dist.init_process_group("gloo", store=dist.HashStore(), rank=0, world_size=1)
 with tempfile.TemporaryFile() as file:
     kept = add_bare_kernel(file.fileno()) if sys.argv[1:] == ["bare"] else None

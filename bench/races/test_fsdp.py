@@ -60,11 +60,10 @@ def spoil_cache() -> None:
         return
     torch.cuda.synchronize()
     torch.cuda.empty_cache()
-    streams = [torch.cuda.Stream(priority=priority) for priority in (0, -1) for _ in range(32)]
-    for stream in [torch.cuda.current_stream(), *streams]:
-        with torch.cuda.stream(stream):
-            torch.full((1 << 18,), 7.0, device=DEVICE)
+    # The driver gives these pages out again. Filling each stream's cache would add 64 streams to delay.
+    torch.full((1 << 26,), 7.0, device=DEVICE)
     torch.cuda.synchronize()
+    torch.cuda.empty_cache()
 
 
 def train(mesh: Any, offloads: bool) -> torch.Tensor:
