@@ -5,16 +5,18 @@ from __future__ import annotations
 import _thread
 import json
 import os
-import queue
-from typing import TYPE_CHECKING, Any
+from collections import deque
+from typing import TYPE_CHECKING, Any, TypeVar
 
-from ..events import start_thread, take_descriptor
+from ..events import take_descriptor
 
 if TYPE_CHECKING:
     from ..protocol import Failed, PythonAnswer, PythonError, PythonMessage, RankReport
 
 FROM_NODE_FD = 3
 TO_NODE_FD = 4
+
+T = TypeVar("T")
 
 
 class Request:
@@ -37,11 +39,10 @@ class Channel:
         self._incoming = take_descriptor(FROM_NODE_FD)
         self._outgoing = take_descriptor(TO_NODE_FD)
         self._writing = _thread.allocate_lock()
-        self._requests: queue.SimpleQueue[Request] = queue.SimpleQueue()
-        self._answers: queue.SimpleQueue[Any] = queue.SimpleQueue()
-        self._read = os.read
+        self._requests: deque[Request] = deque()
+        self._answers: deque[Any] = deque()
+        self._read, self._unread = os.read, b""
         self._standard = [take_descriptor(os.dup(each)) for each in (0, 1, 2)]
-        start_thread(self._listen)
 
     @property
     def is_forked(self) -> bool:
@@ -77,33 +78,32 @@ class Channel:
     def ask(self, message: PythonMessage) -> object:
         """Returns Node's answer. It is for one thread at a time."""
         self.post({"method": message[0], "parameters": message[1:], "id": 0})
-        return None if self.is_forked else self._answers.get()
+        return None if self.is_forked else self._take(self._answers)
 
     def next_request(self) -> Request:
-        return self._requests.get()
+        return self._take(self._requests)
 
-    def _listen(self) -> None:
-        """Without this thread the process would wait for ever, so a broken line ends it."""
+    def _take(self, arrived: deque[T]) -> T:
+        """The thread that waits also reads, since waking another would delay every case."""
+        while not arrived:
+            chunk = self._read(self._incoming, 1 << 16)
+            if not chunk:
+                self._exit(1)
+            *lines, self._unread = (self._unread + chunk).split(b"\n")
+            for line in lines:
+                self._deliver(line)
+        return arrived.popleft()
+
+    def _deliver(self, line: bytes) -> None:
+        """A broken line ends the process, since pytest would take an exception for a test's."""
         try:
-            self._read_lines()
+            envelope = self._decode(line.decode())
+            if "method" in envelope:
+                self._requests.append(Request(self, envelope))
+            else:
+                self._answers.append(envelope.get("value"))
         except Exception as error:
             self._write(
                 2, f"vitest-pool-nccl cannot read a message from Node: {error!r}\n".encode()
             )
-        self._exit(1)
-
-    def _read_lines(self) -> None:
-        pending = b""
-        while True:
-            chunk = self._read(self._incoming, 1 << 16)
-            if not chunk:
-                return
-            *lines, pending = (pending + chunk).split(b"\n")
-            for line in lines:
-                self._deliver(self._decode(line.decode()))
-
-    def _deliver(self, envelope: dict[str, Any]) -> None:
-        if "method" not in envelope:
-            self._answers.put(envelope.get("value"))
-        else:
-            self._requests.put(Request(self, envelope))
+            self._exit(1)

@@ -57,6 +57,7 @@ export class FollowedPython {
 
   send(message: unknown): void {
     this.#process.tree.send(message)
+    this.#process.lookSoon()
   }
 
   async examine(options: ExamineOptions): Promise<Examination> {

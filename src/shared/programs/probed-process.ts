@@ -24,6 +24,8 @@ import { EventFollower } from './event-follower.ts'
 import { examineProcesses } from './stack-dumps.ts'
 
 const LOOK_EVERY_MS = 25
+/** A small case has made its call by then, and waits for the GPU. */
+const FIRST_LOOK_MS = 2
 const HURRIED_RAS_MS = 1500
 /** A program that writes faster than it can be read must not keep a flush from ending. */
 const MOST_READS = 4096
@@ -131,6 +133,12 @@ export class ProbedProcess {
   /** Passes on all that its processes have written so far. */
   flush(): void {
     for (let reads = 0; reads < MOST_READS && this.#look() && this.#follower.mayHaveMore; reads++);
+  }
+
+  /** Reads the first events of a case while the case runs, so that its verdict need not wait for that. */
+  lookSoon(): void {
+    clearTimeout(this.#timer)
+    if (!this.#hasEnded) this.#keepLooking(FIRST_LOOK_MS)
   }
 
   /** Passes on the last of its events. */
