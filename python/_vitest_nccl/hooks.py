@@ -177,7 +177,13 @@ STORE = Hook(
 )
 STORE_WAITS = Hook(
     "storeWaits",
-    [f"{C10D}:Store.wait", f"{C10D}:Store.get", f"{C10D}:Store.timeout"],
+    [
+        f"{C10D}:Store.wait",
+        f"{C10D}:Store.get",
+        f"{C10D}:Store.timeout",
+        f"{C10D}:PrefixStore.underlying_store",
+        f"{C10D}:_get_default_store",
+    ],
     "A rank that waited in the store was found only at the timeout, and its key was not named",
     is_check=False,
 )

@@ -435,6 +435,7 @@ OutsideWait: TypeAlias = StoreEvent | LockEvent | ChildrenEvent
 class StoreEvent(TypedDict):
     type: Literal["store"]
     keys: list[str]
+    isRanksOwn: bool
     waitedMs: float
     timeoutMs: float | None
 

@@ -1,10 +1,10 @@
 // Waits outside calls, and what the first lines of a failure say.
 
 import { existsSync } from 'node:fs'
-import { beforeAll, describe, expect, test } from 'vitest'
+import { beforeAll, describe, expect, onTestFinished, test } from 'vitest'
 import { ENV, run, start, suite } from '../support/plugin.ts'
 import { descendantsOf, programOf } from '../support/processes.ts'
-import { bareProject, canRun } from '../support/python.ts'
+import { bareProject, canRun, python } from '../support/python.ts'
 
 const hasPyTorch = canRun('PyTorch', 'torch', 'pytest')
 
@@ -34,6 +34,7 @@ describe.runIf(hasPyTorch)("pytest's ranks", () => {
       'test_key_of_a_sleeping_rank',
       /^TimeoutError: .*key 'turn 3'.*stack of rank 1.*test_ranks.py:46 in test_key_of/s,
     ],
+    ['test_key_of_a_second_client', /^DeadlockError: .*waiting for the key 'turn 4'/s],
     [
       'test_lock_is_held_across_a_call',
       /^DeadlockError: .*rank 0 +waiting for the lock on cache.lock, which rank 1 \(pid \d+\) holds/s,
@@ -90,6 +91,27 @@ describe.runIf(hasPyTorch)("a case's children", () => {
 })
 
 describe.runIf(hasPyTorch)('a run', () => {
+  test('may wait for longer than grace for a key that a service outside it sets', async () => {
+    const project = suite({
+      'service.py': `import torch.distributed as dist
+store = dist.FileStore("store", -1)
+store.wait(["request"])
+time.sleep(3)
+store.set("weights", "")`,
+      'test_a.py': `import torch.distributed as dist
+def test_a(world):
+    if RANK == 0:
+        store = dist.FileStore("store", -1)
+        store.set("request", "")
+        store.wait(["weights"])
+    dist.barrier()`,
+    })
+    const service = project.start(['service.py'], {}, { program: python })
+    onTestFinished(() => service.child.kill())
+    const { states } = await run(project, [], { VITEST_NCCL_GRACE: '500' })
+    expect(states).toEqual({ test_a: 'pass' })
+  })
+
   test('a fork server that is killed is named, and the next case runs', async () => {
     const project = suite({
       'test_a.py': `import torch

@@ -52,6 +52,19 @@ def watch_store(c10d: ModuleType) -> None:
     kind.wait, kind.get = wait, get
 
 
+def _is_ranks_own(store: Any) -> bool:
+    """Whether the store is the one on MASTER_PORT or the default group's, under any prefix."""
+    c10d = sys.modules["torch.distributed.distributed_c10d"]
+
+    def unwrap(each: Any) -> Any:
+        return unwrap(each.underlying_store) if isinstance(each, c10d.PrefixStore) else each
+
+    store = unwrap(store)
+    if hasattr(store, "port") and str(store.port) == os.environ.get("MASTER_PORT"):
+        return True
+    return bool(c10d.is_initialized()) and store is unwrap(c10d._get_default_store())
+
+
 def _describe_store_wait(variables: dict[str, Any]) -> OutsideWait:
     given: list[Any] = [*variables["args"], *variables["kwargs"].values()]
     keys, *rest = given
@@ -59,6 +72,7 @@ def _describe_store_wait(variables: dict[str, Any]) -> OutsideWait:
     return {
         "type": "store",
         "keys": [str(key) for key in (keys if isinstance(keys, list) else [keys])[:MOST_KEYS]],
+        "isRanksOwn": _is_ranks_own(variables["self"]),
         "waitedMs": (_now() - variables["started_at"]) * 1000,
         "timeoutMs": timeout.total_seconds() * 1000 or None,
     }

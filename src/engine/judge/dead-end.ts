@@ -55,10 +55,11 @@ function areRanksInDeadEnd(evidence: Evidence, examinations: Examined[], graceMs
     if (!hasOnlyPassiveThreads(main) || !others.every(isHelper)) return 'free'
     if (end) return main.python?.main.length ? 'ended' : 'free'
     const { wait } = main
-    if (wait?.type === 'store')
-      return !hasOwnTimeout(wait) && wait.waitedMs >= Math.min(graceMs, SHORTEST_STORE_WAIT_MS)
-        ? 'store'
-        : 'free'
+    if (wait?.type === 'store') {
+      const isLong = wait.waitedMs >= Math.min(graceMs, SHORTEST_STORE_WAIT_MS)
+      // Any other store may be shared with a service outside the run.
+      return wait.isRanksOwn && isLong && !hasOwnTimeout(wait) ? 'store' : 'free'
+    }
     if (wait?.type === 'lock')
       return !wait.isPolling && pids.includes(wait.holder ?? 0) ? 'lock' : 'free'
     return isBlockedInCall(evidence, rank, main) ? 'call' : 'free'

@@ -30,7 +30,14 @@ export interface PythonError extends PythonException {
 
 /** What a main thread waits for outside any collective. A timeout is the program's own. */
 export type OutsideWait =
-  | { type: 'store'; keys: string[]; waitedMs: number; timeoutMs: number | null }
+  /** `isRanksOwn`: the store is the default group's, or the one on MASTER_PORT. */
+  | {
+      type: 'store'
+      keys: string[]
+      isRanksOwn: boolean
+      waitedMs: number
+      timeoutMs: number | null
+    }
   /** `holder` is the id of the process that has the lock. */
   | { type: 'lock'; path: string; isPolling: boolean; holder?: number | undefined }
   /** For a pool's result, or for a child to end. */

@@ -53,6 +53,11 @@ def test_key_comes_from_a_thread(store):
         store.wait(["late"])
 
 
+def test_key_of_a_second_client(world):
+    if RANK == 0:
+        dist.TCPStore(os.environ["MASTER_ADDR"], int(os.environ["MASTER_PORT"])).wait(["turn 4"])
+
+
 def test_key_has_its_own_timeout(store):
     if RANK == 0:
         with pytest.raises(RuntimeError):
