@@ -25,10 +25,10 @@ add_executable(reaper native/process/reaper.cc native/process/fork_client.cc
 add_library(library-probe MODULE native/probe/communicators.cc native/probe/libraries.cc
   native/probe/mpi.cc native/probe/ports.cc native/probe/processes.cc native/probe/python_start.cc
   native/probe/stacks.cc native/process/crash_handler.cc)
-file(GLOB virtual_gpus_sources CONFIGURE_DEPENDS native/virtual_gpus/*.cc)
-add_library(virtual-gpus MODULE ${virtual_gpus_sources} native/interposing/real.cc)
-file(GLOB stream_delays_sources CONFIGURE_DEPENDS native/stream_delays/*.cc)
-add_library(stream-delays MODULE ${stream_delays_sources} native/interposing/real.cc)
+file(GLOB virtual_gpus_sources CONFIGURE_DEPENDS native/virtual_gpus/*.cc native/interposing/*.cc)
+add_library(virtual-gpus MODULE ${virtual_gpus_sources})
+file(GLOB stream_delays_sources CONFIGURE_DEPENDS native/stream_delays/*.cc native/interposing/*.cc)
+add_library(stream-delays MODULE ${stream_delays_sources})
 foreach(preloaded library-probe virtual-gpus stream-delays)
   target_include_directories(${preloaded} PRIVATE native)
   set_target_properties(${preloaded} PROPERTIES PREFIX "")

@@ -1,12 +1,11 @@
 #include "interposing/real.h"
 
 #include <dlfcn.h>
-#include <link.h>
 
 #include <array>
-#include <cstring>
 #include <initializer_list>
 
+#include "interposing/files.h"
 #include "interposing/text.h"
 
 namespace pool {
@@ -18,8 +17,11 @@ struct Library {
   int error;
 };
 
+constexpr const char* kRuntime = "/libcudart";
+
 constexpr std::array kLibraries{
-    Library{"cuda", "/libcudart", 100},       // cudaErrorNoDevice
+    Library{"cuda", kRuntime, 100},  // cudaErrorNoDevice
+    Library{"__cuda", kRuntime, 100},
     Library{"nvml", "/libnvidia-ml.so", 12},  // NVML_ERROR_LIBRARY_NOT_FOUND
     Library{"nccl", "/libnccl", 2},           // ncclSystemError
     Library{"cu", "/libcuda.so", 100},        // CUDA_ERROR_NO_DEVICE
@@ -32,31 +34,30 @@ const Library& libraryOf(const char* name) {
   return kLibraries.back();
 }
 
-struct ByName {
-  const char* file;
-  int toSkip;
-  const char* path;
-};
-
-int matchLibrary(dl_phdr_info* object, size_t /*size*/, void* data) {
-  auto* search = static_cast<ByName*>(data);
-  if (std::strstr(object->dlpi_name, search->file) == nullptr || search->toSkip-- > 0) return 0;
-  search->path = object->dlpi_name;
-  return 1;
+// Searches that file and the libraries that it links to. The file stays open, since addresses are
+// kept.
+void* findThrough(const char* path, const char* name) {
+  void* library = dlopen(path, RTLD_LAZY | RTLD_NOLOAD);
+  return library == nullptr ? nullptr : realLookup()(library, name);
 }
 
-// Python loads its extensions, and so their CUDA, where RTLD_NEXT does not look. The library stays
-// open, since its address is kept.
+// Python loads its extensions, and so their CUDA, where RTLD_NEXT does not look.
 void* findReal(const char* name) {
   void* found = realLookup()(RTLD_NEXT, name);
   for (int skipped = 0; found == nullptr; skipped++) {
-    ByName search{libraryOf(name).file, skipped, nullptr};
-    if (dl_iterate_phdr(matchLibrary, &search) == 0) break;
-    if (void* library = dlopen(search.path, RTLD_LAZY | RTLD_NOLOAD)) {
-      found = realLookup()(library, name);
-    }
+    const char* path = findFile(libraryOf(name).file, skipped);
+    if (path == nullptr) break;
+    found = findThrough(path, name);
   }
   return found;
+}
+
+bool hasSeveralRuntimes() {
+  // The count of loads at the last look, with the answer in the lowest bit.
+  static std::atomic<unsigned long long> last;
+  const auto loads = countLoads();
+  if (last >> 1U != loads) last = (loads << 1U) | (findFile(kRuntime, 1) == nullptr ? 0U : 1U);
+  return (last & 1U) != 0;
 }
 
 }  // namespace
@@ -75,6 +76,13 @@ int errorWithout(const char* name) { return libraryOf(name).error; }
 void* RealFunction::address() {
   if (address_ == nullptr) address_ = findReal(name_);
   return address_;
+}
+
+void* RealFunction::addressFor(const void* caller) {
+  if (libraryOf(name_).file != kRuntime || !hasSeveralRuntimes()) return address();
+  const char* path = fileOf(caller).dlpi_name;
+  void* own = path == nullptr || *path == '\0' ? nullptr : findThrough(path, name_);
+  return own == nullptr ? address() : own;
 }
 
 }  // namespace pool

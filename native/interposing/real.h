@@ -23,9 +23,17 @@ class RealFunction {
   // Null until the program has loaded the function's library.
   void* address();
 
+  // A process may have loaded several releases of CUDA's runtime, and each caller needs its own.
+  void* addressFor(const void* caller);
+
   template <typename... Arguments>
   int operator()(Arguments... arguments) {
-    void* function = address();
+    return callFor(nullptr, arguments...);
+  }
+
+  template <typename... Arguments>
+  int callFor(const void* caller, Arguments... arguments) {
+    void* function = addressFor(caller);
     if (function == nullptr) return errorWithout(name_);
     return reinterpret_cast<int (*)(Arguments...)>(function)(arguments...);
   }

@@ -26,13 +26,14 @@ struct Launch {
   void* stream;
 };
 
-void lag(void* stream, Moment moment) {
+void lag(const void* caller, void* stream, Moment moment) {
   static RealFunction isCapturing{"cudaStreamIsCapturing"};
   static RealFunction launchOnHost{"cudaLaunchHostFunc"};
   int capture = 0;
   // The sleep would become a part of the graph.
-  if (isCapturing(stream, &capture) != 0 || capture != 0) return;
-  if (void* sleep = planSleep(stream, moment)) launchOnHost(stream, sleepAsPlanned, sleep);
+  if (isCapturing.callFor(caller, stream, &capture) != 0 || capture != 0) return;
+  if (void* sleep = planSleep(stream, moment))
+    launchOnHost.callFor(caller, stream, sleepAsPlanned, sleep);
 }
 
 // Code that was compiled for a default stream in each thread means that one by null.
@@ -40,18 +41,22 @@ void* asPerThread(void* stream) { return stream == nullptr ? kPerThreadStream : 
 
 }  // namespace
 
+#define UNPACK(...) __VA_ARGS__
+
 #define WRAP(name, parameters, arguments, before, after)                  \
   extern "C" __attribute__((visibility("default"))) int name parameters { \
     static RealFunction real{#name};                                      \
+    const void* caller = __builtin_return_address(0);                     \
     before;                                                               \
-    const int result = real arguments;                                    \
+    const int result = real.callFor(caller, UNPACK arguments);            \
     if (result == 0) (after);                                             \
     return result;                                                        \
   }
 
-#define QUEUES(name, stream, parameters, arguments)                           \
-  WRAP(name, parameters, arguments, lag(stream, Moment::kBeforeWork), void()) \
-  WRAP(name##_ptsz, parameters, arguments, lag(asPerThread(stream), Moment::kBeforeWork), void())
+#define QUEUES(name, stream, parameters, arguments)                                               \
+  WRAP(name, parameters, arguments, lag(caller, stream, Moment::kBeforeWork), void())             \
+  WRAP(name##_ptsz, parameters, arguments, lag(caller, asPerThread(stream), Moment::kBeforeWork), \
+       void())
 
 #define LAUNCHES(name)                                                                           \
   QUEUES(name, stream,                                                                           \
@@ -72,6 +77,6 @@ QUEUES(cudaGraphLaunch, stream, (void* graph, void* stream), (graph, stream))
 
 // NCCL's kernels come from its own runtime, but PyTorch first has their stream wait for an event.
 WRAP(cudaStreamWaitEvent, (void* stream, void* event, unsigned flags), (stream, event, flags),
-     void(), lag(stream, Moment::kAfterWait))
+     void(), lag(caller, stream, Moment::kAfterWait))
 WRAP(cudaStreamWaitEvent_ptsz, (void* stream, void* event, unsigned flags), (stream, event, flags),
-     void(), lag(asPerThread(stream), Moment::kAfterWait))
+     void(), lag(caller, asPerThread(stream), Moment::kAfterWait))

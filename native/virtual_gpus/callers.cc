@@ -10,6 +10,7 @@
 #include <cstdint>
 #include <cstring>
 
+#include "interposing/files.h"
 #include "interposing/text.h"
 
 namespace pool::virtual_gpus {
@@ -21,30 +22,6 @@ constexpr std::array kTools{"libcuda.so", "libcudadebugger", "libnvidia-",      
 
 // A static runtime's symbols are hidden, but the texts of cudaGetErrorString show that it is there.
 constexpr const char* kRuntimeText = "linear filtering not supported for non-float type";
-
-struct ByAddress {
-  uintptr_t address;
-  dl_phdr_info file;
-};
-
-int matchFile(dl_phdr_info* file, size_t /*size*/, void* data) {
-  auto* search = static_cast<ByAddress*>(data);
-  for (int index = 0; index < file->dlpi_phnum; index++) {
-    const ElfW(Phdr)& segment = file->dlpi_phdr[index];
-    const uintptr_t offset = search->address - file->dlpi_addr - segment.p_vaddr;
-    if (segment.p_type != PT_LOAD || offset >= segment.p_memsz) continue;
-    search->file = *file;
-    return 1;
-  }
-  return 0;
-}
-
-// Code that was made at run time is in no file, and has no name.
-dl_phdr_info fileOf(const void* address) {
-  ByAddress search{reinterpret_cast<uintptr_t>(address), {}};
-  dl_iterate_phdr(matchFile, &search);
-  return search.file;
-}
 
 const char* baseName(const dl_phdr_info& file) {
   if (*file.dlpi_name == '\0') return program_invocation_short_name;

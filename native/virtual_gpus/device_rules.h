@@ -87,7 +87,7 @@ template <Rule kBefore13, Rule kSince13>
 int byRelease(const Call& call) {
   static RealFunction getVersion{"cudaRuntimeGetVersion"};
   int version = 0;
-  getVersion(&version);
+  getVersion.callFor(call.real, &version);
   return (version < 13000 ? kBefore13 : kSince13)(call);
 }
 

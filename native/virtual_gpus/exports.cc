@@ -59,7 +59,7 @@ void* wrapperOf(const char* name, void* real) {
 }
 
 __attribute__((noinline)) int forward(Row& row, const void* caller, const Words& words) {
-  const Call call{words, row.rules.data(), row.real.address()};
+  const Call call{words, row.rules.data(), row.real.addressFor(caller)};
   // A program that looks for CUDA at run time can find these functions where there is none.
   if (call.real == nullptr) return errorWithout(row.real.name());
   // A static runtime never calls the shared one's functions.

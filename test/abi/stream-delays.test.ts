@@ -79,6 +79,20 @@ def test_forgets(): write_and_read(RANK == 0)`
     expect((await replay(`${failedUnder}0`)).test_forgets).toBe('pass')
   })
 
+  test('sends each library its own runtime, which need not be a global one', async () => {
+    const older = buildLibrary('../abi/stream-runtime.cc', 'libcudart.so.12', [headers])
+    const other = buildLibrary('../abi/stream-work.cc', 'libother.so', [headers, older])
+    const project = suite({
+      'test_a.py': `import ctypes
+@pytest.mark.parametrize("work", map(ctypes.CDLL, ${JSON.stringify([other, library])}), ids="ab")
+def test_writes(work):
+    work.writeOne(place := ctypes.create_string_buffer(1), None, b"nvcc")
+    assert work.readBack(place) == 1`,
+    })
+    const slow = { VITEST_NCCL_RACES: 'the default stream of ranks 0,1 slow by 4ms' }
+    expect(Object.values((await run(project, [], slow)).states)).toEqual(['pass', 'pass'])
+  })
+
   test('stops delaying at the limit', async () => {
     const busy = `${CASES}
 def test_busy():

@@ -74,6 +74,10 @@ cudaError_t cudaLaunchKernel(const void* kernel, dim3 grid, dim3 block, void** v
                              cudaStream_t stream) {
   return launch(kernel, grid, block, values, stream);
 }
+extern "C" cudaError_t __cudaLaunchKernel(const void* kernel, dim3 grid, dim3 block, void** values,
+                                          size_t, cudaStream_t stream) {
+  return launch(kernel, grid, block, values, stream);
+}
 cudaError_t cudaLaunchKernelExC(const cudaLaunchConfig_t* how, const void* kernel, void** values) {
   return launch(kernel, how->gridDim, how->blockDim, values, how->stream);
 }

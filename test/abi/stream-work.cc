@@ -14,6 +14,9 @@ void storeOne(void** place) { *reinterpret_cast<char*>(place) = 1; }
 
 extern "C" {
 
+// What nvcc 13 makes of <<< >>>.
+cudaError_t __cudaLaunchKernel(const void*, dim3, dim3, void**, size_t, cudaStream_t);
+
 cudaStream_t newStream() {
   cudaStream_t stream = nullptr;
   cudaStreamCreate(&stream);
@@ -27,6 +30,7 @@ void writeOne(char* place, cudaStream_t stream, const char* given) {
   const cudaLaunchConfig_t launch{{1, 2, 3}, {4, 5, 6}, 0, stream, nullptr, 0};
   if (way == "capture") cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal);
   if (way == "kernel") cudaLaunchKernel(kernel, {1, 2, 3}, {4, 5, 6}, values, 0, stream);
+  if (way == "nvcc") __cudaLaunchKernel(kernel, {1, 2, 3}, {4, 5, 6}, values, 0, stream);
   if (way == "config") cudaLaunchKernelExC(&launch, kernel, values);
   if (way == "copy") cudaMemcpyAsync(place, "\1", 1, cudaMemcpyDefault, stream);
   if (way == "set" || way == "capture") cudaMemsetAsync(place, 1, 1, stream);

@@ -63,6 +63,23 @@ describe.for(Object.keys(TOOLKITS))('a program of CUDA %s', (major) => {
   })
 })
 
+test('a library gets its own runtime in a process that has loaded an older one first', () => {
+  // NVIDIA's own runtime refuses every call over the stand-in driver.
+  const older = join(TOOLKITS[12], 'lib/libcudart.so.12')
+  const { paths, env } = standIns(13, [B, B])
+  const flags = [`-I${includeFolder(TOOLKITS[13])}`, ...paths, '-pthread', '-ldl']
+  const library = buildLibrary('device-calls.cc', 'libcalls.so', flags)
+  const code = `from ctypes import *
+import sys
+CDLL("libcuda.so.1", RTLD_GLOBAL)
+[CDLL(path) for path in sys.argv[1:]][-1].main()`
+  const lines = run(join(TOOLKITS[13], 'bin/python'), ['-c', code, older, paths[1], library], env)
+  // A look-up by name is translated only in the first runtime.
+  expect(lines.filter((line) => !line.endsWith(': right'))).toEqual([
+    expect.stringMatching(/^byDlsym/),
+  ])
+})
+
 describe('Python', () => {
   const { env } = standIns(13, [B, B, B, A])
   const ALL = [B, uuid('a1', 'a0'), uuid('a1', 'a3'), A]
