@@ -52,11 +52,12 @@ void* findReal(const char* name) {
   return found;
 }
 
-bool hasSeveralRuntimes() {
+bool hasSeveral(const Library& library) {
   // The count of loads at the last look, with the answer in the lowest bit.
-  static std::atomic<unsigned long long> last;
+  static std::array<std::atomic<unsigned long long>, kLibraries.size()> looks;
+  auto& last = looks[&library - kLibraries.data()];
   const auto loads = countLoads();
-  if (last >> 1U != loads) last = (loads << 1U) | (findFile(kRuntime, 1) == nullptr ? 0U : 1U);
+  if (last >> 1U != loads) last = (loads << 1U) | (findFile(library.file, 1) == nullptr ? 0U : 1U);
   return (last & 1U) != 0;
 }
 
@@ -79,7 +80,11 @@ void* RealFunction::address() {
 }
 
 void* RealFunction::addressFor(const void* caller) {
-  if (libraryOf(name_).file != kRuntime || !hasSeveralRuntimes()) return address();
+  const Library& library = libraryOf(name_);
+  if (!hasSeveral(library)) return address();
+  // Only the runtime's symbols have versions, so the loader gives every caller a global NCCL.
+  void* global = library.file == kRuntime ? nullptr : realLookup()(RTLD_NEXT, name_);
+  if (global != nullptr) return global;
   const char* path = fileOf(caller).dlpi_name;
   void* own = path == nullptr || *path == '\0' ? nullptr : findThrough(path, name_);
   return own == nullptr ? address() : own;

@@ -23,7 +23,7 @@ class RealFunction {
   // Null until the program has loaded the function's library.
   void* address();
 
-  // A process may have loaded several releases of CUDA's runtime, and each caller needs its own.
+  // A process may have loaded several releases of a library, and each caller needs its own.
   void* addressFor(const void* caller);
 
   template <typename... Arguments>

@@ -140,13 +140,4 @@ int retainsContext(const Call& call) {
 
 inline int setsContext(const Call& call) { return call.proceedThen(noteContextSet); }
 
-// For ncclCommInitAll, where no list means the first devices in order.
-template <int kAt, int kCount>
-int listsDevices(const Call& call) {
-  std::array<int, kMostDevices> inOrder{};
-  for (int device = 0; device < kMostDevices; device++) inOrder[device] = device;
-  const bool isImplied = call.words[kAt] == 0 && call.number(kCount) <= kMostDevices;
-  return readsEach<kAt, kCount, int>(isImplied ? call.with(kAt, inOrder.data()) : call);
-}
-
 }  // namespace pool::virtual_gpus

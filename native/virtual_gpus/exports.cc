@@ -7,6 +7,7 @@
 #include "virtual_gpus/callers.h"
 #include "virtual_gpus/device_rules.h"
 #include "virtual_gpus/memory_rules.h"
+#include "virtual_gpus/nccl_rules.h"
 #include "virtual_gpus/nvml_rules.h"
 
 #define EXPORTED extern "C" __attribute__((visibility("default")))
@@ -62,6 +63,7 @@ __attribute__((noinline)) int forward(Row& row, const void* caller, const Words&
   const Call call{words, row.rules.data(), row.real.addressFor(caller)};
   // A program that looks for CUDA at run time can find these functions where there is none.
   if (call.real == nullptr) return errorWithout(row.real.name());
+  settleGpuList();
   // A static runtime never calls the shared one's functions.
   const bool isRuntime = startsWith(row.real.name(), "cuda");
   const bool translates = hasVirtualGpus() && (isRuntime || !needsRealDevices(caller));

@@ -1,5 +1,6 @@
 #include "virtual_gpus/machine.h"
 
+#include <pthread.h>
 #include <unistd.h>
 
 #include <atomic>
@@ -12,14 +13,21 @@
 namespace pool::virtual_gpus {
 namespace {
 
+std::atomic<bool> isSettled;
+
 // The last value is kept for a test that empties its environment. libc never frees it.
 const char* gpuList() {
   static std::atomic<const char*> last;
-  if (const char* list = readVariable("VITEST_NCCL_VIRTUAL_DEVICES")) last = list;
+  const char* list = isSettled ? nullptr : readVariable("VITEST_NCCL_VIRTUAL_DEVICES");
+  if (list != nullptr) last = list;
   return last;
 }
 
-__attribute__((constructor)) void readAtStart() { gpuList(); }
+// A fork of the fork server gets its variables afterwards.
+__attribute__((constructor)) void readAtStart() {
+  gpuList();
+  pthread_atfork(nullptr, nullptr, [] { isSettled = false; });
+}
 
 }  // namespace
 
@@ -43,6 +51,11 @@ bool readEntry(const char* list, int index, Name& entry) {
   std::snprintf(entry.data(), entry.size(), "%.*s", static_cast<int>(std::strcspn(list, ", ")),
                 list);
   return true;
+}
+
+void settleGpuList() {
+  gpuList();
+  isSettled = true;
 }
 
 bool hasVirtualGpus() { return gpuList() != nullptr; }

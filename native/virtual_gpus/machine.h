@@ -20,6 +20,9 @@ char* readVariable(const char* name);
 // Gives false past the end of the list, whose entries are separated by commas.
 bool readEntry(const char* list, int index, Name& entry);
 
+// Stops reading the environment, which another thread's setenv may be moving.
+void settleGpuList();
+
 bool hasVirtualGpus();
 int gpuCount();
 Name realUuidOf(int gpu);

@@ -213,8 +213,16 @@ CALL(cuStreamGetDevice, gives<1>)
 CALL(cuStreamGetDevice_ptsz, gives<1>)
 
 // NCCL
+CALL(ncclAllGather, queuesOnCommunicator<4>)
+CALL(ncclAllReduce, queuesOnCommunicator<5>)
+CALL(ncclBcast, queuesOnCommunicator<4>)
+CALL(ncclBroadcast, queuesOnCommunicator<5>)
 CALL(ncclCommCuDevice, gives<1>)
-CALL(ncclCommInitAll, listsDevices<2, 1>)
+CALL(ncclCommInitAll, joinsDevices<0, 1, 2>)
+CALL(ncclRecv, queuesOnCommunicator<4>)
+CALL(ncclReduce, queuesOnCommunicator<6>)
+CALL(ncclReduceScatter, queuesOnCommunicator<5>)
+CALL(ncclSend, queuesOnCommunicator<4>)
 
 // NVML
 CALL(nvmlDeviceClearAccountingPids, handle<0>)

@@ -6,6 +6,7 @@ import { join } from 'node:path'
 import { describe, expect, test } from 'vitest'
 import { repository } from '../support/native.ts'
 import { Project } from '../support/project.ts'
+import { readTable } from './table.ts'
 
 const { RELEASES_FOLDER, CUDA_PREFIX } = process.env
 if (!RELEASES_FOLDER || !CUDA_PREFIX)
@@ -22,6 +23,26 @@ const declared = (header) =>
 describe.for(readdirSync(RELEASES_FOLDER))('NCCL %s', (version) => {
   const prefix = join(RELEASES_FOLDER, version)
   const library = realpathSync(join(prefix, 'lib', 'libnccl.so.2'))
+
+  test("has the parameters that the virtual GPUs' table expects", () => {
+    const header = readFileSync(join(prefix, 'include', 'nccl.h'), 'utf8')
+    const expected = {
+      gives: ([at]) => ({ [at]: 'int*' }),
+      joinsDevices: ([made, count, at]) => ({
+        [made]: 'ncclComm_t*',
+        [count]: 'int',
+        [at]: 'int*',
+      }),
+      queuesOnCommunicator: ([at]) => ({ [at]: 'ncclComm_t', [at + 1]: 'cudaStream_t' }),
+    }
+    const rows = [...readTable(13)].filter(([name]) => name.startsWith('nccl'))
+    for (const [name, [{ rule, places }]] of rows) {
+      const [, parameters] = new RegExp(`^ncclResult_t +${name}\\(([^)]*)\\)`, 'm').exec(header)
+      const types = parameters.split(',').map((each) => each.replace(/const |\w+$|\s/g, ''))
+      expect(Object.fromEntries(types.entries()), name).toMatchObject(expected[rule](places))
+    }
+    expect(rows).toHaveLength(10)
+  })
 
   test('has the types, constants and signatures that the addon declares', () => {
     const exported = execFileSync('nm', ['-D', '--defined-only', library], {

@@ -33,9 +33,10 @@ namespace {
 
 // The machine's number of the device, or -1.
 int gpuOf(int device) {
+  if (device < 0) return -1;
   const std::string list = std::getenv("CUDA_VISIBLE_DEVICES");
   const size_t start = device * (uuidOf(0).size() + 1);
-  for (int gpu = 0; gpu < 2 && device >= 0 && start < list.size(); gpu++) {
+  for (int gpu = 0; gpu < 2 && start < list.size(); gpu++) {
     if (list.compare(start, uuidOf(gpu).size(), uuidOf(gpu)) == 0) return gpu;
   }
   return -1;

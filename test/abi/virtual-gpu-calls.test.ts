@@ -111,6 +111,18 @@ print(json.dumps([get(b, i) or f"GPU-{uuid.UUID(bytes=b.raw)}" for i, b in enume
     expect(evaluate(code)).toEqual([ALL[3], ALL[2], 101])
   })
 
+  test("a call does not read the environment, which another thread's setenv may be moving", () => {
+    const code = `from ctypes import *
+count, get = c_int(), CDLL("libcuda.so.1").cuDeviceGetCount
+get(byref(count))
+environ = c_void_p.in_dll(CDLL(None), "environ")
+own, environ.value = environ.value, 8
+result = CDLL("libcuda.so.1").cuDeviceGet(byref(count), -1)
+environ.value = own
+print(result)`
+    expect(evaluate(code)).toBe(101)
+  })
+
   test('ncclCommInitAll gets real devices, with a list and without', () => {
     const code = `import ctypes
 def devices(count, listed):

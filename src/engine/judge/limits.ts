@@ -16,6 +16,10 @@ const LIMITS: [RegExp, string][] = [
     "One process that drives several of them, as DataParallel and ncclCommInitAll do, needs NCCL 2.30.3 or later and sharing: 'p2p'. Otherwise give each device a process.",
   ],
   [
+    /stream_executor::gpu::ContextMap<.*>::GetAnyContext/,
+    'They share one CUDA context, and XLA needs one for each device of a process. Give JAX a process for each device.',
+  ],
+  [
     /CUDA (error: )?out of memory|cudaErrorMemoryAllocation|CUDA_ERROR_OUT_OF_MEMORY|Cuda failure \d* ?'out of memory'/i,
     'They share the memory of the real one, though each reports all of it. Ask for fewer GPUs, or make the test smaller.',
   ],

@@ -15,6 +15,11 @@ function explain(message, file, hasVirtualGpus = true) {
 test.for([
   ['cudaErrorInvalidDevice: invalid device ordinal', 'cupy/cuda/device.py', 'Code with a static'],
   ['NCCL Error 5: invalid usage', 'torch/nn/parallel/comm.py', 'One process that drives'],
+  [
+    'stream_executor::gpu::ContextMap<CUctx_st*, stream_executor::gpu::CudaContext>::GetAnyContext(void*)',
+    'jax/_src/array.py',
+    'They share one CUDA context',
+  ],
 ])('%s in %s gets the limit that causes it', ([message, file, hint]) => {
   expect(explain(message, file)).toContain(`It ran on virtual GPUs. ${hint}`)
   expect(explain(message, file, false)).not.toContain('virtual GPUs')
