@@ -7,7 +7,7 @@ import { time } from './processes.ts'
 import { PYTHON } from './stage.ts'
 
 const PLAIN_RUNS = 3
-const SCHEDULES = Number(process.env.BENCH_SCHEDULES ?? 8)
+const SCHEDULES = Number(process.env.BENCH_SCHEDULES ?? 10)
 const repository = join(import.meta.dirname, '../..')
 const folder = mkdtempSync(join(tmpdir(), 'vitest-nccl-races-'))
 

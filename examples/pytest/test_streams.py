@@ -3,6 +3,8 @@
 pytest --nccl-gpus 1 --nccl-races 2 test_streams.py
 """
 
+import time
+
 import pytest
 import torch
 
@@ -11,9 +13,10 @@ pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a G
 
 def fill_on_a_side_stream():
     values, side = torch.zeros(4, device="cuda"), torch.cuda.Stream()
-    side.wait_stream(torch.cuda.current_stream())
+    torch.cuda.synchronize()
     with torch.cuda.stream(side):
         values.fill_(1)
+    time.sleep(0.001)  # Other work on the CPU.
     return values, side
 
 

@@ -79,6 +79,22 @@ def test_forgets(): write_and_read(RANK == 0)`
     expect((await replay(`${failedUnder}0`)).test_forgets).toBe('pass')
   })
 
+  test.for(['spawn', 'fork'])("slows the streams of a case's child: %s", async (method) => {
+    const project = suite({
+      'test_a.py': `${CASES}
+import multiprocessing
+def test_child():
+    child = multiprocessing.get_context("${method}").Process(target=write_and_read, args=(False,))
+    child.start()
+    child.join()
+    assert child.exitcode == 0`,
+    })
+    const under = async (env) =>
+      (await run(project, ['-k', 'child'], env, { flags: ['--nccl-gpus=2'] })).states.test_child
+    expect(await under({})).toBe('pass')
+    expect(await under({ VITEST_NCCL_RACES: 'streams 1,2 of ranks 0,1 slow by 4ms' })).toBe('fail')
+  })
+
   test('sends each library its own runtime, which need not be a global one', async () => {
     const older = buildLibrary('../abi/stream-runtime.cc', 'libcudart.so.12', [headers])
     const other = buildLibrary('../abi/stream-work.cc', 'libother.so', [headers, older])

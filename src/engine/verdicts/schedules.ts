@@ -6,8 +6,10 @@ import { ascending, range } from '../../shared/ranks.ts'
 
 const RANK_DELAY_MS = 100
 const STREAM_DELAY_MS = 4
+/** This delay outlasts the Python between an optimizer's step and the next forward pass. */
+const LONG_STREAM_DELAY_MS = 20
 const DRAWN_RANK_DELAYS_MS = [5, 20, 100, 300]
-const DRAWN_STREAM_DELAYS_MS = [2, 4, 20]
+const DRAWN_STREAM_DELAYS_MS = [2, STREAM_DELAY_MS, LONG_STREAM_DELAY_MS]
 
 /** What a test used when it ran with no delay. */
 export interface Extent {
@@ -18,7 +20,7 @@ export interface Extent {
 
 type Draw = (what: string | number, below: number) => number
 
-/** Each rank is late, then the default stream is slow, then all the others, and then each of those. */
+/** Each rank is late, then the default stream is slow, then all the others, then each of those, and then the default stream is slower still. */
 function listSystematic({ size, streamCount }: Extent): Schedule[] {
   const others = range(streamCount).slice(1)
   const slow = [
@@ -29,6 +31,9 @@ function listSystematic({ size, streamCount }: Extent): Schedule[] {
   return [
     ...range(size > 1 ? size : 0).map((rank) => ({ ranks: [rank], delayMs: RANK_DELAY_MS })),
     ...slow.map((streams) => ({ ranks: range(size), streams, delayMs: STREAM_DELAY_MS })),
+    ...(streamCount > 1
+      ? [{ ranks: range(size), streams: [0], delayMs: LONG_STREAM_DELAY_MS }]
+      : []),
   ].map((schedule) => ({ ...schedule, points: null }))
 }
 

@@ -62,7 +62,7 @@ test('a race between streams is narrowed to its rank, its stream and its line', 
 })
 
 test('the first schedules make each rank late, and then slow the streams', () => {
-  const texts = range(6).map((index) =>
+  const texts = range(7).map((index) =>
     describeSchedule(chooseSchedule(index, { size: 2, streamCount: 3 }, 1, [])),
   )
   expect(texts).toEqual([
@@ -72,6 +72,7 @@ test('the first schedules make each rank late, and then slow the streams', () =>
     'streams 1,2 of ranks 0,1 slow by 4ms',
     'stream 1 of ranks 0,1 slow by 4ms',
     'stream 2 of ranks 0,1 slow by 4ms',
+    'the default stream of ranks 0,1 slow by 20ms',
   ])
 })
 
