@@ -147,8 +147,19 @@ describe.for(releases)('CUDA $major', (release) => {
 test('every function of the table is in a release, and every reason has a use', () => {
   const names = [...releases[0].table.keys()]
   const unknown = names.filter((name) => !releases.some(({ functions }) => functions.has(name)))
-  // releases.test.ts looks for NCCL's.
-  expect(unknown.filter((name) => !name.startsWith('nccl'))).toEqual([])
+  // releases.test.ts compares these functions with NCCL's headers.
+  expect(unknown).toEqual([
+    'ncclAllGather',
+    'ncclAllReduce',
+    'ncclBcast',
+    'ncclBroadcast',
+    'ncclCommCuDevice',
+    'ncclCommInitAll',
+    'ncclRecv',
+    'ncclReduce',
+    'ncclReduceScatter',
+    'ncclSend',
+  ])
   const parameters = releases.flatMap(untranslated)
   expect(LEFT_OUT.filter(([pattern]) => !parameters.some((each) => pattern.test(each)))).toEqual([])
 })

@@ -6,6 +6,8 @@ import os
 import sys
 import time
 
+from .. import hooks
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from types import FrameType, ModuleType
@@ -54,7 +56,7 @@ def watch_store(c10d: ModuleType) -> None:
 
 def _is_ranks_own(store: Any) -> bool:
     """Whether the store is the one on MASTER_PORT or the default group's, under any prefix."""
-    c10d = sys.modules["torch.distributed.distributed_c10d"]
+    c10d = sys.modules[hooks.C10D]
 
     def unwrap(each: Any) -> Any:
         return unwrap(each.underlying_store) if isinstance(each, c10d.PrefixStore) else each
