@@ -176,7 +176,7 @@ export function pythonContenders({ folder, hasPyTorch, library }: Stage): Conten
     ...(library && {
       thirdAlone: sample(3, ['pytest', '--gpus=2']),
       thirdWorkers: sample(3, workers),
-      // The first of these two leaves the times by which the second orders its cases.
+      // allXdist leaves the times by which allWorkers orders its cases.
       allXdist: sample(1, xdist, { VITEST_NCCL_CHECK_CALLS: 'false', VITEST_NCCL_GRACE: '300000' }),
       allWorkers: sample(1, workers),
       continuous: run([PYTHON, 'continuous.py'], { TESTS: '200' }, 'Ran 200 tests.*\nOK\n'),

@@ -34,8 +34,8 @@ const Library& libraryOf(const char* name) {
   return kLibraries.back();
 }
 
-// Searches that file and the libraries that it links to. The file stays open, since addresses are
-// kept.
+// The search covers the file at `path` and the libraries that it links to. The file stays open,
+// since addresses are kept.
 void* findThrough(const char* path, const char* name) {
   void* library = dlopen(path, RTLD_LAZY | RTLD_NOLOAD);
   return library == nullptr ? nullptr : realLookup()(library, name);
@@ -82,7 +82,7 @@ void* RealFunction::address() {
 void* RealFunction::addressFor(const void* caller) {
   const Library& library = libraryOf(name_);
   if (!hasSeveral(library)) return address();
-  // Only the runtime's symbols have versions, so the loader gives every caller a global NCCL.
+  // Only the runtime's symbols have versions. For other libraries, a global copy serves everyone.
   void* global = library.file == kRuntime ? nullptr : realLookup()(RTLD_NEXT, name_);
   if (global != nullptr) return global;
   const char* path = fileOf(caller).dlpi_name;

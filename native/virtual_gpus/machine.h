@@ -20,7 +20,7 @@ char* readVariable(const char* name);
 // Gives false past the end of the list, whose entries are separated by commas.
 bool readEntry(const char* list, int index, Name& entry);
 
-// Stops reading the environment, which another thread's setenv may be moving.
+// After this call the list is not read from the environment, which a setenv may be moving.
 void settleGpuList();
 
 bool hasVirtualGpus();

@@ -25,7 +25,7 @@ inline void makeBlockingStream(int device) {
   void* context = nullptr;
   void* stream = nullptr;
   if (retain(&context, toReal(device)) != 0 || push(context) != 0) return;
-  // An earlier one may have ended with a reset of the device.
+  // A reset of the device may have destroyed the earlier stream, so a new one is always made.
   if (create(&stream, 0U) == 0) blockingStreams[device] = stream;
   pop(&context);
 }

@@ -20,7 +20,10 @@ export interface Extent {
 
 type Draw = (what: string | number, below: number) => number
 
-/** Each rank is late, then the default stream is slow, then all the others, then each of those, and then the default stream is slower still. */
+/**
+ * The schedules make each rank late in turn. Then they slow the default stream, all other streams,
+ * and each other stream alone. The last one slows the default stream for longer.
+ */
 function listSystematic({ size, streamCount }: Extent): Schedule[] {
   const others = range(streamCount).slice(1)
   const slow = [

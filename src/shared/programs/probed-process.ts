@@ -24,7 +24,7 @@ import { EventFollower } from './event-follower.ts'
 import { examineProcesses } from './stack-dumps.ts'
 
 const LOOK_EVERY_MS = 25
-/** A small case has made its call by then, and waits for the GPU. */
+/** This long after its request, a small case has made its call and waits for the GPU. */
 const FIRST_LOOK_MS = 2
 const HURRIED_RAS_MS = 1500
 /** A program that writes faster than it can be read must not keep a flush from ending. */
