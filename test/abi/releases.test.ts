@@ -20,14 +20,42 @@ const declared = (header) =>
     ([, member, symbol]) => ({ member, symbol }),
   )
 
+const ncclRows = new Map([...readTable(13)].filter(([name]) => name.startsWith('nccl')))
+
+/** The types of the parameters of each function in a release's header. */
+function readFunctions(version) {
+  const header = readFileSync(join(RELEASES_FOLDER, version, 'include', 'nccl.h'), 'utf8')
+  return new Map(
+    Array.from(header.matchAll(/^ncclResult_t +(nccl\w+)\(([^)]*)\)/gm), ([, name, parameters]) => [
+      name,
+      parameters.split(',').map((each) => each.replace(/const |\w+$|\s/g, '')),
+    ]),
+  )
+}
+
+test("the virtual GPUs' table has each function of NCCL that takes a stream, and no unknown one", () => {
+  const functions = new Map(
+    readdirSync(RELEASES_FOLDER).flatMap((each) => [...readFunctions(each)]),
+  )
+  const takingStreams = [...functions.keys()].filter((name) =>
+    functions.get(name).includes('cudaStream_t'),
+  )
+  // ncclPutSignal has more arguments than a wrapper passes on, and the three must share a stream.
+  expect(takingStreams.filter((name) => !ncclRows.has(name))).toEqual([
+    'ncclPutSignal',
+    'ncclSignal',
+    'ncclWaitSignal',
+  ])
+  expect([...ncclRows.keys()].filter((name) => !functions.has(name))).toEqual([])
+})
+
 describe.for(readdirSync(RELEASES_FOLDER))('NCCL %s', (version) => {
   const prefix = join(RELEASES_FOLDER, version)
   const library = realpathSync(join(prefix, 'lib', 'libnccl.so.2'))
 
   test("has the parameters that the virtual GPUs' table expects", () => {
-    const header = readFileSync(join(prefix, 'include', 'nccl.h'), 'utf8')
     const expected = {
-      gives: ([at]) => ({ [at]: 'int*' }),
+      givesDeviceOfCommunicator: ([at, comm]) => ({ [at]: 'int*', [comm]: 'ncclComm_t' }),
       joinsDevices: ([made, count, at]) => ({
         [made]: 'ncclComm_t*',
         [count]: 'int',
@@ -35,13 +63,12 @@ describe.for(readdirSync(RELEASES_FOLDER))('NCCL %s', (version) => {
       }),
       queuesOnCommunicator: ([at]) => ({ [at]: 'ncclComm_t', [at + 1]: 'cudaStream_t' }),
     }
-    const rows = [...readTable(13)].filter(([name]) => name.startsWith('nccl'))
-    for (const [name, [{ rule, places }]] of rows) {
-      const [, parameters] = new RegExp(`^ncclResult_t +${name}\\(([^)]*)\\)`, 'm').exec(header)
-      const types = parameters.split(',').map((each) => each.replace(/const |\w+$|\s/g, ''))
+    const wrapped = [...readFunctions(version)].filter(([name]) => ncclRows.has(name))
+    for (const [name, types] of wrapped) {
+      const [{ rule, places }] = ncclRows.get(name)
       expect(Object.fromEntries(types.entries()), name).toMatchObject(expected[rule](places))
     }
-    expect(rows).toHaveLength(10)
+    expect(wrapped.length).toBeGreaterThanOrEqual(10)
   })
 
   test('has the types, constants and signatures that the addon declares', () => {

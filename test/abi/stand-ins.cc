@@ -48,6 +48,8 @@ CUresult on(int device, bool = true) {
 
 CUdeviceptr freed = 0;
 CUdeviceptr next = 1ULL << 40U;
+unsigned long long contextId = 1;
+long lastStream = 100;
 
 }  // namespace
 
@@ -62,6 +64,13 @@ CUresult cuDeviceCanAccessPeer(int* can, CUdevice device, CUdevice peer) {
 }
 CUresult cuDevicePrimaryCtxRetain(CUcontext*, CUdevice device) { return on(device); }
 CUresult cuDevicePrimaryCtxRelease(CUdevice device) { return on(device); }
+CUresult cuDevicePrimaryCtxReset(CUdevice device) { return on(device, ++contextId); }
+CUresult cuCtxGetId(CUcontext, unsigned long long* id) { return on(0, give(id, contextId)); }
+CUresult cuCtxPushCurrent(CUcontext) { return on(0); }
+CUresult cuCtxPopCurrent(CUcontext*) { return on(0); }
+CUresult cuStreamCreate(CUstream* stream, unsigned) {
+  return on(0, give(stream, reinterpret_cast<CUstream>(++lastStream)));
+}
 CUresult cuCtxSetCurrent(CUcontext) { return on(0); }
 CUresult cuCtxGetDevice(CUdevice* device) { return on(0, give(device, 0)); }
 CUresult cuMemAlloc(CUdeviceptr* address, size_t bytes) {
@@ -206,9 +215,14 @@ nvmlReturn_t nvmlDeviceGetP2PStatus(nvmlDevice_t first, nvmlDevice_t second, nvm
 #endif
 
 #ifdef NCCL
-// Each communicator is the number of its device.
-extern "C" int ncclCommInitAll(long* comms, int count, const int* devices) {
-  for (int index = 0; index < count; index++) comms[index] = devices ? devices[index] : index;
+// Each communicator is the address of its real device.
+extern "C" int ncclCommInitAll(int** comms, int count, const int* devices) {
+  for (int index = 0; index < count; index++)
+    comms[index] = new int(devices ? devices[index] : index);
   return 0;
+}
+extern "C" int ncclCommCuDevice(const int* comm, int* device) { return !give(device, *comm); }
+extern "C" int ncclAlltoAll(const void*, long* received, size_t, int, const int*, long stream) {
+  return !give(received, stream);
 }
 #endif

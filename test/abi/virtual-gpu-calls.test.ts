@@ -123,17 +123,56 @@ print(result)`
     expect(evaluate(code)).toBe(101)
   })
 
-  test('ncclCommInitAll gets real devices, with a list and without', () => {
-    const code = `import ctypes
-def devices(count, listed):
-    comms = (ctypes.c_long * count)()
-    assert ctypes.CDLL("libnccl.so.2").ncclCommInitAll(comms, count, listed) == 0
+  describe('ncclCommInitAll', () => {
+    const onNccl = (code) =>
+      evaluate(`from ctypes import *
+driver, nccl = CDLL("libcuda.so.1"), CDLL("libnccl.so.2")
+def join(count, listed=None):
+    comms = (POINTER(c_int) * count)()
+    assert nccl.ncclCommInitAll(comms, count, listed) == 0
     return list(comms)
-print(json.dumps([devices(4, None), devices(2, (ctypes.c_int * 2)(3, 2))]))`
-    expect(evaluate(code)).toEqual([
-      [0, 0, 0, 1],
-      [1, 0],
-    ])
+def stream_of(comm, given=0):
+    used = c_long()
+    assert nccl.ncclAlltoAll(None, byref(used), 0, 0, comm, c_long(given)) == 0
+    return used.value
+def device_of(comm):
+    device = c_int()
+    assert nccl.ncclCommCuDevice(comm, byref(device)) == 0
+    return device.value
+${code}
+print(json.dumps(result))`)
+
+    test('gets real devices, with a list and without', () => {
+      expect(onNccl('result = [comm[0] for comm in join(4)]')).toEqual([0, 0, 0, 1])
+      expect(onNccl('result = [comm[0] for comm in join(2, (c_int * 2)(3, 2))]')).toEqual([1, 0])
+    })
+
+    test('makes communicators that know their virtual devices', () => {
+      expect(onNccl('result = list(map(device_of, join(3, (c_int * 3)(2, 3, 1))))')).toEqual([
+        2, 3, 1,
+      ])
+    })
+
+    test('gives each device one stream in place of the default, however often it is called', () => {
+      expect(onNccl('result = list(map(stream_of, join(2) + join(2)))')).toEqual([
+        101, 102, 101, 102,
+      ])
+    })
+
+    test("leaves the program's own stream alone", () => {
+      expect(onNccl('result = stream_of(join(2)[1], 7)')).toBe(7)
+    })
+
+    test('gives no stream to a later communicator at the same address on another GPU', () => {
+      expect(onNccl('comm = join(2)[1]; comm[0] = 1; result = stream_of(comm)')).toBe(0)
+    })
+
+    test('uses no stream that a reset has destroyed, and then makes new ones', () => {
+      const code = `comm = join(2)[1]
+assert driver.cuDevicePrimaryCtxReset_v2(0) == 0
+result = {"afterReset": stream_of(comm), "joinedAgain": list(map(stream_of, join(2)))}`
+      expect(onNccl(code)).toEqual({ afterReset: 0, joinedAgain: [103, 104] })
+    })
   })
 
   test('PyTorch counts the virtual GPUs before CUDA has started', () => {

@@ -147,19 +147,8 @@ describe.for(releases)('CUDA $major', (release) => {
 test('every function of the table is in a release, and every reason has a use', () => {
   const names = [...releases[0].table.keys()]
   const unknown = names.filter((name) => !releases.some(({ functions }) => functions.has(name)))
-  // releases.test.ts compares these functions with NCCL's headers.
-  expect(unknown).toEqual([
-    'ncclAllGather',
-    'ncclAllReduce',
-    'ncclBcast',
-    'ncclBroadcast',
-    'ncclCommCuDevice',
-    'ncclCommInitAll',
-    'ncclRecv',
-    'ncclReduce',
-    'ncclReduceScatter',
-    'ncclSend',
-  ])
+  // releases.test.ts compares NCCL's functions with NCCL's headers, in both directions.
+  expect(unknown).toEqual(names.filter((name) => name.startsWith('nccl')))
   const parameters = releases.flatMap(untranslated)
   expect(LEFT_OUT.filter(([pattern]) => !parameters.some((each) => pattern.test(each)))).toEqual([])
 })

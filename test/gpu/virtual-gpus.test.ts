@@ -75,7 +75,9 @@ describe.runIf(canRun('PyTorch', 'torch'))('frameworks on virtual GPUs', () => {
   )
 
   const { FIXED_NCCL } = process.env
-  test.runIf(FIXED_NCCL).for(['comm_init_all', 'data_parallel'])("%s by 'p2p'", (name) =>
-    check(name, '--gpus=2', { VITEST_NCCL_LIBRARY: FIXED_NCCL, VITEST_NCCL_SHARING: 'p2p' }),
+  test.runIf(FIXED_NCCL).for(['comm_init_all', 'all_to_all_in_one_process', 'data_parallel'])(
+    "%s by 'p2p'",
+    (name) =>
+      check(name, '--gpus=2', { VITEST_NCCL_LIBRARY: FIXED_NCCL, VITEST_NCCL_SHARING: 'p2p' }),
   )
 })

@@ -85,6 +85,28 @@ def comm_init_all():
     assert [tensor.tolist() for tensor in tensors] == [[2] * 4] * 2
 
 
+def all_to_all_in_one_process():
+    nccl = ctypes.CDLL("libnccl.so.2")
+    sent = [torch.full((2,), float(index), device=f"cuda:{index}") for index in range(2)]
+    # The second round reuses the streams of the first.
+    for _ in range(2):
+        received = [torch.full_like(each, -1) for each in sent]
+        comms = (ctypes.c_void_p * 2)()
+        assert nccl.ncclCommInitAll(comms, 2, None) == 0
+        assert nccl.ncclGroupStart() == 0
+        for comm, *tensors in zip(map(ctypes.c_void_p, comms), sent, received):
+            buffers = [ctypes.c_void_p(each.data_ptr()) for each in tensors]
+            float32 = 7
+            assert nccl.ncclAlltoAll(*buffers, ctypes.c_size_t(1), float32, comm, None) == 0
+        assert nccl.ncclGroupEnd() == 0
+        assert [each.tolist() for each in received] == [[0, 1], [0, 1]]
+        for index, comm in enumerate(map(ctypes.c_void_p, comms)):
+            device = ctypes.c_int()
+            assert nccl.ncclCommCuDevice(comm, ctypes.byref(device)) == 0
+            assert device.value == index
+            assert nccl.ncclCommDestroy(comm) == 0
+
+
 def data_parallel():
     model, batch = torch.nn.Linear(4, 4).cuda(), torch.randn(8, 4, device="cuda")
     output = torch.nn.DataParallel(model)(batch)
