@@ -97,8 +97,12 @@ export function locate(
   const late = running.flatMap(({ who }) => (typeof who === 'number' && isLate(who) ? who : []))
   const stepOfChild = (rank: number): string | undefined =>
     late.includes(rank) ? (stepOf(0) ?? 'the test') : undefined
+  const members = ownRanks ? undefined : state.leadingJob?.members
+  const positions = findPositions(evidence, running, ownRanks ? stepOf : stepOfChild)
+  for (const position of positions)
+    position.hasNoProcess = members?.has(position.rank) === false && evidence?.isBusy(position.rank)
   return {
-    positions: findPositions(evidence, running, ownRanks ? stepOf : stepOfChild),
+    positions,
     running,
     late,
     deaths: describeDeadChildren(state),

@@ -13,6 +13,8 @@ export interface Position {
   wait: Wait | undefined
   isInBackend: boolean
   isSilent: boolean
+  /** No process has joined as this rank. It has yet to start, or shares another rank's process. */
+  hasNoProcess?: boolean | undefined
   kernel?: string | undefined
   mpiCall?: string | undefined
   /** What it waits for outside any call, and the ranks that must act first, if those are known. */
@@ -48,10 +50,11 @@ export function originOfTimeout(positions: readonly Position[], culprits: number
 }
 
 export function describePosition(
-  { step, wait, isInBackend, isSilent, lastCall, kernel, mpiCall, outside }: Position,
+  { step, wait, isInBackend, isSilent, hasNoProcess, lastCall, kernel, mpiCall, outside }: Position,
   backend: string,
 ): string {
   const last = lastCall ? `; its last call was ${describeCall(lastCall.call)}` : ''
+  if (hasNoProcess) return 'has not joined in a process of its own'
   if (isSilent) {
     return `not answering (a busy loop, a blocking native call or a stopped process)${step ? `, in ${step}` : ''}${last}`
   }
