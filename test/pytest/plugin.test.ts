@@ -191,6 +191,25 @@ describe.runIf(canRun('pytest', 'pytest'))('pytest --nccl-ranks', () => {
     expect(pids.filter(isAlive)).toEqual([])
   })
 
+  test.for(['SIGINT', 'SIGTERM'])('takes a %s that comes twice at once for one', async (signal) => {
+    const project = suite({
+      'test_a.py': 'def test_a():\n  print("waiting")\n  time.sleep(1000)',
+      // The clock stands still, so a busy machine cannot part the two signals.
+      'echo.py': `import signal
+if RANK < 0: time.monotonic = lambda: 0
+@pytest.hookimpl(tryfirst=True)
+def pytest_keyboard_interrupt():
+  if RANK < 0: signal.raise_signal(signal.${signal})`,
+    })
+    const { child, printed, done } = start(project, ['-s', '-p', 'echo'])
+    await printed(/waiting/)
+    child.kill(signal)
+    const { stdout, stderr } = await done
+    expect(stderr).not.toContain('Traceback')
+    expect(stdout).toMatch(/^!+ KeyboardInterrupt/m)
+    expect(stderr).toContain('test_a had been running for ')
+  })
+
   test.for([
     ['--nccl-ranks=two', /--nccl-ranks.*two/],
     ['--nccl-gpus=2', /--nccl-ranks.*--nccl-gpus/],
