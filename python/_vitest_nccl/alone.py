@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 import importlib
+import os
 from typing import Any
 
 import pytest
 
 from . import hooks
+
+# These options start the reports of pytest-html, pytest-reportlog and pytest-sugar.
+REPORT_OPTIONS = ("htmlpath", "report_log", "force_sugar")
 
 
 def leave_suite_out(config: pytest.Config, parser: pytest.Parser, args: list[str]) -> None:
@@ -36,6 +40,11 @@ def turn_off_xdist(config: pytest.Config) -> bool:
     turn_off(config, "dist", "no")
     turn_off(config, "tx", [])
     return bool(turn_off(config, "numprocesses", 0))
+
+
+def leave_log_file(config: pytest.Config) -> None:
+    """pytest would empty the file of --log-file, which the ranks write."""
+    turn_off(config, "log_file", os.devnull)
 
 
 def find_junit(config: pytest.Config) -> Any:

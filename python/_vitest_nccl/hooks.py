@@ -317,6 +317,12 @@ LOG_RECORDS = Hook(
     "A rank's log records were lost if it crashed or was killed",
     is_check=False,
 )
+LOG_FILE = Hook(
+    "logFile",
+    ["<plugin>:log_file_handler"],
+    "The file of --log-file lacks some ranks' records",
+    is_check=False,
+)
 RERUNS = Hook(
     "reruns",
     [

@@ -14,6 +14,8 @@ class CollectRequest(TypedDict):
     worker: WorkerPlace | None
     mpiAddress: str | None
     wanted: list[str] | None
+    earlierSessions: int
+    restarts: int
 
 class TerminalShape(TypedDict):
     width: int
@@ -342,7 +344,7 @@ class HookLostEvent(TypedDict):
     reason: str
     isCheck: bool
 
-HookName: TypeAlias = Literal["groups", "making", "calls", "callTimeouts", "nativeThreads", "ddpCheck", "groupCount", "deviceCheck", "store", "fixtures", "childNames", "childErrors", "poolErrors", "executorErrors", "torchSpawn", "testClasses", "processStatuses", "continuousTests", "unittest", "teardown", "retries", "bytecode", "pytestFiles", "iniKeys", "terminal", "capture", "logRecords", "reruns", "storeWaits", "buffers", "values", "replicas", "forkedSpawn", "forkserver", "forkserverImport"]
+HookName: TypeAlias = Literal["groups", "making", "calls", "callTimeouts", "nativeThreads", "ddpCheck", "groupCount", "deviceCheck", "store", "fixtures", "childNames", "childErrors", "poolErrors", "executorErrors", "torchSpawn", "testClasses", "processStatuses", "continuousTests", "unittest", "teardown", "retries", "bytecode", "pytestFiles", "iniKeys", "terminal", "capture", "logRecords", "logFile", "reruns", "storeWaits", "buffers", "values", "replicas", "forkedSpawn", "forkserver", "forkserverImport"]
 
 class MpiEvent(TypedDict):
     type: Literal["mpi"]

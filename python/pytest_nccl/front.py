@@ -29,6 +29,7 @@ NOT_TAKEN = (
     "setupshow",
     "setupplan",
     "no_cov",
+    "log_file",
 )
 
 
@@ -66,6 +67,7 @@ class Front:
         alone.turn_off_xdist(config)
         for name in ("usepdb", "trace"):
             alone.turn_off(config, name, False)
+        alone.leave_log_file(config)
         config.option.pythonwarnings = ["ignore"]
         # The ranks note which cases are new, and a case that is slow is not slow here.
         for name in ("nfplugin", "faulthandler"):
@@ -116,7 +118,7 @@ class Front:
         elif method == "failedOutside":
             self._pending.append((method, parameter))
         elif not (self._is_listing and config.option.collectonly):
-            self._screen.show_summary(self._end["summary"] if self._end else [])
+            self._show_summary()
             return pytest.ExitCode.OK
         return None
 
@@ -225,10 +227,15 @@ class Front:
         if not self._end:
             self._engine.tell(("interrupt", None))
 
-    @pytest.hookimpl(trylast=True)
-    def pytest_terminal_summary(self) -> None:
-        self._screen.show_summary(self._end["summary"] if self._end else [])
+    @pytest.hookimpl(hookwrapper=True, trylast=True)
+    def pytest_terminal_summary(self) -> Wrapper:
+        """The plugins of this process write first, so that the ranks' copies of that can be left out."""
+        yield
+        self._show_summary()
 
     def pytest_unconfigure(self) -> None:
         """Under --no-summary, the ranks' last output has had no other place."""
-        self.pytest_terminal_summary()
+        self._show_summary()
+
+    def _show_summary(self) -> None:
+        self._screen.show_summary(self._end["summary"] if self._end else [])

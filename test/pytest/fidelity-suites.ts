@@ -300,6 +300,17 @@ def test_a():
   words = [word for word in sys.argv[1:] if "junit" not in word]
   ended = subprocess.run([sys.executable, *start, *words], env={**os.environ, "PEER": "1"}, capture_output=True)
   assert ended.returncode == 0 and b"1 passed" in ended.stdout`),
+  'a plugin that writes last in the summary': {
+    files: {
+      'late.py': `import pytest
+class Late:
+  @pytest.hookimpl(trylast=True)
+  def pytest_terminal_summary(self, terminalreporter): terminalreporter.line("once")
+def pytest_configure(config): config.pluginmanager.register(Late())`,
+      'test_a.py': PASSES,
+    },
+    runs: ['-p late'],
+  },
   'pytest-split': {
     needs: 'pytest_split',
     compares: 'lines',

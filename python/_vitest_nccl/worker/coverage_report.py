@@ -33,7 +33,9 @@ class CoverageReport:
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_cmdline_main(self, config: pytest.Config) -> Wrapper:
         alone.turn_off_xdist(config)
-        alone.turn_off(config, "xmlpath", None)
+        alone.leave_log_file(config)
+        for name in ("xmlpath", *alone.REPORT_OPTIONS):
+            alone.turn_off(config, name, None)
         config.option.pythonwarnings = ["ignore"]
         config.option.verbose = -1
         for name in ("cacheprovider", "stepwise"):

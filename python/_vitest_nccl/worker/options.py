@@ -12,6 +12,7 @@ from ..alone import find_junit, turn_off, turn_off_xdist
 from ..paths import import_plugin
 from .channel import Channel
 from .plugin import Wrapper
+from .report_files import ReportFiles
 from .reports import is_plain
 from .xdist import WorkerFixtures
 
@@ -38,6 +39,7 @@ class Options:
         self.junit: Any = None
         self._channel, self._settings = channel, settings
         self._plugin = import_plugin()
+        self._report_files = ReportFiles(settings)
         self._ignored: list[str] = []
         self._has_own_workers = False
         self._dist = "no"
@@ -45,6 +47,9 @@ class Options:
     def pytest_addoption(self, parser: pytest.Parser) -> None:
         """The ini file may have our options, and the plugin need not be installed."""
         self._plugin.pytest_addoption(parser)
+
+    def pytest_load_initial_conftests(self, early_config: pytest.Config) -> None:
+        early_config.pluginmanager.register(self._report_files)
 
     @pytest.hookimpl(specname="pytest_configure")
     def pytest_check_ini(self, config: pytest.Config) -> None:
@@ -71,6 +76,10 @@ class Options:
         worker, is_rank = self._settings["worker"], self._settings["per"] == "rank"
         parts = [f"popen-{worker['id']}"] if worker else []
         parts += [os.environ["RANK"]] if is_rank else []
+        # Later processes must leave the files of the cases that have run.
+        sessions, restarts = self._settings["earlierSessions"], self._settings["restarts"]
+        parts += [f"session{sessions + 1}"] if sessions else []
+        parts += [f"restart{restarts}"] if restarts else []
         parent = option.basetemp or (worker and worker["baseTemp"])
         if parent and parts:
             os.makedirs(parent, exist_ok=True)
@@ -86,6 +95,7 @@ class Options:
         if self._settings["worker"]:
             # The fixtures of the plugin that is registered last win.
             config.pluginmanager.register(WorkerFixtures())
+        self._report_files.restore(config)
         plugins, args = config.pluginmanager, self._settings["args"]
         values = {name: value for name, value in vars(config.option).items() if is_plain(value)}
         self.junit = find_junit(config)

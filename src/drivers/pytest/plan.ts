@@ -18,7 +18,8 @@ import { readTextFile } from '../../shared/text-file.ts'
 import { beginsByImporting } from './imports.ts'
 
 /** How pytest is to be run, apart from on which ranks. */
-export interface PytestPlan extends Pick<CollectRequest, 'args' | 'script' | 'terminal' | 'per'> {
+export interface PytestPlan
+  extends Pick<CollectRequest, 'args' | 'script' | 'terminal' | 'per' | 'earlierSessions'> {
   /** The folder that it runs in. */
   root: string
   /** The interpreter and its flags. */
@@ -60,6 +61,7 @@ export function planPytest(
     args: pytest.args ?? [],
     script: null,
     terminal: null,
+    earlierSessions: 0,
     timeoutMs: undefined,
     graceMs: pytest.grace ?? DEFAULT_GRACE_MS,
     // A fork may have to start afresh, and MPI cannot be started twice.

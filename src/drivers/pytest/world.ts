@@ -91,6 +91,7 @@ export class PytestWorld implements LiveWorld {
 
   readonly #pytest: PytestPlan
   readonly #lease: WorldLease
+  readonly #restarts: number
   readonly #claims: (file: string) => boolean
   readonly #findings: PytestFindings
   readonly #pythons: PythonRank[]
@@ -120,6 +121,7 @@ export class PytestWorld implements LiveWorld {
     this.plan = plan
     this.#pytest = pytest
     this.#lease = lease
+    this.#restarts = restarts
     this.#claims = claims
     this.#mpiexec = pytest.mpiexec && new Mpiexec(plan, pytest.mpiexec)
     this.#findings = new PytestFindings(plan, pytest.per, restarts)
@@ -172,7 +174,7 @@ export class PytestWorld implements LiveWorld {
     wanted: string[] | null,
   ): Promise<StepResult & { answers: (Collection | SessionEnd)[] }> {
     const { plan } = this
-    const { args, script, terminal, per, worker } = this.#pytest
+    const { args, script, terminal, per, worker, earlierSessions } = this.#pytest
     const answers: (Collection | SessionEnd)[] = []
     const askers: (() => void)[] = []
     this.#onStarted = (rank) => askers[rank]?.()
@@ -198,6 +200,8 @@ export class PytestWorld implements LiveWorld {
             terminal,
             per,
             wanted,
+            earlierSessions,
+            restarts: this.#restarts,
             backend: plan.backend,
             worldSize: plan.size,
             debugger: place,

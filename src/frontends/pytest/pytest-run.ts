@@ -181,6 +181,7 @@ export class PytestRun {
       script: per === 'node' ? script : null,
       terminal,
       timeoutMs: this.#timeoutMs,
+      earlierSessions: this.plans.all.indexOf(plan),
     }
     const world = await this.#run.describeWorld(isListing ? undefined : 'pytest')
     const claims = (file: string): boolean => this.plans.claims(plan, file)

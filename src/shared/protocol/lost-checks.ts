@@ -29,6 +29,7 @@ export type HookName =
   | 'terminal'
   | 'capture'
   | 'logRecords'
+  | 'logFile'
   | 'reruns'
   | 'storeWaits'
   | 'buffers'

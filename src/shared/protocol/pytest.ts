@@ -141,6 +141,9 @@ export interface CollectRequest {
   mpiAddress: string | null
   /** After a restart, the cases that are left. No plugin can then deselect one. */
   wanted: string[] | null
+  /** How many sessions of this run came before this one, and how many sets of ranks in this one. */
+  earlierSessions: number
+  restarts: number
 }
 
 export interface RunRequest {
