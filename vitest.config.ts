@@ -17,6 +17,15 @@ const SLOW = [
   'vitest-features',
 ].map((name) => `test/e2e/${name}.test.ts`)
 
+const HAS_GPU = process.env.VITEST_NCCL_BACKEND === 'nccl'
+/** Other processes on the GPU would delay the streams of this file, so it runs last and alone. */
+const RACES = 'test/gpu/races.test.ts'
+
+function onGpu(name: string, files: { include: string[]; exclude?: string[] }, groupOrder = 0) {
+  const { test } = endToEnd(name, HAS_GPU ? files : { include: [] })
+  return { test: { ...test, testTimeout: 300_000, sequence: { groupOrder } } }
+}
+
 function endToEnd(name: string, files: { include: string[]; exclude?: string[] }) {
   const setupFiles = ['test/support/cleanup.ts']
   return { test: { name, ...files, setupFiles, testTimeout: 120_000, hookTimeout: 180_000 } }
@@ -24,7 +33,8 @@ function endToEnd(name: string, files: { include: string[]; exclude?: string[] }
 
 export default defineConfig({
   test: {
-    maxWorkers: Math.min(availableParallelism(), 4),
+    // A small GPU has room for the ranks of one file.
+    maxWorkers: HAS_GPU ? 1 : Math.min(availableParallelism(), 4),
     projects: [
       { test: { name: 'unit', include: ['test/unit/**/*.test.ts'], testTimeout: 60_000 } },
       ...[1, 2, 4].map((worldSize) => ({
@@ -39,14 +49,8 @@ export default defineConfig({
       endToEnd('e2e', { include: ['test/e2e/*.test.ts'], exclude: SLOW }),
       endToEnd('e2e-slow', { include: SLOW }),
       endToEnd('e2e-pytest', { include: ['test/pytest/*.test.ts'] }),
-      {
-        test: {
-          name: 'gpu',
-          setupFiles: ['test/support/cleanup.ts'],
-          include: process.env.VITEST_NCCL_BACKEND === 'nccl' ? ['test/gpu/*.test.ts'] : [],
-          testTimeout: 300_000,
-        },
-      },
+      onGpu('gpu', { include: ['test/gpu/*.test.ts'], exclude: [RACES] }),
+      onGpu('gpu-alone', { include: [RACES] }, 1),
       {
         test: {
           name: 'browser',
