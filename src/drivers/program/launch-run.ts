@@ -108,7 +108,7 @@ export class LaunchRun {
     const { size, slots, isDebugging } = this.#plan
     const state = new WatchedState({ per, size, isPytest: false, root: process.cwd(), graceMs })
     const services: WatchServices = {
-      ranks: this.#processes.ranks,
+      owners: this.#processes.ranks,
       isDebugging,
       hostOf: (rank) => slots[rank]?.host,
       print: (source, kind, text) => print(source, kind === 'stderr' ? kind : 'stdout', text),

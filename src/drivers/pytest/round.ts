@@ -48,7 +48,7 @@ export class PytestRound {
     const { plan, processes } = services
     const onOverdue = plan.isDebugging ? undefined : (limit: Limit) => this.#onOverdue(limit)
     const watching: WatchServices = {
-      ranks: processes.ranks,
+      owners: processes.ranks,
       isDebugging: plan.isDebugging,
       hostOf: (rank) => plan.slots[rank]?.host,
       print: services.print,

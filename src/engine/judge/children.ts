@@ -1,4 +1,4 @@
-// Puts what a program's children did into the terms in which the pool's own ranks are judged.
+// Puts what a program's children did into the terms in which ranks that the pool starts are judged.
 
 import type { PythonError } from '../../shared/protocol/python.ts'
 import type { Fault, Outcome } from '../../shared/protocol/verdicts.ts'

@@ -25,7 +25,7 @@ import { describeDifferingVariables } from './variables.ts'
 const NEEDS_TORCHRUN =
   /KeyError: '(LOCAL_)?(RANK|WORLD_SIZE)'|environment variable (RANK|WORLD_SIZE|MASTER_\w+) expected, but not set|Default process group has not been initialized/
 
-/** What the pool's own ranks said of the programs that they run, and what was found of those. */
+/** How the programs that the pool started have ended, and what was found of them. */
 export interface WatchedRound extends RanksRound {
   timeout?: Timeout | undefined
   /** The failed cases in a launched program's JUnit files. */

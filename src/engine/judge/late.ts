@@ -46,7 +46,7 @@ export function blameAbandoning(
   return describeStuck({ positions, running, late: [first.rank] }, headline)
 }
 
-/** Nothing, if one of the pool's ranks had failed before the time ran out. */
+/** Nothing, if a rank that the pool started had failed before the time ran out. */
 export function blameTimeout(
   state: WatchedState,
   { program, timeoutMs }: Timeout,

@@ -83,7 +83,7 @@ function describeDeadChildren(state: WatchedState): string[] {
     .slice(-DEATHS_SHOWN)
 }
 
-/** Where each rank stands, by default by the last examination. `stepOf` takes one of the pool's ranks. */
+/** Where each rank stands, by default by the last examination. `stepOf` takes an owner. */
 export function locate(
   state: WatchedState,
   stepOf: (rank: number) => string | undefined,

@@ -33,18 +33,18 @@ export const PYTEST = 'pytest'
 export interface WatchedSetting {
   /** With `'rank'` the pool has started the ranks. With `'node'` its program starts them. */
   per: Per
-  /** How many of the pool's ranks there are. */
+  /** How many programs the pool has started. */
   size: number
   /** The program is a pytest file, and not a launch. */
   isPytest: boolean
   /** Where call sites count from. */
   root: string
   graceMs: number
-  /** The launcher that has made one MPI world of the pool's ranks. */
+  /** The launcher that has made one MPI world of them. */
   mpiexec?: string | undefined
 }
 
-/** What the pool's own rank says of the program that it runs. It counts only with `per: 'rank'`. */
+/** What the pool knows of a program that it started. It counts only where that program is a rank. */
 export type RankEvent =
   | { type: 'caseFailed'; error: Failure }
   | { type: 'caseEnded'; end: CaseEnd }
@@ -69,7 +69,7 @@ export type ParentEvent =
 export type StateEvent = FollowedEvent | RankEvent | ParentEvent
 
 export interface Examined extends Examination {
-  /** The pool's rank that runs the program. */
+  /** Which of the programs that the pool started it belongs to. */
   owner: number
 }
 
@@ -85,7 +85,7 @@ interface Lasting {
 export class WatchedState {
   readonly setting: WatchedSetting
   readonly lasting: Lasting
-  /** The evidence of the pool's own ranks, with `per: 'rank'`. */
+  /** The evidence of the ranks, if the pool has started them itself. */
   readonly ownRanks: Evidence | undefined
   /** The processes that have done anything in this round. */
   readonly active = new Set<WatchedProcess>()
@@ -168,14 +168,14 @@ export class WatchedState {
     return this.lasting.jobs.placeOf(process)?.rank ?? name
   }
 
-  /** The last that ended one of this rank's processes, if that was its first or made calls. */
-  exceptionOf(rank: number): PythonError | undefined {
+  /** The last that ended one of this owner's processes, if that was its first or made calls. */
+  exceptionOf(owner: number): PythonError | undefined {
     return [...this.active].findLast(
-      (each) => each.owner === rank && each.exception && (each.isRoot || this.#callers.has(each)),
+      (each) => each.owner === owner && each.exception && (each.isRoot || this.#callers.has(each)),
     )?.exception
   }
 
-  /** `owner` is the pool's rank that it comes from, and `atMs` is on the parent's clock. */
+  /** `owner` is the program that the event comes from, and `atMs` is on the parent's clock. */
   add(owner: number, event: StateEvent, atMs: number): void {
     const { losses, table } = this.lasting
     switch (event.type) {

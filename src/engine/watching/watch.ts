@@ -21,12 +21,12 @@ const HURRIED_MS = 1600
 const QUIET = { isToBeStopped: false, isHurried: true }
 
 export interface WatchServices {
-  /** The pool's ranks. */
-  ranks: number[]
+  /** One for each program that the pool has started. */
+  owners: number[]
   isDebugging: boolean
-  hostOf(rank: number): Host | undefined
-  /** Nothing, for a rank that runs no program or does not answer. Rejects if the ranks are lost. */
-  examine(rank: number, options: ExamineOptions): Promise<Examination | undefined>
+  hostOf(owner: number): Host | undefined
+  /** Nothing, for an owner that runs no program or does not answer. Rejects if the ranks are lost. */
+  examine(owner: number, options: ExamineOptions): Promise<Examination | undefined>
   print: (source: number | string, kind: OutputKind, text: string, from: WatchedProcess) => void
   /** The programs are being stopped already. */
   isOver(): boolean
@@ -81,14 +81,14 @@ export abstract class Watch {
     return judge(this.state, round)
   }
 
-  /** Where the ranks stand at this moment. It changes nothing. `stepOf` takes one of the pool's ranks. */
+  /** Where the ranks stand at this moment. It changes nothing. `stepOf` takes an owner. */
   async locate(
     isToBeStopped: boolean,
-    stepOf: (rank: number) => string | undefined,
+    stepOf: (owner: number) => string | undefined,
   ): Promise<Stuck> {
-    const examine = (rank: number): Promise<Examined[] | undefined> =>
-      withinAwake(HURRIED_MS, this.examine([rank], { isToBeStopped, isHurried: true }))
-    const found = await Promise.all(this.services.ranks.map(examine))
+    const examine = (owner: number): Promise<Examined[] | undefined> =>
+      withinAwake(HURRIED_MS, this.examine([owner], { isToBeStopped, isHurried: true }))
+    const found = await Promise.all(this.services.owners.map(examine))
     return locate(
       this.state,
       stepOf,
@@ -98,8 +98,8 @@ export abstract class Watch {
 
   /** For programs that are about to be stopped. Rejects if the ranks are lost. */
   async examineAll(except: number[] = []): Promise<void> {
-    const ranks = this.services.ranks.filter((rank) => !except.includes(rank))
-    this.#examined ??= this.examine(ranks, { isToBeStopped: true }).then((examinations) => {
+    const owners = this.services.owners.filter((owner) => !except.includes(owner))
+    this.#examined ??= this.examine(owners, { isToBeStopped: true }).then((examinations) => {
       this.note(0, { type: 'examined', examinations })
       this.note(0, { type: 'stopping' })
     })
@@ -122,9 +122,9 @@ export abstract class Watch {
     this.#timer = undefined
   }
 
-  protected async examine(ranks: number[], options: ExamineOptions): Promise<Examined[]> {
-    const found = await Promise.all(ranks.map((rank) => this.services.examine(rank, options)))
-    return ranks.flatMap((owner, index) => (found[index] ? { ...found[index], owner } : []))
+  protected async examine(owners: number[], options: ExamineOptions): Promise<Examined[]> {
+    const found = await Promise.all(owners.map((owner) => this.services.examine(owner, options)))
+    return owners.flatMap((owner, index) => (found[index] ? { ...found[index], owner } : []))
   }
 
   /** `act` is called if nothing happens for so long. `isCurrent` says whether that still holds. */
@@ -139,7 +139,7 @@ export abstract class Watch {
 
   async #lookForDeadEnd(isCurrent: () => boolean): Promise<void> {
     if (!mayBeInDeadEnd(this.state)) return
-    const examinations = await this.examine(this.services.ranks, QUIET)
+    const examinations = await this.examine(this.services.owners, QUIET)
     if (!isCurrent()) return
     if (!isInDeadEnd(this.state, examinations)) return this.update()
     this.note(0, { type: 'deadEnd' })

@@ -24,7 +24,7 @@ export class WatchedChildren extends Watch {
     if (this.#hasExaminedEarly || !state.jobs.some(({ evidence }) => evidence.abandoned.length > 0))
       return
     this.#hasExaminedEarly = true
-    this.examine(services.ranks, { isToBeStopped: false }).then(
+    this.examine(services.owners, { isToBeStopped: false }).then(
       (examinations) => {
         if (state.examinations.length === 0) this.note(0, { type: 'examined', examinations })
       },

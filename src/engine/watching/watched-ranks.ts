@@ -22,11 +22,11 @@ export class WatchedRanks extends Watch {
   }
 
   get peerMayWaitForEver(): boolean {
-    const { isDebugging, ranks } = this.services
+    const { isDebugging, owners } = this.services
     // A rank that has not stopped may be at a breakpoint.
     return (
       this.evidence.peerMayWaitForEver &&
-      (!isDebugging || ranks.every((rank) => this.hasStopped(rank)))
+      (!isDebugging || owners.every((rank) => this.hasStopped(rank)))
     )
   }
 
@@ -78,7 +78,7 @@ export class WatchedRanks extends Watch {
       return this.giveUp()
     }
     // No call is known to wait, but a peer may be in the store, or in a call that is not watched.
-    const unexplained = this.services.ranks.filter(
+    const unexplained = this.services.owners.filter(
       (rank) => !this.hasStopped(rank) && !evidence.of(rank).failure,
     )
     const examinations = await this.examine(unexplained, { isToBeStopped: false })

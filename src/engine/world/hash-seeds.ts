@@ -1,5 +1,5 @@
-// Bugs that depend on the order of a set show only if ranks have different hash seeds. So each of the
-// pool's ranks gets a range of them, from which native/probe/python_start.cc serves its Pythons.
+// Bugs that depend on the order of a set show only if ranks have different hash seeds. So each program
+// that the pool starts gets a range of them, from which native/probe/python_start.cc serves its Pythons.
 
 import { createHash, randomInt } from 'node:crypto'
 import { MAX_SEED } from '../../shared/options/types.ts'

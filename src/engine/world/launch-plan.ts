@@ -50,7 +50,7 @@ export function plainShape(per: Per): LaunchShape {
   return { per, hasNodeVariables: false, checkCalls: undefined, virtualGpus: undefined }
 }
 
-/** The pool's ranks have these, and suites read them as "already launched". */
+/** The ranks that the pool starts have these, and suites read them as "already launched". */
 const TORCHRUN_VARIABLES = [
   'RANK',
   'LOCAL_RANK',
