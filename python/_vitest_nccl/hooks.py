@@ -277,7 +277,7 @@ RETRIES = Hook(
     "retries",
     ["<item>:_report_sections", "<item>:_fixtureinfo.name2fixturedefs", "<item>:_obj"],
     "A retry may have run with what the attempt before it left",
-    optional=("<item>:_instance",),
+    optional=("<item>:_instance", "_pytest.subtests:failed_subtests_key"),
 )
 BYTECODE = Hook(
     "bytecode",
@@ -317,6 +317,12 @@ LOG_RECORDS = Hook(
     "A rank's log records were lost if it crashed or was killed",
     is_check=False,
 )
+TEMP_FOLDERS = Hook(
+    "tempFolders",
+    ["<config>:_tmp_path_factory._retention_count"],
+    "A later session may have removed the tmp_path of an earlier one",
+    is_check=False,
+)
 LOG_FILE = Hook(
     "logFile",
     ["<plugin>:log_file_handler"],
@@ -331,7 +337,12 @@ RERUNS = Hook(
         "pytest_rerunfailures:get_reruns_condition",
     ],
     "A case may have been run again on some ranks alone, by pytest-rerunfailures",
-    optional=("<item>:_terminal_errors", "pytest_rerunfailures:_is_rerun_path_excluded"),
+    optional=("pytest_rerunfailures:_is_rerun_path_excluded",),
+)
+RERUN_FILTERS = Hook(
+    "rerunFilters",
+    ["pytest_rerunfailures:_should_hard_fail_on_error(excinfo)"],
+    "A case may have been run again in spite of only_rerun or rerun_except",
 )
 FORKED_SPAWN = Hook(
     "forkedSpawn",

@@ -94,6 +94,7 @@ class Failed(TypedDict):
     error: PythonError
     report: RankReport | None
     isInTeardown: bool
+    forbidsRerun: NotRequired[bool]
 
 class RankReport(TypedDict):
     data: SerializedReport
@@ -130,6 +131,8 @@ class Reruns(TypedDict):
     count: int
     delayMs: float
     mostInSession: int | None
+    followsTimeout: bool
+    followsOtherFault: bool
 
 class CollectorReport(TypedDict):
     data: SerializedReport
@@ -159,8 +162,8 @@ class CaseResult(TypedDict):
     skipReason: NotRequired[str]
     stop: NotRequired[Stop]
     wouldSkipTheRest: NotRequired[bool]
-    forbidsRerun: NotRequired[bool]
     junitAttributes: NotRequired[dict[str, str]]
+    junitProperties: NotRequired[list[list[str]]]
     checksDevice: bool
     groups: int
 
@@ -195,6 +198,7 @@ class FrontAttempt(TypedDict):
     reports: list[SerializedReport]
     warnings: list[RankWarning]
     junitAttributes: dict[str, str]
+    junitProperties: list[list[str]]
 
 class RunEnd(TypedDict):
     stop: Stop | None
@@ -219,6 +223,7 @@ class FrontRequest(TypedDict):
     paths: list[str]
     junitFile: str | None
     isListing: bool
+    isStepwise: bool
 
 class XdistRequest(TypedDict):
     count: str | None
@@ -344,7 +349,7 @@ class HookLostEvent(TypedDict):
     reason: str
     isCheck: bool
 
-HookName: TypeAlias = Literal["groups", "making", "calls", "callTimeouts", "nativeThreads", "ddpCheck", "groupCount", "deviceCheck", "store", "fixtures", "childNames", "childErrors", "poolErrors", "executorErrors", "torchSpawn", "testClasses", "processStatuses", "continuousTests", "unittest", "teardown", "retries", "bytecode", "pytestFiles", "iniKeys", "terminal", "capture", "logRecords", "logFile", "reruns", "storeWaits", "buffers", "values", "replicas", "forkedSpawn", "forkserver", "forkserverImport"]
+HookName: TypeAlias = Literal["groups", "making", "calls", "callTimeouts", "nativeThreads", "ddpCheck", "groupCount", "deviceCheck", "store", "fixtures", "childNames", "childErrors", "poolErrors", "executorErrors", "torchSpawn", "testClasses", "processStatuses", "continuousTests", "unittest", "teardown", "retries", "bytecode", "pytestFiles", "iniKeys", "terminal", "capture", "logRecords", "logFile", "tempFolders", "rerunFilters", "reruns", "storeWaits", "buffers", "values", "replicas", "forkedSpawn", "forkserver", "forkserverImport"]
 
 class MpiEvent(TypedDict):
     type: Literal["mpi"]

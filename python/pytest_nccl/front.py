@@ -30,6 +30,7 @@ NOT_TAKEN = (
     "setupplan",
     "no_cov",
     "log_file",
+    "cacheclear",
 )
 
 
@@ -65,7 +66,7 @@ class Front:
     @pytest.hookimpl(hookwrapper=True, tryfirst=True, specname="pytest_cmdline_main")
     def pytest_finish_with_engine(self, config: pytest.Config) -> Wrapper:
         alone.turn_off_xdist(config)
-        for name in ("usepdb", "trace"):
+        for name in ("usepdb", "trace", "cacheclear"):
             alone.turn_off(config, name, False)
         alone.leave_log_file(config)
         config.option.pythonwarnings = ["ignore"]
@@ -166,11 +167,10 @@ class Front:
         while not self._end:
             methods = ("warned", "collected", "failedOutside", "caseStarted", "ended")
             self._take(session, *self._receive(*methods))
-        end, junit = self._end, self._replay.junit
+        end = self._end
         self._screen.begin_summary()
         alone.add_coverage(session.config, end["coverageFiles"])
-        for name, value in end["junitProperties"] if junit else ():
-            junit.add_global_property(name, value)
+        self._replay.add_suite_properties(end["junitProperties"])
         if end["stop"]:
             self._stop(session, end["stop"], end["isShown"])
         return True

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 from _vitest_nccl import alone
+from _vitest_nccl.properties import read_property
 
 from .items import Items
 
@@ -41,16 +42,17 @@ class Replay:
         self._session, self._config = session, session.config
         self._items = Items(session)
         session.items = []
-        self.junit = alone.find_junit(self._config)
+        self._junit = alone.find_junit(self._config)
 
     def _deserialize(self, data: dict[str, Any]) -> Any:
         """JSON has made lists of the report's tuples."""
         for name in ("location", "longrepr"):
             if isinstance(data.get(name), list):
                 data[name] = tuple(data[name])
-        for name in ("sections", "user_properties"):
-            if name in data:
-                data[name] = [tuple(each) for each in data[name]]
+        if "sections" in data:
+            data["sections"] = [tuple(each) for each in data["sections"]]
+        if "user_properties" in data:
+            data["user_properties"] = list(map(read_property, data["user_properties"]))
         report = self._config.hook.pytest_report_from_serializable(config=self._config, data=data)
         if data.get("nccl_is_rendered") and isinstance(report.longrepr, str):
             report.longrepr = _Rendered(report.longrepr)
@@ -110,10 +112,17 @@ class Replay:
                 }
             )
 
+    def add_suite_properties(self, properties: list[list[str]]) -> None:
+        """A session's fixture records the same in each worker, and after each restart."""
+        for name, value in properties if self._junit else ():
+            if (name, value) not in self._junit.global_properties:
+                self._junit.add_global_property(name, value)
+
     def finish_attempt(self, item: pytest.Item, attempt: FrontAttempt) -> None:
         hook = self._config.hook
-        for name, value in attempt["junitAttributes"].items() if self.junit else ():
-            self.junit.node_reporter(item.nodeid).add_attribute(name, value)
+        for name, value in attempt["junitAttributes"].items() if self._junit else ():
+            self._junit.node_reporter(item.nodeid).add_attribute(name, value)
+        self.add_suite_properties(attempt["junitProperties"])
         for report in map(self._deserialize, attempt["reports"]):
             hook.pytest_runtest_logreport(report=report)
             if report.failed:

@@ -28,6 +28,7 @@ LISTINGS = (
     "show_fixtures_per_test",
     "cacheshow",
 )
+STEPWISE = ("stepwise", "stepwise_skip", "stepwise_reset")
 # An editor's plugin reports to the editor, which only this process may do.
 OF_THIS_PROCESS = ("pytest_nccl", "vscode_pytest")
 
@@ -104,6 +105,7 @@ def _describe_run(config: pytest.Config) -> FrontRequest:
         or ["."],
         "junitFile": junit_file and os.path.expanduser(os.path.expandvars(junit_file)),
         "isListing": any(getattr(early, name, None) for name in LISTINGS),
+        "isStepwise": any(getattr(early, name, None) for name in STEPWISE),
     }
 
 

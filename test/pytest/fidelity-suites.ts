@@ -196,6 +196,12 @@ def test_descriptors(capfd):
     '-rP',
     '--show-capture=log',
   ),
+  "a shell's output to /dev/stderr": alone(`
+import os, pytest, sys
+def test_before(): print("what an earlier case printed, which is longer", file=sys.stderr)
+@pytest.mark.parametrize("text", ["short", "short", "a text that is longer than the last"])
+def test_shell(text): assert not os.system(f"echo {text} > /dev/stderr; exit 1")
+def test_silent(): assert 0`),
   'no capture': alone(PASSES, '-s', '-p no:capture', '--capture=sys'),
   'plugins that are turned off': alone(
     TWO_FAILURES,
@@ -211,7 +217,9 @@ def test_descriptors(capfd):
     '--disable-warnings',
   ),
   properties: alone(
-    'def test_a(record_property, record_testsuite_property):\n  record_property("gb", 3)\n  record_testsuite_property("gpu", "none")',
+    `def test_a(record_property, record_testsuite_property):
+  for value in (3, 1.0, 2**70, (1, 2), {1: None}, float("nan"), "3", len): record_property("value", value)
+  record_testsuite_property("gpu", "none")`,
     '-o junit_family=xunit1',
   ),
   'fixtures that fail': alone(`
@@ -333,6 +341,19 @@ def test_passes(): pass`,
       '-v',
       '--reruns 1 -rR',
       '--reruns 1 --only-rerun ValueError -k "fails or passes"',
+    ),
+  },
+  "pytest-rerunfailures' filters, after a timeout": {
+    needs: 'pytest_rerunfailures',
+    hasOneResultForAnId: true,
+    compares: 'results',
+    ...alone(
+      `import pytest, time
+@pytest.mark.timeout(1)
+def test_hangs_once(request):
+  if request.node.execution_count == 1: time.sleep(60)`,
+      '--reruns 1 --only-rerun ConnectionError',
+      '--reruns 1 --only-rerun Timeout',
     ),
   },
   'pytest-timeout': {

@@ -239,6 +239,27 @@ def pytest_sessionfinish(session):
     expect(status).toBe(2)
   })
 
+  test.runIf(has('_pytest.subtests'))('passes a retry after a subtest has failed', async () => {
+    const project = suite({
+      'test_a.py':
+        'tries = []\ndef test_a(subtests):\n  tries.append(1)\n  with subtests.test(): assert len(tries) == 2',
+    })
+    const { status, report } = await run(project, ['--nccl-retry=1'])
+    expect(report.tests).toMatchObject([{ state: 'pass', attempts: 2 }])
+    expect(status).toBe(0)
+  })
+
+  test('fails a case that a plugin fails as it logs the report', async () => {
+    const project = suite({
+      'conftest.py': `def pytest_runtest_logreport(report):
+  if RANK and report.when == "call": report.outcome, report.longrepr = "failed", "too slow"`,
+      'test_a.py': 'def test_a(): pass',
+    })
+    const { status, tests } = await run(project)
+    expect(tests.test_a).toMatchObject({ state: 'fail', cause: { ranks: [1] } })
+    expect(status).toBe(1)
+  })
+
   test.runIf(has('xdist'))("refuses xdist's --tx, with the cure", async () => {
     const project = suite({ 'test_a.py': 'def test_a(): pass' })
     const { status, stderr } = await run(project, [
@@ -270,6 +291,27 @@ def test_a():
         expect([project.read('0'), project.read('1')]).toEqual(['++', '++'])
         expect(report.tests).toMatchObject([{ state: 'pass', attempts: 2 }])
         expect(status).toBe(0)
+      },
+    )
+
+    test.for([
+      { fault: 'raise OSError()', filter: '--only-rerun=OSError', state: 'pass' },
+      { fault: 'raise OSError()', filter: '--only-rerun=KeyError', state: 'fail' },
+      { fault: 'os.abort()', filter: '--only-rerun=KeyError', state: 'fail' },
+      { fault: 'os.abort()', filter: '--rerun-except=KeyError', state: 'pass' },
+    ])(
+      'obeys $filter after $fault, though the ranks are killed',
+      async ({ fault, filter, state }) => {
+        const project = suite({
+          'test_a.py': `@pytest.fixture
+def aborts_after_failure(request):
+  yield
+  if RANK and request.node.execution_count == 1: os.abort()
+def test_a(aborts_after_failure, request):
+  if RANK and request.node.execution_count == 1: ${fault}`,
+        })
+        const { states } = await run(project, [...PLUGIN, '--reruns=1', filter])
+        expect(states).toEqual({ test_a: state })
       },
     )
 

@@ -45,6 +45,29 @@ describe.runIf(canRun('PyTorch', 'torch', 'pytest'))('a suite with a fixed port 
 })
 
 describe.runIf(canRun('pytest', 'pytest'))('workers', () => {
+  test('start with an empty --basetemp', async () => {
+    const project = suite({
+      'temp/stale': '',
+      'test_a.py':
+        together(`shared = request.getfixturevalue("tmp_path_factory").getbasetemp().parent
+assert not (shared / "stale").exists()`),
+    })
+    const { status, stdout } = await run(project, ['--nccl-workers=2', '--basetemp=temp'])
+    expect(status, stdout).toBe(0)
+  })
+
+  test('leave --stepwise its order, so that it skips no case that has not passed', async () => {
+    const project = suite({
+      '.test_durations': '{ "test_a.py::test_c": 9 }',
+      'test_a.py': 'def test_a(): assert 0\ndef test_b(): assert 0\ndef test_c(): assert 0',
+    })
+    const { states, stderr } = await run(project, ['--nccl-workers=2', '--sw'])
+    expect(states).toEqual({ test_a: 'fail', test_b: 'skip', test_c: 'skip' })
+    expect(stderr).toContain(
+      'Only 1 worker ran, because --stepwise needs the cases to run in order.',
+    )
+  })
+
   test("have xdist's names, and temporary folders in one parent", async () => {
     const body = `worker = request.getfixturevalue("worker_id")
 assert (worker, "2") == (os.environ["PYTEST_XDIST_WORKER"], os.environ["PYTEST_XDIST_WORKER_COUNT"])

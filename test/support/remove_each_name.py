@@ -65,6 +65,7 @@ def test_each_name(request, fixture_request):
     table = list(hooks.TABLE.values())
     if not importlib.util.find_spec("pytest_rerunfailures"):
         table.remove(hooks.RERUNS)
+        table.remove(hooks.RERUN_FILTERS)
     for hook in table:
         for need in hook.needs:
             if not need.startswith("<"):

@@ -16,6 +16,7 @@ from .plugin import Wrapper
 
 # The engine frees what lies further back. src/shared/process/growing-file.ts has the same number.
 MOST_READ = 4 << 20
+COMPARED_BYTES = 256
 
 
 class _FollowedFile(io.FileIO):
@@ -24,7 +25,9 @@ class _FollowedFile(io.FileIO):
     def __init__(self, name: str) -> None:
         super().__init__(f"{events.folder}/{name}.{os.getpid()}", "a+")
         self._stat, self._read_at = os.fstat, os.pread
-        self._start = self._read_to = os.fstat(self.fileno()).st_size
+        status = os.fstat(self.fileno())
+        self._start = self._read_to = status.st_size
+        self._changed_at, self._hidden_end = status.st_mtime_ns, self._find_hidden_end()
         os.register_at_fork(after_in_child=lambda: self._leave_to_parent(name))
 
     def _leave_to_parent(self, name: str) -> None:
@@ -35,7 +38,10 @@ class _FollowedFile(io.FileIO):
                 os.dup2(descriptor, self.fileno(), inheritable=False)
 
     def read(self, size: int | None = -1) -> bytes:
-        self._read_to = self._stat(self.fileno()).st_size
+        status = self._stat(self.fileno())
+        if self._was_emptied(status):
+            self._start, self._hidden_end = 0, b""
+        self._read_to, self._changed_at = status.st_size, status.st_mtime_ns
         start = max(self._start, self._read_to - MOST_READ)
         length = self._read_to - start
         return self._read_at(self.fileno(), length, start) if length > 0 else b""
@@ -45,7 +51,19 @@ class _FollowedFile(io.FileIO):
 
     def truncate(self, size: int | None = None) -> int:
         self._start = self._read_to
+        self._hidden_end = self._find_hidden_end()
         return 0
+
+    def _was_emptied(self, status: os.stat_result) -> bool:
+        """A shell's `> /dev/stderr` opens the file anew and empties it, and may write the same again."""
+        # The engine changes a longer file too, as it frees the disk.
+        has_not_grown = status.st_size == self._read_to <= MOST_READ
+        is_rewritten = has_not_grown and status.st_mtime_ns != self._changed_at
+        return is_rewritten or self._find_hidden_end() != self._hidden_end
+
+    def _find_hidden_end(self) -> bytes:
+        length = min(self._start, COMPARED_BYTES)
+        return self._read_at(self.fileno(), length, self._start - length) if length else b""
 
 
 class Capture:

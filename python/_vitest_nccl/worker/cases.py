@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import os
 import sys
 import unittest
@@ -47,7 +48,8 @@ class Cases:
 
     def run(self, request: RunRequest) -> CaseResult:
         session, item = self._session, self._session.items[request["index"]]
-        self._outcome.begin(lambda: request["mayBeRetried"] and not self._reruns.forbids(item))
+        forbids_rerun = functools.partial(self._reruns.forbids, item)
+        self._outcome.begin(forbids_rerun if request["mayBeRetried"] else None)
         if not request["retry"]:
             self._failures_before = session.testsfailed
         session.testsfailed = self._failures_before
@@ -69,10 +71,8 @@ class Cases:
             stop = describe_leaving(error)
             self._outcome.fail(error)
         self._outcome.end_body()
-        is_ruled_out = self._outcome.has_failed and self._reruns.forbids(item)
         result = self._take_result()
         result["wouldSkipTheRest"] = harness.would_skip_the_rest(item)
-        result["forbidsRerun"] = is_ruled_out
         if stop:
             result["stop"] = stop
         return result
@@ -119,7 +119,7 @@ class Cases:
     def _tear_down_as_step(self, item: pytest.Item | None, node: Any) -> None:
         if self._may_delay:
             delays.begin(None, self._attempts)
-        self._outcome.begin(lambda: False)
+        self._outcome.begin()
         self._outcome.end_body()
         capture: Any = self._session.config.pluginmanager.get_plugin("capturemanager")
         is_captured = capture and item
@@ -137,6 +137,10 @@ class Cases:
 
     def _prepare_retry(self, item: Any) -> None:
         item._report_sections.clear()
+        key = getattr(sys.modules.get("_pytest.subtests"), "failed_subtests_key", None)
+        if key:
+            # pytest 9 would fail this attempt for the subtests of the one before.
+            item.config.stash.get(key, {}).pop(item.nodeid, None)
         if getattr(item, "cls", None):
             # Otherwise the attempts would share one instance of the class.
             vars(item).pop("_instance", None)

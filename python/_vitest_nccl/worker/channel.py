@@ -70,9 +70,18 @@ class Channel:
         self.post({"method": message[0], "parameters": message[1:]})
 
     def tell_failure(
-        self, error: PythonError, report: RankReport | None = None, is_in_teardown: bool = False
+        self,
+        error: PythonError,
+        report: RankReport | None = None,
+        is_in_teardown: bool = False,
+        forbids_rerun: bool = False,
     ) -> None:
-        failed: Failed = {"error": error, "report": report, "isInTeardown": is_in_teardown}
+        failed: Failed = {
+            "error": error,
+            "report": report,
+            "isInTeardown": is_in_teardown,
+            "forbidsRerun": forbids_rerun,
+        }
         self.tell(("failed", failed))
 
     def ask(self, message: PythonMessage) -> object:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from typing import TYPE_CHECKING, Any
 
 import pytest
@@ -12,8 +11,8 @@ from ..alone import find_junit, turn_off, turn_off_xdist
 from ..paths import import_plugin
 from .channel import Channel
 from .plugin import Wrapper
-from .report_files import ReportFiles
 from .reports import is_plain
+from .shared_files import SharedFiles
 from .xdist import WorkerFixtures
 
 if TYPE_CHECKING:
@@ -39,7 +38,7 @@ class Options:
         self.junit: Any = None
         self._channel, self._settings = channel, settings
         self._plugin = import_plugin()
-        self._report_files = ReportFiles(settings)
+        self._shared_files = SharedFiles(settings)
         self._ignored: list[str] = []
         self._has_own_workers = False
         self._dist = "no"
@@ -49,7 +48,7 @@ class Options:
         self._plugin.pytest_addoption(parser)
 
     def pytest_load_initial_conftests(self, early_config: pytest.Config) -> None:
-        early_config.pluginmanager.register(self._report_files)
+        early_config.pluginmanager.register(self._shared_files)
 
     @pytest.hookimpl(specname="pytest_configure")
     def pytest_check_ini(self, config: pytest.Config) -> None:
@@ -68,22 +67,8 @@ class Options:
             wants_debugger = [turn_off(config, name, False) for name in ("usepdb", "trace")]
             asked["--pdb"] = any(wants_debugger) and debugger is None
         self._ignored = [flag for flag, value in asked.items() if value]
-        self._part_base_temp(option)
+        self._shared_files.part_folders(config)
         yield
-
-    def _part_base_temp(self, option: Any) -> None:
-        """Each process empties its folder as it starts. Under xdist, all have theirs in one parent."""
-        worker, is_rank = self._settings["worker"], self._settings["per"] == "rank"
-        parts = [f"popen-{worker['id']}"] if worker else []
-        parts += [os.environ["RANK"]] if is_rank else []
-        # Later processes must leave the files of the cases that have run.
-        sessions, restarts = self._settings["earlierSessions"], self._settings["restarts"]
-        parts += [f"session{sessions + 1}"] if sessions else []
-        parts += [f"restart{restarts}"] if restarts else []
-        parent = option.basetemp or (worker and worker["baseTemp"])
-        if parent and parts:
-            os.makedirs(parent, exist_ok=True)
-            option.basetemp = os.path.join(parent, "-".join(parts))
 
     @pytest.hookimpl(trylast=True)
     def pytest_configure(self, config: pytest.Config) -> None:
@@ -95,7 +80,7 @@ class Options:
         if self._settings["worker"]:
             # The fixtures of the plugin that is registered last win.
             config.pluginmanager.register(WorkerFixtures())
-        self._report_files.restore(config)
+        self._shared_files.restore(config)
         plugins, args = config.pluginmanager, self._settings["args"]
         values = {name: value for name, value in vars(config.option).items() if is_plain(value)}
         self.junit = find_junit(config)

@@ -46,10 +46,12 @@ class Outcome:
         self._channel, self._config, self._is_rank = channel, config, is_rank
         self._log = f"{events.folder}/nccl.{os.getpid()}.log"
         self._status: object = None
-        self.begin(lambda: False)
+        self.begin()
 
-    def begin(self, will_rerun: Callable[[], bool]) -> None:
-        self._will_rerun = will_rerun
+    def begin(self, forbids_rerun: Callable[[BaseException | None], bool] | None = None) -> None:
+        """Without `forbids_rerun`, no other attempt can follow this one."""
+        self._forbids_rerun = forbids_rerun
+        self._may_rerun = forbids_rerun is not None
         self._result: CaseResult = {
             "reports": [],
             "warnings": [],
@@ -70,7 +72,7 @@ class Outcome:
     def take(self) -> CaseResult:
         # An exception holds its frames, and they the case's tensors and groups.
         result = self._result
-        self.begin(lambda: False)
+        self.begin()
         return result
 
     def fail(self, raised: BaseException, report: object = None, is_final: bool = False) -> None:
@@ -92,7 +94,9 @@ class Outcome:
         if not self._is_rank:
             # pytest's own process may have joined its children's world as a rank.
             events.record({"type": "failed", "error": error, "isFinal": False})
-        self._channel.tell_failure(error, report, self._is_body_over)
+        is_ruled_out = self._forbids_rerun is not None and self._forbids_rerun(raised)
+        self._may_rerun &= not is_ruled_out
+        self._channel.tell_failure(error, report, self._is_body_over, is_ruled_out)
 
     def _end_part(self, part: CasePart) -> None:
         """A rank that has failed waits, or its next call would pair with one that it skipped."""
@@ -133,12 +137,14 @@ class Outcome:
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> Wrapper:
         subtest, self._status = _name_of_subtest(report), None
         own = self._note_failure(report, subtest) if report.failed else None
-        is_rerun = own is not None and subtest is None and self._will_rerun()
+        is_rerun = own is not None and subtest is None and self._may_rerun
         if is_rerun:
             # So this rank's own plugins see what pytest-rerunfailures would show them.
             setattr(report, "outcome", "rerun")
         yield
-        # pytest fails a case for its subtests only as it logs it.
+        # pytest fails a case for its subtests only as it logs it, and a plugin may do the same.
+        if report.failed and not own:
+            own = self._note_failure(report, subtest)
         own = own or serialize(self._config, report, None)
         if self._status and not is_rerun:
             own["data"]["nccl_status"] = self._status

@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
+from ..properties import write_property
+
 if TYPE_CHECKING:
     from ..protocol import RankReport
 
@@ -38,6 +40,8 @@ def reason_of_skip(report: Any) -> str:
 
 def serialize(config: pytest.Config, report: Any, failure: int | None) -> RankReport:
     data = config.hook.pytest_report_to_serializable(config=config, report=report)
+    if data.get("user_properties"):
+        data["user_properties"] = list(map(write_property, data["user_properties"]))
     if isinstance(data["longrepr"], str) and not isinstance(report.longrepr, str):
         data["nccl_is_rendered"] = True
     text = (

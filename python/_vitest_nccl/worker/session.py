@@ -67,6 +67,7 @@ class Session:
         self._fixtures = Fixtures(channel, settings["backend"]) if is_rank else MisplacedFixtures()
         self._imported = ImportedFiles()
         self._listed: Collection | None = None
+        self._properties_sent = 0
 
     def run_pytest(self) -> None:
         channel, args = self._channel, self._settings["args"]
@@ -82,14 +83,12 @@ class Session:
             # The exception has been told as an error, and would end a plain pytest with a traceback.
             traceback.print_exc()
             status = 1
-        junit = self._options.junit
-        properties = [list(each) for each in junit.global_properties] if junit else []
         warnings = self._relay.take_warnings()
         end: SessionEnd = {
             "type": "ended",
             "status": status,
             "warnings": warnings,
-            "junitProperties": properties,
+            "junitProperties": self._take_properties(),
         }
         if self._listed:
             end["listed"] = self._listed
@@ -153,10 +152,18 @@ class Session:
         junit, node_id = self._options.junit, session.items[request["index"]].nodeid
         if junit and (node_id, None) in junit.node_reporters:
             result["junitAttributes"] = dict(junit.node_reporter(node_id).attrs)
+        if junit:
+            result["junitProperties"] = self._take_properties()
         result["warnings"] = self._relay.take_warnings()
         self._answer(result)
         if result["checksDevice"]:
             self._channel.tell(("deviceChecked", cases.check_device()))
+
+    def _take_properties(self) -> list[list[str]]:
+        junit = self._options.junit
+        added = junit.global_properties[self._properties_sent :] if junit else []
+        self._properties_sent += len(added)
+        return [list(each) for each in added]
 
     def _close(self, session: pytest.Session, cases: Cases, status: int) -> bool:
         """The session's last hooks see the status that all ranks together have come to."""

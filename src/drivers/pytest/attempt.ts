@@ -75,16 +75,24 @@ export function areSiblings(each: SessionCase, next: Next): boolean {
   )
 }
 
+/** Whether the filters of pytest-rerunfailures rule out another attempt. */
+function isFiltered({ steps, verdict }: StepResult, { reruns }: SessionCase): boolean {
+  if (steps.some(({ errors }) => errors.length > 0))
+    return steps.some(({ forbidsRerun }) => forbidsRerun)
+  return !(verdict.cause?.kind === 'timeout' ? reruns?.followsTimeout : reruns?.followsOtherFault)
+}
+
 /** `policy` is the case's. `given` is the run's own, in which pytest-rerunfailures has no say. */
 export function decide(
+  each: SessionCase,
   result: StepResult,
   policy: RetryPolicy,
   retry: number,
   given: RetryPolicy,
 ): Attempted {
-  const results = result.steps.flatMap((step) => step.result ?? [])
-  const stop = results.find((each) => each.stop)?.stop
-  const isRuledOut = retry >= given.count && results.some(({ forbidsRerun }) => forbidsRerun)
+  const stop = result.steps.find((step) => step.result?.stop)?.result?.stop
+  const isPluginsTurn = retry >= given.count && retry < policy.count
+  const isRuledOut = isPluginsTurn && result.verdict.state === 'fail' && isFiltered(result, each)
   const isOver = result.loss?.isFinal === true || result.loss?.hasLostNode === true
   const forbidsRetry = result.verdict.forbidsRetry || stop !== undefined || isRuledOut || isOver
   const verdict = { ...result.verdict, forbidsRetry }

@@ -34,6 +34,8 @@ export class RankStep {
   /** What it is in, or nothing while it waits for the engine. */
   limit: Limit | undefined
   hasFailedInBody = false
+  /** pytest-rerunfailures would not run the case again after one of this rank's errors. */
+  forbidsRerun = false
 
   readonly #onOverdue: ((limit: Limit) => void) | undefined
   #main: Limit | undefined
@@ -88,7 +90,8 @@ export class RankStep {
   }
 
   /** Takes in the step in which the case's wider fixtures were torn down. */
-  addLate({ errors, earlyReports, result }: RankStep): void {
+  addLate({ errors, earlyReports, result, forbidsRerun }: RankStep): void {
+    this.forbidsRerun ||= forbidsRerun
     const offset = this.errors.length
     for (const error of errors) (Reflect.get(error, RAISED_BY) as RaisedBy).failure += offset
     const failed = (result?.reports ?? earlyReports).flatMap((report) =>

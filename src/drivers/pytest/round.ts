@@ -114,9 +114,10 @@ export class PytestRound {
     this.watch.update()
   }
 
-  onFailed(rank: number, { error, report, isInTeardown }: Failed): void {
+  onFailed(rank: number, { error, report, isInTeardown, forbidsRerun = false }: Failed): void {
     const step = this.of(rank)
     step.hasFailedInBody ||= !isInTeardown
+    step.forbidsRerun ||= forbidsRerun
     step.addError(error, report)
     this.note(rank, { type: 'caseFailed', error })
   }

@@ -332,12 +332,12 @@ export class PytestSession {
       races && mayHaveRace(races, plain.verdict) && !plain.loss
         ? await this.#lookForRace(each, run, retry, searchForRace(races, plain))
         : plain
-    const first = decide(result ?? plain, policy, retry, run.retry)
+    const first = decide(each, result ?? plain, policy, retry, run.retry)
     if (isKnown || first.willRetry || !this.#ranks || first.stop) return first
     const next = typeof given === 'function' ? given() : given
     if (areSiblings(each, next)) return first
     const late = await this.#step(this.#ranks, each, { ...request, method: 'tearDown', next })
-    return decide(addTeardown(first, late), policy, retry, run.retry)
+    return decide(each, addTeardown(first, late), policy, retry, run.retry)
   }
 
   async #step(

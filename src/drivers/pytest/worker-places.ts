@@ -35,10 +35,10 @@ export class WorkerPlaces {
     this.#isAskedFor = counted !== undefined
   }
 
-  /** `most` is xdist's `--maxprocesses`. It rejects if no world can be planned. */
+  /** `most` is what pytest's own options allow. It rejects if no world can be planned. */
   static async plan(
     { world, size, pytest }: SessionRequest,
-    most = Infinity,
+    most: Pick<WorkerCount, 'count' | 'limit'> = { count: Infinity },
   ): Promise<WorkerPlaces> {
     const {
       sharing,
@@ -50,7 +50,8 @@ export class WorkerPlaces {
       size,
     )
     const counted = countWorkers(workers, plan, sharing !== 'never', measureCapacity())
-    return new WorkerPlaces({ ...counted, count: Math.max(1, Math.min(counted.count, most)) })
+    const fewer = most.count < counted.count && { ...most, count: Math.max(1, most.count) }
+    return new WorkerPlaces({ ...counted, ...fewer })
   }
 
   /** For a run in which this many have started. */

@@ -95,6 +95,7 @@ export class CaseReporter implements CasesListener {
       reports: mergeCaseReports(each, attempt, per, showsCaptured, made),
       warnings: mergeWarnings(results.map(({ warnings }) => warnings)),
       junitAttributes: results[0]?.junitAttributes ?? {},
+      junitProperties: results[0]?.junitProperties ?? [],
     })
     if (this.#isParallel) this.#announce(each)
     // After a failure, -x or a plugin may want the next case not to begin.

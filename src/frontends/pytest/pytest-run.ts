@@ -1,5 +1,4 @@
 import { relative } from 'node:path'
-import { isDeepStrictEqual } from 'node:util'
 import type { SessionCase } from '../../drivers/pytest/case-settings.ts'
 import { mergeWarnings } from '../../drivers/pytest/collections.ts'
 import { findCoverageData } from '../../drivers/pytest/coverage.ts'
@@ -36,6 +35,9 @@ const INTERRUPTED: Stop = {
   reason: 'the run was interrupted',
   status: EXIT.interrupted,
 }
+
+/** The next run takes every case before the one that failed to have passed. */
+const STEPWISE = { count: 1, limit: '--stepwise needs the cases to run in order' }
 
 export interface RunChoices {
   /** It starts pytest with the plugin, unless `vitest-nccl pytest` did that. */
@@ -166,7 +168,7 @@ export class PytestRun {
   }
 
   async #makeWorkers(plan: SessionPlan): Promise<PytestWorkers> {
-    const { args, python, script, terminal, paths, isListing, xdist } = this.#request
+    const { args, python, script, terminal, paths, isListing, isStepwise, xdist } = this.#request
     const { per, size, files } = plan
     const { settings } = this.#run
     const pytest: PytestPlan = {
@@ -188,7 +190,7 @@ export class PytestRun {
     const request = { world, size, pytest, claims }
     const places = isListing
       ? new WorkerPlaces(undefined)
-      : await WorkerPlaces.plan(request, xdist.most ?? undefined)
+      : await WorkerPlaces.plan(request, isStepwise ? STEPWISE : { count: xdist.most ?? Infinity })
     const listeners = range(places.count).map((worker) => this.#listenTo(worker))
     return new PytestWorkers(request, places, (worker) => listeners[worker] as SessionListener)
   }
@@ -277,11 +279,7 @@ export class PytestRun {
           given,
           ends.map(({ status }) => status),
         )
-    const [first = [], ...others] = closed.map(({ ends }) => ends[0]?.junitProperties ?? [])
-    const isNew = (property: string[]): boolean =>
-      !first.some((each) => isDeepStrictEqual(each, property))
-    const further = groupBy(others.flat().filter(isNew), String).map(([property]) => property)
-    this.#end.junitProperties.push(...first, ...further)
+    this.#end.junitProperties.push(...closed.flatMap(({ ends }) => ends[0]?.junitProperties ?? []))
     const warnings = closed.flatMap(({ ends }) => ends.map((end) => end.warnings))
     this.#front.tell('warned', mergeWarnings(warnings))
   }

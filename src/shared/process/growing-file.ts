@@ -7,6 +7,8 @@ const chunk = Buffer.allocUnsafe(1 << 16)
 /** Of a file whose disk is freed: this much of its start stays, and about this much of its end. */
 export const KEPT_BYTES = 4 << 20
 
+const COMPARED_BYTES = 256
+
 /** A log that someone else is writing, read in whole lines. It need not exist yet. */
 export class GrowingFile {
   readonly #path: string
@@ -15,6 +17,8 @@ export class GrowingFile {
   #lines = ''
   #offset = 0
   #freedUpTo = KEPT_BYTES
+  /** The last bytes before the offset. */
+  #lastRead = Buffer.alloc(0)
 
   constructor(path: string, longestLine?: number) {
     this.#path = path
@@ -40,6 +44,17 @@ export class GrowingFile {
     return this.size - this.#offset
   }
 
+  /** Goes back to the start if what was read last is gone, as after a shell's `> /dev/stderr`. */
+  rewindIfEmptied(): void {
+    const { length } = this.#lastRead
+    if (length === 0 || this.#descriptor === undefined) return
+    const found = readSync(this.#descriptor, chunk, 0, length, this.#offset - length)
+    if (this.#lastRead.equals(chunk.subarray(0, found))) return
+    this.#offset = 0
+    this.#freedUpTo = KEPT_BYTES
+    this.#lastRead = Buffer.alloc(0)
+  }
+
   /** A last line that the writer left open. */
   readRest(): string {
     this.#assembler.flush()
@@ -53,8 +68,16 @@ export class GrowingFile {
     const descriptor = this.#offset < end ? this.#open() : undefined
     if (descriptor === undefined) return ''
     for (let length = chunk.length; length === chunk.length && this.#lines.length < limit; ) {
-      length = readSync(descriptor, chunk, 0, Math.min(chunk.length, end - this.#offset), null)
+      length = readSync(
+        descriptor,
+        chunk,
+        0,
+        Math.min(chunk.length, end - this.#offset),
+        this.#offset,
+      )
       this.#offset += length
+      if (length > 0)
+        this.#lastRead = Buffer.from(chunk.subarray(Math.max(0, length - COMPARED_BYTES), length))
       this.#assembler.write(chunk.subarray(0, length))
     }
     const lines = this.#lines

@@ -243,6 +243,7 @@ export class EventFollower {
   /** Says whether there was anything. */
   #readFiles(pid: number, followed: Followed, logEnd?: number): boolean {
     const hasLogged = this.#readLog(pid, followed, logEnd)
+    for (const kind of OUTPUT_KINDS) followed.files[kind].rewindIfEmptied()
     const printed = OUTPUT_KINDS.filter((kind) =>
       this.#print(pid, kind, this.#readFrom(followed.files[kind])),
     )

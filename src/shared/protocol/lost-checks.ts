@@ -30,6 +30,8 @@ export type HookName =
   | 'capture'
   | 'logRecords'
   | 'logFile'
+  | 'tempFolders'
+  | 'rerunFilters'
   | 'reruns'
   | 'storeWaits'
   | 'buffers'

@@ -29,6 +29,7 @@ export interface FrontRequest {
   junitFile: string | null
   /** It runs no case, as under `--collect-only` or `--fixtures`. */
   isListing: boolean
+  isStepwise: boolean
 }
 
 export interface FrontCase {
@@ -49,6 +50,7 @@ export interface FrontAttempt {
   reports: SerializedReport[]
   warnings: RankWarning[]
   junitAttributes: Record<string, string>
+  junitProperties: string[][]
 }
 
 export interface Printed {

@@ -75,6 +75,9 @@ export interface Reruns {
   delayMs: number
   /** Its `--max-suite-reruns`. */
   mostInSession: number | null
+  /** Whether its filters allow a rerun after a timeout, and after another fault that raised nothing. */
+  followsTimeout: boolean
+  followsOtherFault: boolean
 }
 
 export interface PytestCase {
@@ -173,10 +176,10 @@ export interface CaseResult {
   stop?: Stop
   /** Its class has taken note of a failure, and would skip its other cases. */
   wouldSkipTheRest?: boolean
-  /** pytest-rerunfailures would not run it again after this error. */
-  forbidsRerun?: boolean
   /** What `record_xml_attribute` was given. */
   junitAttributes?: Record<string, string>
+  /** What `record_testsuite_property` has been given since the last case. */
+  junitProperties?: string[][]
   /** `deviceChecked` is still to come. */
   checksDevice: boolean
   /** How many groups PyTorch has named. */
@@ -223,6 +226,8 @@ export interface Failed {
   report: RankReport | null
   /** The events cannot say this, since later ones may be read before this message is. */
   isInTeardown: boolean
+  /** pytest-rerunfailures would not run the case again after this error. */
+  forbidsRerun?: boolean
 }
 
 /** The one parameter of each message that Python sends by itself. */

@@ -11,7 +11,7 @@ function follow() {
     log.close()
     rmSync(folder, { recursive: true })
   })
-  return [log, (bytes) => appendFileSync(join(folder, 'log'), bytes)]
+  return [log, (bytes, flag = 'a') => appendFileSync(join(folder, 'log'), bytes, { flag })]
 }
 
 test('a character across a 64 KiB boundary stays whole', () => {
@@ -30,3 +30,17 @@ test('a line, and a character, are held back until the writer ends them', () => 
   append(bytes.subarray(5))
   expect([log.readNew(), log.readNew()]).toEqual(['€\n', ''])
 })
+
+test.for(['new\n', 'new, and longer than before\n'])(
+  'a file that is emptied is read anew: %j',
+  (text) => {
+    const [log, write] = follow()
+    write('the old line\n')
+    log.readNew()
+    log.rewindIfEmptied()
+    expect(log.readNew()).toBe('')
+    write(text, 'w')
+    log.rewindIfEmptied()
+    expect(log.readNew()).toBe(text)
+  },
+)

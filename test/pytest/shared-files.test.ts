@@ -65,6 +65,41 @@ test.runIf(hasPytest).for([
   expect(paths.filter((path) => /\b(\w)\/\1$/.test(path)).sort()).toEqual(kept)
 })
 
+describe.runIf(hasPytest)('what an earlier case has stored', () => {
+  test('outlasts a restart under --cache-clear', async () => {
+    const project = suite({
+      '.pytest_cache/v/stale': '1',
+      'test_a.py': `def test_stores(cache): cache.set(f"own/{RANK}", 1)
+def test_crashes(): os.abort()
+def test_reads(cache): assert (cache.get(f"own/{RANK}", 0), cache.get("stale", 0)) == (1, 0)`,
+    })
+    expect((await run(project, ['--cache-clear'])).states.test_reads).toBe('pass')
+  })
+
+  test('is in the JUnit file once after a restart', async () => {
+    const project = suite({
+      'test_a.py': `@pytest.fixture(scope="session", autouse=True)
+def gpu(record_testsuite_property): record_testsuite_property("gpu", "none")
+def test_stores(record_testsuite_property): record_testsuite_property("gbps", 3)
+def test_crashes(): os.abort()
+def test_last(): pass`,
+    })
+    await run(project, ['--junitxml=junit.xml'])
+    expect(project.read('junit.xml').match(/(?<=<property name=")\w+/g)).toEqual(['gpu', 'gbps'])
+  })
+
+  test('stays in its tmp_path while later sessions run', async () => {
+    const source = 'def test_a(tmp_path): (tmp_path / f"{__name__}.kept").touch()'
+    const files = ['test_a', 'test_b', 'test_c', 'test_d']
+    const project = suite(Object.fromEntries(files.map((name) => [`${name}.py`, source])))
+    const env = { PYTEST_DEBUG_TEMPROOT: project.root }
+    await run(project, ['--nccl-isolate'], env, { flags: ['--nccl-gpus=1'] })
+    const paths = readdirSync(project.root, { recursive: true, encoding: 'utf8' })
+    const kept = paths.flatMap((path) => /\d\/test_a0\/(\w+)\.kept$/.exec(path)?.[1] ?? [])
+    expect(kept.sort()).toEqual(files)
+  })
+})
+
 test.runIf(has('pytest_reportlog'))("pytest-reportlog's file has each merged result", async () => {
   const project = suite({ 'test_a.py': CRASHES_BETWEEN })
   await run(project, ['-p', 'pytest_reportlog.plugin', '--report-log=log.jsonl'])
