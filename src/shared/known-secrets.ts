@@ -6,6 +6,7 @@ import { escapeRegExp } from './text.ts'
 
 /** A shorter value, such as `test`, would be found in text that has nothing to do with it. */
 const SHORTEST_SECRET = 8
+const SHORTEST_END = 6
 /** Their values are the pool's own words, which a reader of the report depends on. */
 const OWN_WORDS = new Set(['status', 'state', 'kind', 'code', 'backend', 'sharing', 'refusal'])
 
@@ -37,8 +38,24 @@ export function knowsSecrets(): boolean {
   return pattern !== undefined
 }
 
+/** pytest shortens a long value to its two ends, with `...` between them. */
+function maskEnds(part: string, index: number, { length }: string[]): string {
+  let text = part
+  for (const secret of known) {
+    const tail = text.slice(0, secret.length).indexOf(secret.slice(-SHORTEST_END)) + SHORTEST_END
+    if (index > 0 && tail >= SHORTEST_END && secret.endsWith(text.slice(0, tail)))
+      text = `${MASK}${text.slice(tail)}`
+    const head = text.indexOf(secret.slice(0, SHORTEST_END), text.length - secret.length)
+    if (index < length - 1 && head >= 0 && secret.startsWith(text.slice(head)))
+      text = `${text.slice(0, head)}${MASK}`
+  }
+  return text
+}
+
 export function maskText(text: string): string {
-  return pattern ? text.replace(pattern, MASK) : text
+  if (!pattern) return text
+  const masked = text.replace(pattern, MASK)
+  return masked.includes('...') ? masked.split('...').map(maskEnds).join('...') : masked
 }
 
 /** A secret that is named as one is masked here however short it is. */
