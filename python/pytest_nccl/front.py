@@ -82,8 +82,10 @@ class Front:
             outcome.force_result(self._finish(int(outcome.get_result())))
         elif isinstance(outcome.excinfo[1], pytest.UsageError):
             self._finish(pytest.ExitCode.USAGE_ERROR)
-        self._engine.close()
-        termination.end()
+        try:
+            self._engine.close()
+        finally:
+            termination.end()
 
     def close_if_unused(self) -> None:
         if not self._has_begun:

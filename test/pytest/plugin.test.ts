@@ -210,6 +210,13 @@ def pytest_keyboard_interrupt():
     expect(stderr).toContain('test_a had been running for ')
   })
 
+  test('ends with the cure if TMPDIR does not exist', async () => {
+    const project = suite({ 'test_a.py': 'def test_a(): pass' })
+    const { status, stdout } = await run(project, [], { TMPDIR: project.path('missing') })
+    expect(stdout).toContain('Set TMPDIR to a folder that exists')
+    expect(status).toBe(1)
+  })
+
   test.for([
     ['--nccl-ranks=two', /--nccl-ranks.*two/],
     ['--nccl-gpus=2', /--nccl-ranks.*--nccl-gpus/],

@@ -52,7 +52,7 @@ export class RankProcesses<Remote extends Methods<Remote>> {
   readonly #plan: WorldPlan
   readonly #events: RankProcessEvents
   readonly #links: Link<object, Remote>[]
-  readonly #processes: RankProcess[]
+  readonly #processes: RankProcess[] = []
   readonly #waits = new Set<(error: RanksLostError) => void>()
   /** Faults that end the world, found before it is marked lost. */
   readonly #fatalFaults: Fault[] = []
@@ -71,14 +71,21 @@ export class RankProcesses<Remote extends Methods<Remote>> {
           if (!this.lostError) this.send(rank, message)
         }, events.handlersFor(rank)),
     )
-    this.#processes = plan.started.map(({ host }, rank) => {
-      const spawned = host.spawn(events.specFor(rank), {
-        onMessage: (message) => this.#links[rank]?.receive(message),
-        onLines: (stream, text) => events.onLines(rank, stream, text),
-      })
-      void spawned.ended.then((ending) => this.onEnded(rank, ending))
-      return spawned
-    })
+    try {
+      for (const [rank, { host }] of plan.started.entries()) {
+        const spawned = host.spawn(events.specFor(rank), {
+          onMessage: (message) => this.#links[rank]?.receive(message),
+          onLines: (stream, text) => events.onLines(rank, stream, text),
+        })
+        this.#processes.push(spawned)
+      }
+    } catch (error) {
+      // Nobody else could reach the ranks that have started.
+      for (const started of this.#processes) started.kill()
+      throw error
+    }
+    for (const [rank, { ended }] of this.#processes.entries())
+      void ended.then((ending) => this.onEnded(rank, ending))
   }
 
   protected send(rank: number, message: unknown): void {

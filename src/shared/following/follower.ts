@@ -63,8 +63,10 @@ export class Follower implements RankProcess {
   #delivered = 0
 
   constructor({ reaper }: Binaries, events: ProcessEvents) {
-    const { port1, port2: port } = new MessageChannel()
     const temporary = new TemporaryFolder('vitest-nccl-probes-')
+    // This may throw, and an open port would then keep the process from ending.
+    const folder = temporary.under(tmpdir())
+    const { port1, port2: port } = new MessageChannel()
     this.#port = port1
     port1.on('message', (each: FromWorker) => {
       if ('message' in each) events.onMessage(each.message)
@@ -72,7 +74,7 @@ export class Follower implements RankProcess {
       this.#delivered++
       this.#acknowledge()
     })
-    const task: FollowerTask = { port, unread: this.#unread, folder: temporary.under(tmpdir()) }
+    const task: FollowerTask = { port, unread: this.#unread, folder }
     pool ??= startPool()
     this.ended = Promise.all([pool.run(task, { transferList: [port] }), once(port1, 'close')])
       .then(

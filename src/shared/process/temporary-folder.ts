@@ -1,5 +1,7 @@
 import { mkdtempSync, rmSync } from 'node:fs'
+import { tmpdir } from 'node:os'
 import { join } from 'node:path'
+import { messageOf } from '../text.ts'
 
 const existing = new Set<string>()
 
@@ -25,7 +27,14 @@ export class TemporaryFolder {
   }
 
   under(parent: string): string {
-    this.#path ??= mkdtempSync(join(parent, this.#prefix))
+    try {
+      this.#path ??= mkdtempSync(join(parent, this.#prefix))
+    } catch (error) {
+      const cure = parent === tmpdir() ? ' Set TMPDIR to a folder that exists and has room.' : ''
+      throw new Error(`No temporary folder can be made: ${messageOf(error)}.${cure}`, {
+        cause: error,
+      })
+    }
     existing.add(this.#path)
     return this.#path
   }
