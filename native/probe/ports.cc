@@ -2,8 +2,8 @@
 //
 // $VITEST_NCCL_PORTS is a folder that is named after a loopback address of the world's own. A
 // socket that is bound to a fixed port gets that address, and leaves a file there under the port's
-// number. A connection to this machine goes to that address if the file is there, and otherwise
-// where it was meant to. src/engine/placement/private-ports.ts makes the folders.
+// number. A connection goes to that address if the file names one that it would have reached, and
+// otherwise where it was meant to. src/engine/placement/private-ports.ts makes the folders.
 
 #include <arpa/inet.h>
 #include <netinet/in.h>
@@ -98,6 +98,16 @@ Path fileOf(int port, bool isOnlyV6) {
   return path;
 }
 
+// The address that the world's listener asked for. Its family is AF_UNSPEC if there is none.
+Address askedFor(int port, bool isOnlyV6) {
+  Address given;
+  const int file = open(fileOf(port, isOnlyV6).data(), O_RDONLY | O_CLOEXEC);
+  if (file < 0) return given;
+  if (read(file, &given, sizeof given) != sizeof given) given.plain.sa_family = AF_UNSPEC;
+  close(file);
+  return given;
+}
+
 int optionOf(int socket, int level, int name) {
   int value = 0;
   socklen_t size = sizeof value;
@@ -120,7 +130,7 @@ int tryBinding(const Address& address, int type, int reusesAddress) {
   return error;
 }
 
-// Other loopback addresses are left alone, since a program that uses them tells them apart.
+// A listener on another loopback address is left alone, since its program tells those apart.
 bool isThisMachine(Address address) {
   if (address.isWildcard() || address.host() == INADDR_LOOPBACK) return true;
   address.setPort(0);
@@ -171,6 +181,8 @@ int bindPrivately(int socket, const Address& given) {
   // A port that something outside the run listens on stays taken.
   const bool isTaken = tryBinding({AF_INET, INADDR_LOOPBACK, port}, SOCK_STREAM, 1) == EADDRINUSE;
   if (isTaken || isRasPort(port) || !isThisMachine(given)) {
+    // An earlier listener on all addresses must not get this one's connections.
+    if (!isTaken && askedFor(port, false).isWildcard()) unlink(fileOf(port, false).data());
     return realBind(socket, &given.plain, given.length());
   }
   const bool isOnlyV6 =
@@ -185,11 +197,25 @@ int bindPrivately(int socket, const Address& given) {
   return 0;
 }
 
+// Whether Linux would have given this connection to a listener on that address.
+bool reaches(const Address& wanted, const Address& listener) {
+  if (!listener.isInternet()) return false;
+  if (listener.isWildcard()) {
+    const bool isLocal = wanted.host() >> 24U == IN_LOOPBACKNET || isThisMachine(wanted);
+    return isLocal && (listener.isOnlyV6() || !wanted.isOnlyV6());
+  }
+  if (wanted.isOnlyV6() != listener.isOnlyV6()) return false;
+  if (!wanted.isOnlyV6()) {
+    return listener.host() == (wanted.isWildcard() ? INADDR_LOOPBACK : wanted.host());
+  }
+  const in6_addr& host = wanted.isWildcard() ? in6addr_loopback : wanted.v6.sin6_addr;
+  return IN6_ARE_ADDR_EQUAL(&host, &listener.v6.sin6_addr);
+}
+
 Address findListener(int socket, const Address& wanted) {
   for (const bool isOnlyV6 : {true, false}) {
     if (isOnlyV6 && !wanted.isOnlyV6()) continue;
-    if (access(fileOf(wanted.port(), isOnlyV6).data(), F_OK) != 0 || !isThisMachine(wanted))
-      continue;
+    if (!reaches(wanted, askedFor(wanted.port(), isOnlyV6))) continue;
     allowV4(socket, wanted);
     return {wanted.plain.sa_family, ownHost(isOnlyV6), wanted.port()};
   }
@@ -209,11 +235,8 @@ int askAddress(Ask* real, int socket, sockaddr* address, socklen_t* size) {
   Address other;
   socklen_t otherSize = sizeof other;
   if (next(realGetpeername, "getpeername")(socket, &other.plain, &otherSize) != 0) {
-    const int file = open(fileOf(found.port(), isOnlyV6).data(), O_RDONLY | O_CLOEXEC);
-    if (file >= 0 && read(file, &other, sizeof other) > 0 && other.isV6() == found.isV6()) {
-      shown = other;
-    }
-    if (file >= 0) close(file);
+    const Address asked = askedFor(found.port(), isOnlyV6);
+    if (asked.plain.sa_family == found.plain.sa_family) shown = asked;
   }
   std::memcpy(address, &shown, shown.length());
   errno = earlier;

@@ -85,6 +85,8 @@ assert len(list(shared.glob(f"gw[01] {RANK} {os.environ['PYTEST_XDIST_TESTRUNUID
   test.for([
     ['127.0.0.1', 'localhost'],
     ['0.0.0.0', '127.0.0.1'],
+    // Debian gives its host name this address.
+    ['0.0.0.0', '127.0.1.1'],
     ['::', '127.0.0.1'],
     ['::', '::1'],
     ['::1', '::1'],
@@ -116,6 +118,16 @@ meet("done")`
       expect(status, stdout).toBe(0)
     },
   )
+
+  test('are refused at an address on which their server does not listen', async () => {
+    const port = await getPort()
+    const body = `server = socket.create_server(("127.0.0.1", ${port}))
+for other in ("::1", "127.0.1.1"):
+    with pytest.raises(OSError): socket.create_connection((other, ${port}))`
+    const project = suite({ 'test_a.py': together(body) })
+    const { status, stdout } = await run(project, ['--nccl-workers=2'], {}, ONE_RANK)
+    expect(status, stdout).toBe(0)
+  })
 
   test("never reach each other's port, and do reach a service from before the run", async () => {
     const service = createServer((socket) => socket.end('s')).listen(0, '127.0.0.1')
