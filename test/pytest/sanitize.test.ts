@@ -30,6 +30,7 @@ describe.runIf(hasPyTorch)('a buffer in flight', () => {
       'test_wrong_write_to_what_is_sent',
       '[rank 0] zero_ at test_buffers.py:67 wrote to the input of the asynchronous send',
     ],
+    ['test_wrong_read_by_index', '[ranks 0-1] index at test_buffers.py:111 read the output'],
   ])('fails %s with both lines', ([name, message]) => {
     const { errors, reproduce } = shared.tests[name]
     expect(errors).toMatchObject([
@@ -41,7 +42,7 @@ describe.runIf(hasPyTorch)('a buffer in flight', () => {
   test('fails no correct case, and loses no check', () => {
     const others = Object.entries(shared.states).filter(([name]) => !name.includes('wrong'))
     expect(others.filter(([, state]) => state !== 'pass')).toEqual([])
-    expect(others).toHaveLength(9)
+    expect(others).toHaveLength(11)
     expect(shared.report.lostChecks?.filter(({ code }) => code === 'hookLost') ?? []).toEqual([])
   })
 

@@ -97,3 +97,23 @@ def test_memory_of_a_forgotten_call_is_used_again(x, solo):
 def test_no_mode_stays_behind(x):
     dist.all_reduce(x, async_op=True).wait()
     assert torch._C._len_torch_dispatch_stack() == 0
+
+
+def test_other_rows_by_index(x):
+    rows, first = x.view(4, 2), torch.tensor([0], device=x.device)
+    work = dist.all_reduce(rows[1], async_op=True)
+    rows[first] = rows[[2]] + rows.index_select(0, first)
+    work.wait()
+
+
+def test_wrong_read_by_index(x):
+    work = dist.all_reduce(x, async_op=True)
+    x[[0, 2]]
+    work.wait()
+
+
+@torch.inference_mode()
+def test_dtype_is_taken(x):
+    work = dist.all_reduce(own := x.clone(), async_op=True)
+    x.type_as(own)
+    work.wait()

@@ -24,6 +24,10 @@ if TYPE_CHECKING:
 
 # These operators look only at a tensor's shape, or at where it is.
 SHAPE_ONLY = re.compile(r"(new|sym|is|_has)_|_unsafe_view|record_stream|lift|size|.*_like$")
+# These use some elements of their first tensor, and only another tensor's values say which.
+PICKS = re.compile(
+    r"(index|gather|take|embedding|(index|masked)_select)$|_?(index_|scatter|masked_|put)\w*_$"
+)
 # After any of these a program may know that its call has completed.
 OTHER_WAITS = ("get_future", "synchronize", "result", "block_current_stream", "is_completed")
 MOST_IN_FLIGHT = 1024
@@ -47,13 +51,15 @@ class _Flight:
     told: set[tuple[bool, bool]] = field(default_factory=set)
 
 
-def _overlaps(tensor: Any, own: _Range) -> bool:
+def _overlaps(tensor: Any, own: _Range, picks: bool) -> bool:
     if tensor.untyped_storage()._cdata != own.storage.cdata:
         return False
     width = tensor.element_size()
     steps = [(stride, size) for size, stride in zip(tensor.shape, tensor.stride()) if size > 1]
     start = tensor.storage_offset() * width
     end = start + (1 + sum(stride * (size - 1) for stride, size in steps)) * width
+    if picks:
+        return bool(own.start <= start and end <= own.end)
     # A tensor with gaps is sure to have an element only in a range that is as long as its stride.
     least = 1 if tensor.is_contiguous() else max(steps)[0] * width or 1
     return bool(min(end, own.end) - max(start, own.start) >= least)
@@ -126,11 +132,14 @@ class Buffers(Observer):
         ):
             return
         given = {**dict(zip((each.name for each in schema.arguments), args)), **kwargs}
-        for argument in schema.arguments:
+        # In inference mode, type_as and its like come here whole. They read only their first tensor.
+        used = schema.arguments[:1] if name.endswith("_as") else schema.arguments
+        for place, argument in enumerate(used):
+            picks = place == 0 and PICKS.match(name) is not None
             is_write = bool(argument.alias_info and argument.alias_info.is_write)
             for tensor in list_plain(self._torch, given.get(argument.name)):
                 for number, flight in list(self._flights.items()):
-                    for own in (each for each in flight.ranges if _overlaps(tensor, each)):
+                    for own in (each for each in flight.ranges if _overlaps(tensor, each, picks)):
                         if is_wait:
                             self._flights.pop(number, None)
                         else:
