@@ -139,6 +139,8 @@ describe.runIf(canRun('pytest', 'pytest'))('vitest-nccl pytest', () => {
     await printed(/Waiting for file changes/)
     project.write('lib.py', 'def half(rank): print("edited", rank)')
     await printed(/edited 1/)
+    project.write('tests/new/below/test_new.py', 'def test_ring_too(): print("in a new folder")')
+    await printed(/in a new folder/)
   })
 
   test.runIf(has('xdist'))("xdist's -n runs each case once on every rank", async () => {

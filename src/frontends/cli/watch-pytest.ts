@@ -1,7 +1,7 @@
 // `vitest-nccl pytest --watch`.
 
-import { existsSync, type FSWatcher, watch } from 'node:fs'
-import { basename, dirname, join } from 'node:path'
+import { existsSync } from 'node:fs'
+import { basename, dirname } from 'node:path'
 import { setTimeout as sleep } from 'node:timers/promises'
 import { PYTEST_CONFIG } from '../../drivers/pytest/imports.ts'
 import { EXIT } from '../../shared/protocol/pytest.ts'
@@ -9,6 +9,7 @@ import { readTextFile } from '../../shared/text-file.ts'
 import { escapeRegExp } from '../../shared/text.ts'
 import { announce } from '../process.ts'
 import type { Served } from '../pytest/serve.ts'
+import { WatchedFolders } from './watched-folders.ts'
 
 /** An editor saves a file in several steps. */
 const QUIET_MS = 50
@@ -41,24 +42,21 @@ export async function watchPytest(
   run: (only: Set<string> | undefined) => Promise<Served | undefined>,
 ): Promise<number> {
   const [files, modules, changed] = [new Set<string>(), new Set<string>(), new Set<string>()]
-  const watchers = new Map<string, FSWatcher>()
   let wake: () => void = () => {}
-  const onChange = (path: string): void => {
+  const onChange = (path: string, isNearModules: boolean): void => {
     // A file that could not be collected may have lacked a module which is new.
-    if (!path.endsWith('.py') && !PYTEST_CONFIG.test(path)) return
+    const isSource = isNearModules && (path.endsWith('.py') || PYTEST_CONFIG.test(path))
+    if (!isSource && !IS_TEST.test(basename(path))) return
     changed.add(path)
     wake()
   }
+  const folders = new WatchedFolders(onChange)
   let served: Served | undefined = first
   while (!served?.isInterrupted) {
     for (const file of served?.files ?? []) files.add(file)
     for (const file of [...files, ...(served?.imported ?? [])]) modules.add(file)
     for (const folder of [process.cwd(), ...Array.from(modules, (file) => dirname(file))])
-      if (!watchers.has(folder) && existsSync(folder))
-        watchers.set(
-          folder,
-          watch(folder, (_, name) => onChange(join(folder, name ?? ''))),
-        )
+      folders.add(folder)
     announce('Waiting for file changes. Press Ctrl-C to stop.')
     if (changed.size === 0) await new Promise<void>((resolve) => (wake = resolve))
     await sleep(QUIET_MS)
@@ -66,6 +64,6 @@ export async function watchPytest(
     changed.clear()
     if (saved.length > 0) served = await run(findAffected(saved, files, modules))
   }
-  for (const watcher of watchers.values()) watcher.close()
+  folders.close()
   return EXIT.interrupted
 }
