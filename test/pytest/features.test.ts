@@ -124,6 +124,36 @@ describe.runIf(hasPytest)("Vitest's own features", () => {
     expect(run.suite('test_b.py').messages).toEqual([expect.stringContaining('SIGABRT')])
   })
 
+  test("isolate: false ends a folder's fixtures before a file of another folder", async () => {
+    const project = pytestProject(undefined, { test: 'isolate: false' })
+    for (const name of ['a', 'b'])
+      project
+        .write(`${name}/__init__.py`, '')
+        .write(
+          `${name}/conftest.py`,
+          `import os, pytest
+@pytest.fixture(scope="package", autouse=True)
+def alone():
+  assert "FOLDER" not in os.environ
+  os.environ["FOLDER"] = "${name}"
+  yield
+  del os.environ["FOLDER"]`,
+        )
+        .write(`${name}/test_${name}.py`, `def test_${name}(): pass`)
+    expect((await project.run()).states).toEqual({ test_a: 'passed', test_b: 'passed' })
+  })
+
+  test("a shard imports no other shard's files under isolate: false", async () => {
+    const project = pytestProject(undefined, { test: 'isolate: false' })
+    const source = 'open("imported", "a").write(f"{__name__} ")\ndef test_a(): pass'
+    const run = await project
+      .write('test_a.py', source)
+      .write('test_b.py', source)
+      .run(['--shard=1/2'])
+    expect(run.tests).toHaveLength(1)
+    expect(new Set(project.read('imported').trim().split(' ')).size).toBe(1)
+  })
+
   test('list has every parameter', async () => {
     const { stdout } = await pytestProject('pytest-features').vitest(['list', '--pool=nccl']).done
     expect(stdout).toContain('test_outcomes.py > test_set[green]\n')

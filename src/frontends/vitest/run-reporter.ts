@@ -86,14 +86,25 @@ export class RunReporter implements Reporter {
     this.#outcome.onInit()
   }
 
-  onTestRunStart(specifications: readonly TestSpecification[]): void {
+  async onTestRunStart(specifications: readonly TestSpecification[]): Promise<void> {
+    const vitest = this.#vitest
+    const { shard, sequence } = vitest.config
+    this.#beginRun(specifications)
+    // Vitest names the files of all shards, and a shared session must import only this one's.
+    const inShard = shard
+      ? await new sequence.sequencer(vitest).shard([...specifications])
+      : specifications
+    RunState.of(vitest).sessions.specifications = inShard.filter(
+      ({ pool, moduleId }) => pool === POOL_NAME && isPytestFile(moduleId),
+    )
+  }
+
+  #beginRun(specifications: readonly TestSpecification[]): void {
     const vitest = this.#vitest
     const state = RunState.of(vitest)
     this.#outcome.onRunStart()
     this.#hasFiles = specifications.length > 0
-    const own = specifications.filter(({ pool }) => pool === POOL_NAME)
-    const hasOwnFiles = own.length > 0
-    state.sessions.specifications = own.filter(({ moduleId }) => isPytestFile(moduleId))
+    const hasOwnFiles = specifications.some(({ pool }) => pool === POOL_NAME)
     state.usesPool ||= hasOwnFiles
     if (state.usesPool) removeReporterFiles(vitest, ['json'])
     if (!hasOwnFiles && (this.#hasFiles || !state.usesPool || vitest.config.watch)) return
