@@ -77,6 +77,17 @@ export function ofMachine({ ranks, gpus }: ReportedWorld): Circumstances {
   ])
 }
 
+/** What was typed for pytest or `launch`, apart from the pool's options. */
+export function ofCommand({ setup: { command, pytest } }: ReportedWorld): Circumstances {
+  const seconds = command?.timeoutSeconds ?? undefined
+  return new Map(
+    observed({
+      timeout: command && (seconds === undefined ? 'the default' : `${seconds} s`),
+      "pytest's arguments": pytest && (pytest.args.join(' ') || 'none'),
+    }),
+  )
+}
+
 export function ofWorld(world: ReportedWorld): Circumstances {
   const { backend, size, sharing, ranks, setup, pytest } = world
   const libraries = ranks.map(({ library: { version, path } }) => path && `${version} (${path})`)
@@ -106,6 +117,7 @@ export function ofWorld(world: ReportedWorld): Circumstances {
       sanitize: `${setup.sanitize ?? false}`,
       lane: setup.lane ?? 'none',
     }),
+    ...ofCommand(world),
     ...named.map(({ name, value }): [string, string] => [`axis ${name}`, value]),
     ...Object.entries(setup.variables)
       .filter(([name]) => !isIncidental(name))

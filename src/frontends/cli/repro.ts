@@ -1,5 +1,6 @@
 import { titleOf } from '../../engine/report/digest.ts'
 import { readReport } from '../../engine/report/read.ts'
+import type { Report } from '../../engine/report/types.ts'
 import { readFlag, UsageError } from '../../shared/options/command.ts'
 import { groupBy } from '../../shared/ranks.ts'
 import { indent, plural, printable } from '../../shared/text.ts'
@@ -36,6 +37,14 @@ function describeRecurrences(results: Result[]): string {
   const count = results.filter(({ recurrence }) => recurrence === 'fail').length
   const heading = `Reproduced ${count} of ${plural(results.length, 'failure')}.`
   return printable([heading, ...notes.map(indent)].join('\n'))
+}
+
+function describeNoFailures({ status, unfinished = [] }: Report): string {
+  const titles = unfinished.map(titleOf).filter(Boolean)
+  const rest =
+    titles.length > 0 ? ['These had no verdict when the run ended, so run them yourself:'] : []
+  const heading = `The report has no failures. Its status is '${status}'.`
+  return printable([heading, ...rest, ...titles.map(indent)].join('\n'))
 }
 
 /** Runs the failures that have passed alone after the tests that came before them, once for each set of processes. */
@@ -97,8 +106,8 @@ ${RERUN_HELP}
     const report = readReport(path)
     const batches = findBatches(report, textOf(values.test), readLocation(values))
     if (batches.length === 0) {
-      console.log(`The report has no failures. Its status is '${report.status}'.`)
-      return 0
+      console.log(describeNoFailures(report))
+      return report.status === 'passed' ? 0 : 1
     }
 
     const results = new Map<FailedTask, Result>()

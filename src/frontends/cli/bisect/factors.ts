@@ -1,6 +1,7 @@
 import {
   type Change,
   findChanges,
+  ofCommand,
   ofMachine,
   ofRuns,
   showVariable,
@@ -166,6 +167,10 @@ export async function findFactors(
     ...findChanges(ofMachine(good.world), ofMachine(bad.world)).map((change) => ({
       ...change,
       reason: 'it belongs to the machine',
+    })),
+    ...findChanges(ofCommand(good.world), ofCommand(bad.world)).map((change) => ({
+      ...change,
+      reason: 'it belongs to the command line',
     })),
     ...findChanges(ofRuns(good.report.runs), ofRuns(bad.report.runs)).map((change) => ({
       ...change,
