@@ -17,8 +17,8 @@ if TYPE_CHECKING:
     from _vitest_nccl.protocol import FromFront, Stop
 
 
-class EngineLost(Exception):
-    pass
+class EngineLost(pytest.exit.Exception):  # type: ignore[name-defined,misc]
+    """pytest ends its session for this, and prints no traceback."""
 
 
 class Engine:
@@ -61,7 +61,8 @@ class Engine:
         except ConnectionError:
             line = b""
         if not line.endswith(b"\n"):
-            raise EngineLost("The engine of vitest-pool-nccl ended before the run had.")
+            message = "The engine of vitest-pool-nccl ended before the run had."
+            raise EngineLost(message, pytest.ExitCode.INTERNAL_ERROR)
         envelope = json.loads(line)
         self._asked = envelope.get("id")
         return envelope["method"], envelope["parameters"][0]

@@ -6,7 +6,7 @@ import { describe, expect, test } from 'vitest'
 import { readReport } from '../../src/engine/report/read.ts'
 import { readJunitFile } from '../../src/shared/parsers/junit.ts'
 import { ENV, run, start, suite } from '../support/plugin.ts'
-import { isAlive } from '../support/processes.ts'
+import { descendantsOf, isAlive, programOf } from '../support/processes.ts'
 import { canRun, has } from '../support/python.ts'
 
 describe.runIf(canRun('pytest', 'pytest'))('pytest --nccl-ranks', () => {
@@ -189,6 +189,10 @@ describe.runIf(canRun('pytest', 'pytest'))('pytest --nccl-ranks', () => {
     expect(report.tests).toMatchObject([{ name: 'test_a', state: 'pass' }])
     expect(report.notRun).toMatchObject([{ name: 'test_b' }])
     expect(pids.filter(isAlive)).toEqual([])
+    expect(await project.cli(['repro', '.vitest-nccl/report.json'])).toMatchObject({
+      status: 1,
+      stdout: expect.stringMatching(/no verdict when the run ended.*\n +test_a.py > test_b/),
+    })
   })
 
   test.for(['SIGINT', 'SIGTERM'])('takes a %s that comes twice at once for one', async (signal) => {
@@ -254,6 +258,46 @@ def pytest_sessionfinish(session):
     const { status, report } = await run(project, ['--nccl-retry=1'])
     expect(report.tests).toMatchObject([{ state: 'pass', attempts: 2 }])
     expect(status).toBe(0)
+  })
+
+  test.for(['raise OSError()', 'os.abort()'])(
+    "lets no retry hide %s in a module's teardown",
+    async (fault) => {
+      const project = suite({
+        'test_a.py': `@pytest.fixture(scope="module")
+def wide():
+  yield
+  ${fault}
+def test_uses_it(wide): pass
+def test_last(): pass`,
+      })
+      const { status, states } = await run(project, ['--nccl-retry=1'])
+      expect(states).toEqual({ test_uses_it: 'pass', test_last: 'fail' })
+      expect(status).toBe(1)
+    },
+  )
+
+  test('has diff name a timeout and an argument that differ', async () => {
+    const project = suite({ 'test_a.py': 'def test_a(): pass' })
+    await start(project, [], { VITEST_NCCL_OUTPUT_DIR: 'good' }).done
+    await start(project, ['--nccl-timeout=99', '-x']).done
+    const { stdout } = await project.cli(['diff', 'good', '.vitest-nccl'])
+    expect(stdout).toMatch(/timeout +the default → 99 s/)
+    expect(stdout).toMatch(/pytest's arguments +none → -x/)
+  })
+
+  test('says in one line that its engine was killed', async () => {
+    const project = suite({ 'test_a.py': 'def test_a():\n  print("waiting")\n  time.sleep(1000)' })
+    const { child, printed, done } = start(project, ['-s'])
+    await printed(/waiting/)
+    process.kill(
+      descendantsOf(child.pid).find((pid) => programOf(pid).startsWith('node')),
+      'SIGKILL',
+    )
+    const { status, stdout, stderr } = await done
+    expect(stdout + stderr).toContain('The engine of vitest-pool-nccl ended before the run had.')
+    expect(stdout + stderr).not.toContain('Traceback')
+    expect(status).toBe(3)
   })
 
   test('fails a case that a plugin fails as it logs the report', async () => {

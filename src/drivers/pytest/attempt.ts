@@ -99,7 +99,10 @@ export function decide(
   return { ...result, verdict, stop, willRetry: mayRetry(policy, retry, verdict) }
 }
 
-/** An attempt whose wider fixtures were torn down in a step of their own. */
+/**
+ * An attempt whose wider fixtures were torn down in a step of their own. A failure there is final,
+ * since the case may not use those fixtures, and its retry would then pass without them.
+ */
 export function addTeardown(attempt: StepResult, late: StepResult): StepResult {
   for (const step of attempt.steps) step.addLate(late.steps[step.rank] as RankStep)
   const { failures } = late.verdict
@@ -109,7 +112,12 @@ export function addTeardown(attempt: StepResult, late: StepResult): StepResult {
       : failures.length > 0
         ? late.verdict
         : attempt.verdict
-  return { ...attempt, verdict, captured: [...attempt.captured, ...late.captured], loss: late.loss }
+  return {
+    ...attempt,
+    verdict: failures.length > 0 ? { ...verdict, forbidsRetry: true } : verdict,
+    captured: [...attempt.captured, ...late.captured],
+    loss: late.loss,
+  }
 }
 
 /** The failed attempt of a case that fresh ranks do not have. */
