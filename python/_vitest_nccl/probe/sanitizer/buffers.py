@@ -28,6 +28,8 @@ SHAPE_ONLY = re.compile(r"(new|sym|is|_has)_|_unsafe_view|record_stream|lift|siz
 PICKS = re.compile(
     r"(index|gather|take|embedding|(index|masked)_select)$|_?(index_|scatter|masked_|put)\w*_$"
 )
+# These read only their first tensor. PyTorch breaks them up first, except in inference mode.
+FIRST_ONLY = re.compile(r"\w+_as$")
 # After any of these a program may know that its call has completed.
 OTHER_WAITS = ("get_future", "synchronize", "result", "block_current_stream", "is_completed")
 MOST_IN_FLIGHT = 1024
@@ -132,8 +134,7 @@ class Buffers(Observer):
         ):
             return
         given = {**dict(zip((each.name for each in schema.arguments), args)), **kwargs}
-        # In inference mode, type_as and its like come here whole. They read only their first tensor.
-        used = schema.arguments[:1] if name.endswith("_as") else schema.arguments
+        used = schema.arguments[:1] if FIRST_ONLY.match(name) else schema.arguments
         for place, argument in enumerate(used):
             picks = place == 0 and PICKS.match(name) is not None
             is_write = bool(argument.alias_info and argument.alias_info.is_write)
