@@ -42,9 +42,9 @@ def turn_off_xdist(config: pytest.Config) -> bool:
     return bool(turn_off(config, "numprocesses", 0))
 
 
-def leave_log_file(config: pytest.Config) -> None:
-    """pytest would empty the file of --log-file, which the ranks write."""
-    turn_off(config, "log_file", os.devnull)
+def leave_log_file(config: pytest.Config) -> Any:
+    """pytest would empty the file of --log-file, which other ranks write. Returns what the option was."""
+    return turn_off(config, "log_file", os.devnull)
 
 
 def find_junit(config: pytest.Config) -> Any:

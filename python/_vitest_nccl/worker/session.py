@@ -152,8 +152,7 @@ class Session:
         junit, node_id = self._options.junit, session.items[request["index"]].nodeid
         if junit and (node_id, None) in junit.node_reporters:
             result["junitAttributes"] = dict(junit.node_reporter(node_id).attrs)
-        if junit:
-            result["junitProperties"] = self._take_properties()
+        result["junitProperties"] = self._take_properties()
         result["warnings"] = self._relay.take_warnings()
         self._answer(result)
         if result["checksDevice"]:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 from .. import hooks
-from ..alone import REPORT_OPTIONS, turn_off
+from ..alone import REPORT_OPTIONS, leave_log_file, turn_off
 
 if TYPE_CHECKING:
     from ..protocol import CollectRequest
@@ -57,8 +57,7 @@ class SharedFiles:
         if hasattr(config.option, "log_file"):
             self._log_file = config.option.log_file or config.getini("log_file")
         if self._log_file and not self._is_first:
-            # pytest would empty the file, which has the records of the earlier ranks.
-            self._hidden["log_file"] = turn_off(config, "log_file", os.devnull)
+            self._hidden["log_file"] = leave_log_file(config)
 
     def restore(self, config: pytest.Config) -> None:
         """Call it once every plugin is configured."""

@@ -90,8 +90,7 @@ export class RankStep {
   }
 
   /** Takes in the step in which the case's wider fixtures were torn down. */
-  addLate({ errors, earlyReports, result, forbidsRerun }: RankStep): void {
-    this.forbidsRerun ||= forbidsRerun
+  addLate({ errors, earlyReports, result }: RankStep): void {
     const offset = this.errors.length
     for (const error of errors) (Reflect.get(error, RAISED_BY) as RaisedBy).failure += offset
     const failed = (result?.reports ?? earlyReports).flatMap((report) =>

@@ -91,7 +91,6 @@ export class PytestWorld implements LiveWorld {
 
   readonly #pytest: PytestPlan
   readonly #lease: WorldLease
-  readonly #restarts: number
   readonly #claims: (file: string) => boolean
   readonly #findings: PytestFindings
   readonly #pythons: PythonRank[]
@@ -121,7 +120,6 @@ export class PytestWorld implements LiveWorld {
     this.plan = plan
     this.#pytest = pytest
     this.#lease = lease
-    this.#restarts = restarts
     this.#claims = claims
     this.#mpiexec = pytest.mpiexec && new Mpiexec(plan, pytest.mpiexec)
     this.#findings = new PytestFindings(plan, pytest.per, restarts)
@@ -201,7 +199,7 @@ export class PytestWorld implements LiveWorld {
             per,
             wanted,
             earlierSessions,
-            restarts: this.#restarts,
+            restarts: this.facts.restarts,
             backend: plan.backend,
             worldSize: plan.size,
             debugger: place,

@@ -93,6 +93,6 @@ export function findSecretsInArguments(words: readonly string[]): string[][] {
     if (/^--?[\w.-]+$/.test(flag) && !word.startsWith('-') && isSecretArgument(flag, word))
       return [word]
     if (name?.startsWith('-') && value && isSecretArgument(name, value)) return [value]
-    return [...findByName(word), ...findByForm(word)].filter(Boolean)
+    return [...findByName(word), ...findByForm(word)]
   })
 }

@@ -163,19 +163,12 @@ export async function findFactors(
         ? { fact: each.fact, good: each.good, bad: each.bad, reason: 'you chose it' }
         : each,
     )
+  const belongTo = (owner: string, changes: Change[]): Unmoved[] =>
+    changes.map((change) => ({ ...change, reason: `it belongs to ${owner}` }))
   const fixed = [
-    ...findChanges(ofMachine(good.world), ofMachine(bad.world)).map((change) => ({
-      ...change,
-      reason: 'it belongs to the machine',
-    })),
-    ...findChanges(ofCommand(good.world), ofCommand(bad.world)).map((change) => ({
-      ...change,
-      reason: 'it belongs to the command line',
-    })),
-    ...findChanges(ofRuns(good.report.runs), ofRuns(bad.report.runs)).map((change) => ({
-      ...change,
-      reason: 'it belongs to the checkout',
-    })),
+    ...belongTo('the machine', findChanges(ofMachine(good.world), ofMachine(bad.world))),
+    ...belongTo('the command line', findChanges(ofCommand(good.world), ofCommand(bad.world))),
+    ...belongTo('the checkout', findChanges(ofRuns(good.report.runs), ofRuns(bad.report.runs))),
   ]
   return {
     factors: [...axes, ...others.filter((each) => 'toGood' in each)],
