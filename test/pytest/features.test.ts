@@ -143,6 +143,29 @@ def alone():
     expect((await project.run()).states).toEqual({ test_a: 'passed', test_b: 'passed' })
   })
 
+  test.for(['raise OSError()', 'os.abort()'])(
+    "no retry hides %s in a folder's teardown under isolate: false",
+    async (fault) => {
+      const project = pytestProject(undefined, { test: 'isolate: false' })
+      // Either folder may come first, and only that one's teardown fails.
+      const conftest = `import os, pytest
+@pytest.fixture(scope="package", autouse=True)
+def wide():
+  is_first = not os.path.exists(mark := os.environ["RANK"])
+  open(mark, "w").close()
+  yield
+  if is_first: ${fault}`
+      for (const name of ['a', 'b'])
+        project
+          .write(`${name}/__init__.py`, '')
+          .write(`${name}/conftest.py`, conftest)
+          .write(`${name}/test_${name}.py`, `def test_${name}(): pass`)
+      const run = await project.run(['--retry=1'])
+      expect(run.tests.filter(({ state }) => state === 'failed')).toHaveLength(1)
+      expect(run.status).toBe(1)
+    },
+  )
+
   test("a shard imports no other shard's files under isolate: false", async () => {
     const project = pytestProject(undefined, { test: 'isolate: false' })
     const source = 'open("imported", "a").write(f"{__name__} ")\ndef test_a(): pass'

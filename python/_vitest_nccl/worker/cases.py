@@ -41,8 +41,6 @@ class Cases:
         self._session, self._reruns = session, reruns
         self._outcome = Outcome(channel, session.config, per == "rank")
         self._failures_before = self._attempts = 0
-        # The last case kept its folder's fixtures, and the next may be in another folder.
-        self._has_kept_folder = False
         self._may_delay = delays.is_on()
         if per == "rank":
             delays.set_rank(int(os.environ["RANK"]))
@@ -66,8 +64,6 @@ class Cases:
                 and hooks.RETRIES.check(item=item)
             ):
                 self._prepare_retry(item)
-            if self._has_kept_folder:
-                self._tear_down_to(item, item)
             self._reruns.begin(item, request["retry"])
             item.config.hook.pytest_runtest_protocol(item=item, nextitem=self._find_next(request))
             stop = describe_stop(session)
@@ -106,7 +102,6 @@ class Cases:
     def _find_next(self, request: RunRequest) -> Any:
         """pytest keeps the fixtures of this node and of those above it."""
         item, which = self._session.items[request["index"]], request["next"]
-        self._has_kept_folder = which == "folder"
         if isinstance(which, int):
             return self._session.items[which]
         if which == "folder":

@@ -33,6 +33,8 @@ function limitsOf(
 export interface ReadyRanks {
   world: PytestWorld
   places: Map<string, number>[]
+  /** The last step kept a folder's fixtures, and the next case may be in another folder. */
+  hasKeptFolder?: boolean
 }
 
 export interface CaseStep extends Pick<RunRequest, 'retry' | 'mayBeRetried'> {
@@ -44,10 +46,15 @@ export interface CaseStep extends Pick<RunRequest, 'retry' | 'mayBeRetried'> {
 
 /** Has all ranks run a case, or tear down the fixtures that were kept for it. */
 export function makeStep(
-  { world, places }: ReadyRanks,
+  ranks: ReadyRanks,
   each: SessionCase,
   { method, next, schedule, onLost, ...request }: CaseStep,
 ): Promise<StepResult> {
+  const { world, places } = ranks
+  const nextOf = places.map((own) =>
+    next && typeof next === 'object' ? (own.get(next.key) ?? 'folder') : next,
+  )
+  ranks.hasKeptFolder = nextOf.includes('folder')
   if (!each.checksCalls) world.stopChecking()
   return world.step<CaseResult>({
     ...limitsOf(each, schedule),
@@ -58,7 +65,7 @@ export function makeStep(
       return python.ask(method, {
         ...request,
         index: own.get(each.key) ?? 0,
-        next: next && typeof next === 'object' ? (own.get(next.key) ?? 'folder') : next,
+        next: nextOf[rank] ?? null,
         schedule: schedule ?? null,
       })
     },
@@ -99,10 +106,12 @@ export function decide(
   return { ...result, verdict, stop, willRetry: mayRetry(policy, retry, verdict) }
 }
 
-/**
- * An attempt whose wider fixtures were torn down in a step of their own. A failure there is final,
- * since the case may not use those fixtures, and its retry would then pass without them.
- */
+/** A retry of the case may not set these fixtures up, and would then pass without their teardown. */
+export function withoutRetry(teardown: StepResult): StepResult {
+  return { ...teardown, verdict: { ...teardown.verdict, forbidsRetry: true } }
+}
+
+/** An attempt whose wider fixtures were torn down in a step of their own. */
 export function addTeardown(attempt: StepResult, late: StepResult): StepResult {
   for (const step of attempt.steps) step.addLate(late.steps[step.rank] as RankStep)
   const { failures } = late.verdict
@@ -112,12 +121,9 @@ export function addTeardown(attempt: StepResult, late: StepResult): StepResult {
       : failures.length > 0
         ? late.verdict
         : attempt.verdict
-  return {
-    ...attempt,
-    verdict: failures.length > 0 ? { ...verdict, forbidsRetry: true } : verdict,
-    captured: [...attempt.captured, ...late.captured],
-    loss: late.loss,
-  }
+  const captured = [...attempt.captured, ...late.captured]
+  const joined = { ...attempt, verdict, captured, loss: late.loss }
+  return failures.length > 0 ? withoutRetry(joined) : joined
 }
 
 /** The failed attempt of a case that fresh ranks do not have. */

@@ -34,6 +34,7 @@ import {
   makeStep,
   type Next,
   type ReadyRanks,
+  withoutRetry,
 } from './attempt.ts'
 import { DEFAULT_TIMEOUT_MS, retryPolicyOf, type SessionCase } from './case-settings.ts'
 import { mergeCollections, type MergedCollection, mergeWarnings, withKeys } from './collections.ts'
@@ -316,6 +317,14 @@ export class PytestSession {
   ): Promise<Attempted> {
     const lacking = findLacking(ranks, each)
     if (lacking) return lacking
+    if (ranks.hasKeptFolder) {
+      const step = { method: 'tearDown', next: each, retry, mayBeRetried: false } as const
+      const early = await this.#step(ranks, each, step)
+      // If this case does not run, the next one needs the same step.
+      ranks.hasKeptFolder = true
+      if (early.verdict.state !== 'pass')
+        return decide(each, withoutRetry(early), policy, retry, run.retry)
+    }
     const races = each.forbidsDelays ? undefined : raceSettingOf(this.#request.world.settings)
     const mayBeRetried = retry < policy.count
     const request = { retry, mayBeRetried, schedule: races?.replayed }
