@@ -181,7 +181,7 @@ int bindPrivately(int socket, const Address& given) {
   // A port that something outside the run listens on stays taken.
   const bool isTaken = tryBinding({AF_INET, INADDR_LOOPBACK, port}, SOCK_STREAM, 1) == EADDRINUSE;
   if (isTaken || isRasPort(port) || !isThisMachine(given)) {
-    // An earlier listener on all addresses must not get this one's connections.
+    // The file of an earlier listener on all addresses would divert this socket's connections.
     if (!isTaken && askedFor(port, false).isWildcard()) unlink(fileOf(port, false).data());
     return realBind(socket, &given.plain, given.length());
   }

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 
 class SharedFiles:
-    """Register it after the installed plugins, and before any conftest.py, which may set the options."""
+    """This plugin is registered after the installed ones, and before any conftest.py."""
 
     def __init__(self, settings: CollectRequest) -> None:
         self._settings = settings
@@ -27,7 +27,7 @@ class SharedFiles:
         self._log_file: str | None = None
 
     def part_folders(self, config: pytest.Config) -> None:
-        """Call it before any plugin is configured, since pytest empties its folders as it starts."""
+        """pytest empties its folders as it starts, so this runs before any plugin is configured."""
         option, settings = config.option, self._settings
         if not self._is_first:
             turn_off(config, "cacheclear", False)
@@ -60,7 +60,7 @@ class SharedFiles:
             self._hidden["log_file"] = leave_log_file(config)
 
     def restore(self, config: pytest.Config) -> None:
-        """Call it once every plugin is configured."""
+        """This method runs once every plugin is configured."""
         vars(config.option).update(self._hidden)
         if self._settings["earlierSessions"] and hooks.TEMP_FOLDERS.check(config=config):
             # pytest would take this run's sessions for earlier runs, and keep only three.

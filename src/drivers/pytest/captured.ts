@@ -6,7 +6,7 @@ const KEPT = 1 << 20
 export interface CapturedText {
   /** A rank, or the name of a process that is none. */
   source: number | string
-  /** Its owner, if it is the output of pytest's own process. */
+  /** The owner, if pytest's own process printed this text. */
   pytestOf: number | undefined
   kind: OutputKind
   text: string

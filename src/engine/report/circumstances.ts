@@ -77,7 +77,7 @@ export function ofMachine({ ranks, gpus }: ReportedWorld): Circumstances {
   ])
 }
 
-/** What was typed for pytest or `launch`, apart from the pool's options. */
+/** The timeout and pytest's arguments, which a rerun cannot move. */
 export function ofCommand({ setup: { command, pytest } }: ReportedWorld): Circumstances {
   const seconds = command?.timeoutSeconds ?? undefined
   return new Map(

@@ -13,7 +13,7 @@ import type { CrashFacts } from '../verdicts/deaths.ts'
 
 /** What is known of one process in a user's program. */
 export interface WatchedProcess extends ProcessIdentity {
-  /** Which of the programs that the pool started it belongs to. */
+  /** The number of the program that the pool started above this process. */
   owner: number
   pid: number
   /** Events are numbered as they come. These are the numbers of its first and of its end. */

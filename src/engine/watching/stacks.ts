@@ -14,7 +14,7 @@ const FRAMES_SHOWN = 8
 /** The live processes of one rank, or one that is no rank and goes by its name. */
 export interface RunningProgram {
   who: number | string
-  /** Which of the programs that the pool started it belongs to. */
+  /** The number of the program that the pool started above this process. */
   owner?: number
   processes: ExaminedProcess[]
   ras: string[] | undefined

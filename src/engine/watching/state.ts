@@ -40,7 +40,7 @@ export interface WatchedSetting {
   /** Where call sites count from. */
   root: string
   graceMs: number
-  /** The launcher that has made one MPI world of them. */
+  /** The launcher that has made one MPI world of the ranks. */
   mpiexec?: string | undefined
 }
 
@@ -69,7 +69,7 @@ export type ParentEvent =
 export type StateEvent = FollowedEvent | RankEvent | ParentEvent
 
 export interface Examined extends Examination {
-  /** Which of the programs that the pool started it belongs to. */
+  /** The number of the program that the pool started above this process. */
   owner: number
 }
 

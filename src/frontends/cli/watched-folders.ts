@@ -53,7 +53,7 @@ export class WatchedFolders {
         this.#enter(join(path, name))
       }
     } catch {
-      // It is gone again, as a test's own folders soon are.
+      // The path is gone again, as a test's own folders soon are.
     }
   }
 }

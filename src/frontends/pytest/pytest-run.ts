@@ -36,7 +36,7 @@ const INTERRUPTED: Stop = {
   status: EXIT.interrupted,
 }
 
-/** The next run takes every case before the one that failed to have passed. */
+/** Under --stepwise, the next run skips every case that comes before the one that failed. */
 const STEPWISE = { count: 1, limit: '--stepwise needs the cases to run in order' }
 
 export interface RunChoices {

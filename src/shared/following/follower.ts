@@ -64,7 +64,7 @@ export class Follower implements RankProcess {
 
   constructor({ reaper }: Binaries, events: ProcessEvents) {
     const temporary = new TemporaryFolder('vitest-nccl-probes-')
-    // This may throw, and an open port would then keep the process from ending.
+    // Making the folder may throw, and an open port would then keep the process from ending.
     const folder = temporary.under(tmpdir())
     const { port1, port2: port } = new MessageChannel()
     this.#port = port1

@@ -32,7 +32,7 @@ export function isMasked(value: string): boolean {
 const SURE_NAME =
   /(pass(word|wd|phrase)|secret|credentials?|(api|access|secret|private|auth|licen[sc]e)[-_.]?key|(api|access|auth|hf|hub)[-_.]?token)([-_]?\d+)?$/i
 const LIKELY_NAME = /(token|(^|[-_.])(key|pass|psk|auth|pat|cookie|dsn)|[-_.]pwd)([-_]?\d+)?$/i
-/** Such as HF_TOKEN_READ. Only a value that looks random counts, and not under a name such as TOKEN_FILE. */
+/** A name such as HF_TOKEN_READ. Only a value that looks random counts, and not under a name such as TOKEN_FILE. */
 const POSSIBLE_NAME =
   /(^|[-_.])(token|secret|passw(or)?d|(api|access|private)[-_.]?key)s?([-_.](?!(.*[-_.])?(file|path|dir|name|type|id|url)$)|$)/i
 /** Stricter than for a variable, since `hf_model_config.json` is a usual argument. */
@@ -42,7 +42,7 @@ const IN_ADDRESS =
   /:\/\/(?:[^/\s:@]*:([^/\s]+)|([^/\s:@]{20,}))@|[?&;](?:token|secret|password|key|sig|signature)=([^\s&;,]+)|\b(?:Bearer|Authorization:\s*(?:Basic|Token))\s+([\w.~+/=-]+)/gi
 /** `--name=value`, `name=value` or `--name value`, also in the script of `sh -c`, a list or a URL. */
 const NAMED = /(?<=^|[\s;&|(,=?])(?:(--?[\w.-]+)\s+(?!-)|([+\w.-]+)=)/g
-/** As in JSON, and in an HTTP header. */
+/** A name and a colon, as in JSON or an HTTP header. */
 const WITH_COLON = /(?<![\w.-])(?:([\w.-]+)["']:\s*|([\w.-]+): +)/g
 const VALUE = /^(?:"([^"]*)"|'([^']*)'|((?:(?!,[\w.-]+=)[^\s;&|)])+))/
 

@@ -75,7 +75,7 @@ export interface Reruns {
   delayMs: number
   /** Its `--max-suite-reruns`. */
   mostInSession: number | null
-  /** Whether its filters allow a rerun after a timeout, and after another fault that raised nothing. */
+  /** Whether the plugin's filters allow a rerun after a timeout, and after another fault that raised nothing. */
   followsTimeout: boolean
   followsOtherFault: boolean
 }

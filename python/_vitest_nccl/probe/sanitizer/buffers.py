@@ -24,11 +24,11 @@ if TYPE_CHECKING:
 
 # These operators look only at a tensor's shape, or at where it is.
 SHAPE_ONLY = re.compile(r"(new|sym|is|_has)_|_unsafe_view|record_stream|lift|size|.*_like$")
-# These use some elements of their first tensor, and only another tensor's values say which.
+# These operators use some elements of their first tensor, and only another tensor's values say which.
 PICKS = re.compile(
     r"(index|gather|take|embedding|(index|masked)_select)$|_?(index_|scatter|masked_|put)\w*_$"
 )
-# These read only their first tensor. PyTorch breaks them up first, except in inference mode.
+# These operators read only their first tensor. PyTorch breaks them up, except in inference mode.
 FIRST_ONLY = re.compile(r"\w+_as$")
 # After any of these a program may know that its call has completed.
 OTHER_WAITS = ("get_future", "synchronize", "result", "block_current_stream", "is_completed")
