@@ -240,6 +240,7 @@ class BufferEvent(TypedDict):
     call: CallPlace
     isOutput: bool
     by: CallPlace
+    isByCall: bool
     isWrite: bool
 
 class CallPlace(TypedDict):

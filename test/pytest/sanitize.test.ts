@@ -1,5 +1,6 @@
 import { beforeAll, describe, expect, test } from 'vitest'
 import { ENV, run, suite } from '../support/plugin.ts'
+import { backend } from '../support/project.ts'
 import { bareProject, canRun, python } from '../support/python.ts'
 
 const hasPyTorch = canRun('PyTorch', 'torch', 'pytest')
@@ -31,6 +32,10 @@ describe.runIf(hasPyTorch)('a buffer in flight', () => {
       '[rank 0] zero_ at test_buffers.py:67 wrote to the input of the asynchronous send',
     ],
     ['test_wrong_read_by_index', '[ranks 0-1] index at test_buffers.py:111 read the output'],
+    [
+      'test_wrong_second_call_on_another_group',
+      '[ranks 0-1] all_reduce at test_buffers.py:124 wrote to the output of the asynchronous all_reduce at test_buffers.py:123',
+    ],
   ])('fails %s with both lines', ([name, message]) => {
     const { errors, reproduce } = shared.tests[name]
     expect(errors).toMatchObject([
@@ -39,10 +44,14 @@ describe.runIf(hasPyTorch)('a buffer in flight', () => {
     expect(reproduce).toContain('VITEST_NCCL_SANITIZE=true')
   })
 
+  test("fails a group's second call only on Gloo, since NCCL runs them in order", () => {
+    expect(shared.states.test_second_call_of_the_group).toBe(backend === 'nccl' ? 'pass' : 'fail')
+  })
+
   test('fails no correct case, and loses no check', () => {
-    const others = Object.entries(shared.states).filter(([name]) => !name.includes('wrong'))
+    const others = Object.entries(shared.states).filter(([name]) => !/wrong|second_call/.test(name))
     expect(others.filter(([, state]) => state !== 'pass')).toEqual([])
-    expect(others).toHaveLength(11)
+    expect(others).toHaveLength(12)
     expect(shared.report.lostChecks?.filter(({ code }) => code === 'hookLost') ?? []).toEqual([])
   })
 

@@ -18,9 +18,10 @@ function describeCallAt({ operator, site }: CallPlace): string {
   return `${kindOfOperator(operator)} at ${site}`
 }
 
-function describeTouch({ call, by, isOutput, isWrite }: BufferEvent): string {
+function describeTouch({ call, by, isByCall, isOutput, isWrite }: BufferEvent): string {
   const part = isOutput ? 'output' : 'input'
-  return `${by.operator} at ${by.site} ${isWrite ? 'wrote to' : 'read'} the ${part} of the asynchronous ${describeCallAt(call)}, before anything had waited for that call.\nThe result depends on which comes first. Call wait() on the call's Work before that line.`
+  const user = isByCall ? describeCallAt(by) : `${by.operator} at ${by.site}`
+  return `${user} ${isWrite ? 'wrote to' : 'read'} the ${part} of the asynchronous ${describeCallAt(call)}, before anything had waited for that call.\nThe result depends on which comes first. Call wait() on the call's Work before that line.`
 }
 
 /** A rank's first is enough, since the others may follow from it. */

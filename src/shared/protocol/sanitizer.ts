@@ -13,6 +13,8 @@ export interface BufferEvent {
   /** The call writes to that memory. Otherwise it only reads it. */
   isOutput: boolean
   by: CallPlace
+  /** `by` is another call. Otherwise it is one of ATen's operators. */
+  isByCall: boolean
   isWrite: boolean
 }
 

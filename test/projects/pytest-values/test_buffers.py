@@ -117,3 +117,21 @@ def test_dtype_is_taken(x):
     work = dist.all_reduce(own := x.clone(), async_op=True)
     x.type_as(own)
     work.wait()
+
+
+def test_wrong_second_call_on_another_group(x, solo):
+    work = dist.all_reduce(x, async_op=True)
+    dist.all_reduce(x[2:4], group=solo)
+    work.wait()
+
+
+def test_two_calls_read_one_input(x, solo):
+    work = dist.all_gather([torch.empty_like(x) for _ in range(2)], x, async_op=True)
+    dist.all_gather([torch.empty_like(x)], x, group=solo)
+    work.wait()
+
+
+def test_second_call_of_the_group(x):
+    """This is a bug on Gloo alone, which may run a group's calls side by side."""
+    for work in [dist.all_reduce(x, async_op=True) for _ in range(2)]:
+        work.wait()

@@ -80,6 +80,10 @@ class Buffers(Observer):
                 self._watch_other_wait(work, name)
         self._watch_device()
 
+    def before(self, call: Call) -> None:
+        if self._flights:
+            hooks.BUFFERS.attempt(lambda: self._look_at_call(call))
+
     def after(self, call: Call, has_work: bool) -> None:
         hooks.BUFFERS.attempt(lambda: self._add(call, has_work))
 
@@ -124,6 +128,21 @@ class Buffers(Observer):
         if not (getattr(self._inside, "is_so", False) or torch._C._len_torch_dispatch_stack()):
             torch._C._push_on_torch_dispatch_stack(self._mode)
 
+    def _look_at_call(self, call: Call) -> None:
+        for tensor, is_read, is_written in list_buffers(self._torch, call):
+            for _, flight, own in self._find_overlaps(tensor, picks=False):
+                is_ordered = flight.is_on_gpu and flight.group == call.group.group_name
+                if (is_read or is_written) and not is_ordered:
+                    self._tell(flight, own.is_output, call, is_written)
+
+    def _find_overlaps(self, tensor: Any, picks: bool) -> list[tuple[int, _Flight, _Range]]:
+        return [
+            (number, flight, own)
+            for number, flight in list(self._flights.items())
+            for own in flight.ranges
+            if _overlaps(tensor, own, picks)
+        ]
+
     def _look(self, operator: Any, args: Any, kwargs: Any) -> None:
         schema = operator._schema
         space, _, name = schema.name.partition("::")
@@ -139,24 +158,28 @@ class Buffers(Observer):
             picks = place == 0 and PICKS.match(name) is not None
             is_write = bool(argument.alias_info and argument.alias_info.is_write)
             for tensor in list_plain(self._torch, given.get(argument.name)):
-                for number, flight in list(self._flights.items()):
-                    for own in (each for each in flight.ranges if _overlaps(tensor, each, picks)):
-                        if is_wait:
-                            self._flights.pop(number, None)
-                        else:
-                            self._tell(flight, own.is_output, name, is_write)
+                for number, flight, own in self._find_overlaps(tensor, picks):
+                    if is_wait:
+                        self._flights.pop(number, None)
+                    else:
+                        self._tell(flight, own.is_output, name, is_write)
 
-    def _tell(self, flight: _Flight, is_output: bool, operator: str, is_write: bool) -> None:
+    def _tell(self, flight: _Flight, is_output: bool, by: Call | str, is_write: bool) -> None:
+        """`by` is another call, or the name of one of ATen's operators."""
         if (is_output, is_write) in flight.told:
             return
         flight.told.add((is_output, is_write))
-        site = find_site(sys._getframe()) or find_main_site()
+        if isinstance(by, Call):
+            operator, site = by.operator, by.site
+        else:
+            operator, site = by, find_site(sys._getframe()) or find_main_site()
         events.record(
             {
                 "type": "touched",
                 "call": flight.place,
                 "isOutput": is_output,
                 "by": {"operator": operator, "site": site},
+                "isByCall": isinstance(by, Call),
                 "isWrite": is_write,
             }
         )
