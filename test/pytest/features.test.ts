@@ -219,6 +219,23 @@ export default { test: { projects: ncclMatrix({ worldSize: [1, 3] }, { options: 
     expect(run.stderr).toContain('across 2 nodes')
   })
 
+  test.runIf(canRun('PyTorch', 'torch'))(
+    "a cluster hears each rank's check of its GPU, which follows its result at once",
+    async () => {
+      const project = pytestProject(undefined, {
+        options: `backend: 'host', cluster: ${JSON.stringify(cluster)}`,
+        test: 'testTimeout: 20_000, bail: 1',
+      }).write(
+        'test_a.py',
+        `import pytest, torch
+@pytest.mark.parametrize("index", range(200))
+def test_a(index): torch.cuda._initialized, torch.cuda.synchronize = True, lambda: None`,
+      )
+      const run = await project.run()
+      expect(run.tests.filter(({ state }) => state === 'passed')).toHaveLength(200)
+    },
+  )
+
   test('related refuses, and does not pass', async () => {
     const { status, stderr } = await pytestProject('pytest-features').vitest([
       'related',

@@ -60,14 +60,10 @@ export function makeStep(
     ...limitsOf(each, schedule),
     subject: each,
     onLost,
-    ask: (python, rank) => {
-      const own = places[rank] as Map<string, number>
-      return python.ask(method, {
-        ...request,
-        index: own.get(each.key) ?? 0,
-        next: nextOf[rank] ?? null,
-        schedule: schedule ?? null,
-      })
+    ask: (python, rank, onAnswer) => {
+      const index = places[rank]?.get(each.key) ?? 0
+      const own = { ...request, index, next: nextOf[rank] ?? null, schedule: schedule ?? null }
+      python.askInOrder(method, [own], onAnswer)
     },
     onAnswer: (round, rank, answer) => round.onResult(rank, answer),
   })

@@ -211,7 +211,7 @@ export class PytestSession {
         timeoutMs: timeoutMs && Math.max(timeoutMs, world.plan.startTimeoutMs),
       },
       keepsRanks: true,
-      ask: (python) => python.ask('close', status),
+      ask: (python, _, onAnswer) => python.askInOrder('close', [status], onAnswer),
       onAnswer: (round, rank, end) => {
         ends[rank] = end
         round.of(rank).isLeaving = true

@@ -72,7 +72,8 @@ export interface Step<Answer> {
   /** The case that it is for. */
   subject?: PytestCase
   limit: Limit
-  ask(python: PythonRank['link'], rank: number): Promise<Answer>
+  /** What a rank says after its answer depends on that answer, so no promise may stand between. */
+  ask(python: PythonRank['link'], rank: number, onAnswer: (answer: Answer) => void): void
   onAnswer(round: PytestRound, rank: number, answer: Answer): void
   /** Fresh ranks can start while the lost ones die, since a GPU is slow to let a process go. */
   onLost?: (() => void) | undefined
@@ -189,25 +190,24 @@ export class PytestWorld implements LiveWorld {
       limit: this.#startLimit('the start of pytest'),
       keepsRanks: true,
       // A fork that starts afresh has to be asked again.
-      ask: (python, rank) =>
-        new Promise((resolve) => {
-          const place = plan.started[rank]?.debugger ?? null
-          const request = {
-            args,
-            script,
-            terminal,
-            per,
-            wanted,
-            earlierSessions,
-            restarts: this.facts.restarts,
-            backend: plan.backend,
-            worldSize: plan.size,
-            debugger: place,
-            worker: worker ? { id: worker.id, baseTemp: worker.baseTemp } : null,
-            mpiAddress: this.#mpiexec?.address ?? null,
-          }
-          askers[rank] = () => void python.ask('collect', request).then(resolve)
-        }),
+      ask: (python, rank, onAnswer) => {
+        const place = plan.started[rank]?.debugger ?? null
+        const request = {
+          args,
+          script,
+          terminal,
+          per,
+          wanted,
+          earlierSessions,
+          restarts: this.facts.restarts,
+          backend: plan.backend,
+          worldSize: plan.size,
+          debugger: place,
+          worker: worker ? { id: worker.id, baseTemp: worker.baseTemp } : null,
+          mpiAddress: this.#mpiexec?.address ?? null,
+        }
+        askers[rank] = () => python.askInOrder('collect', [request], onAnswer)
+      },
       onAnswer: (round, rank, answer) => {
         answers[rank] = answer
         if (answer.type === 'ended') round.of(rank).isLeaving = true
@@ -228,7 +228,7 @@ export class PytestWorld implements LiveWorld {
     this.#bodyLimit = step.bodyLimit
     round.startTime = Date.now()
     for (const [rank, { link }] of this.#pythons.entries())
-      void step.ask(link, rank).then((answer) => step.onAnswer(round, rank, answer))
+      step.ask(link, rank, (answer) => step.onAnswer(round, rank, answer))
     try {
       if (ready) await ready
       for (const each of round.steps) if (!each.limit && !each.isDone) each.begin(step.limit)

@@ -34,11 +34,22 @@ export class Link<Local extends Methods<Local>, Remote extends Methods<Remote>> 
     method: Name,
     ...parameters: Parameters<Remote[Name]>
   ): Promise<Awaited<ReturnType<Remote[Name]>>> {
-    return new Promise((resolve, reject) => {
-      const id = this.#nextId++
-      this.#post({ method, parameters, id })
-      this.#pending.set(id, { resolve, reject })
-    })
+    return new Promise((resolve, reject) => this.#request(method, parameters, { resolve, reject }))
+  }
+
+  /**
+   * `onAnswer` is called in turn with the handlers. The result of `ask` is seen only after all the
+   * messages that arrived with it.
+   */
+  askInOrder<Name extends keyof Remote>(
+    method: Name,
+    parameters: Parameters<Remote[Name]>,
+    onAnswer: (answer: Awaited<ReturnType<Remote[Name]>>) => void,
+  ): void {
+    const reject = (error: Error): never => {
+      throw error
+    }
+    this.#request(method, parameters, { resolve: onAnswer, reject })
   }
 
   /** Throws if the message is neither a call of one of the handlers nor an answer that is awaited. */
@@ -58,6 +69,12 @@ export class Link<Local extends Methods<Local>, Remote extends Methods<Remote>> 
     this.#pending.delete(envelope.id)
     if (envelope.error === undefined) pending.resolve(envelope.value as never)
     else pending.reject(new Error(envelope.error))
+  }
+
+  #request(method: keyof Remote, parameters: unknown[], pending: Pending): void {
+    const id = this.#nextId++
+    this.#post({ method, parameters, id })
+    this.#pending.set(id, pending)
   }
 
   async #answer(id: number, invoke: () => unknown): Promise<void> {
