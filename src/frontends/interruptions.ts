@@ -29,7 +29,9 @@ export class Interruptions {
     else if (now - (earlier ?? now) > SAME_SIGNAL_MS) this.#events.onSecond(signal)
   }
 
+  /** After a request to stop the listeners stay, or a further signal would kill the process as it writes the report. */
   close(): void {
+    if (this.#firstAt.size > 0) return
     for (const signal of this.#signals) process.off(signal, this.#listener)
   }
 }

@@ -67,7 +67,8 @@ export function testStuckRuns({ begin, name, line }) {
     const { ranks } = await whenStuck(project)
     const family = descendantsOf(child.pid)
     for (const { pid } of ranks) process.kill(pid, 'SIGSTOP')
-    const repeating = setInterval(() => child.kill('SIGINT'), 20)
+    // Some of the signals come while the report is being written.
+    const repeating = setInterval(() => child.kill('SIGINT'), 1)
     const { status } = await done.finally(() => clearInterval(repeating))
     expect(status).not.toBe(0)
     await expect.poll(() => family.filter(isAlive), PATIENCE).toEqual([])
