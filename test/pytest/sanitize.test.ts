@@ -31,10 +31,10 @@ describe.runIf(hasPyTorch)('a buffer in flight', () => {
       'test_wrong_write_to_what_is_sent',
       '[rank 0] zero_ at test_buffers.py:67 wrote to the input of the asynchronous send',
     ],
-    ['test_wrong_read_by_index', '[ranks 0-1] index at test_buffers.py:111 read the output'],
+    ['test_wrong_read_by_index', '[ranks 0-1] index at test_buffers.py:112 read the output'],
     [
       'test_wrong_second_call_on_another_group',
-      '[ranks 0-1] all_reduce at test_buffers.py:124 wrote to the output of the asynchronous all_reduce at test_buffers.py:123',
+      '[ranks 0-1] all_reduce at test_buffers.py:125 wrote to the output of the asynchronous all_reduce at test_buffers.py:124',
     ],
   ])('fails %s with both lines', ([name, message]) => {
     const { errors, reproduce } = shared.tests[name]

@@ -79,7 +79,8 @@ assert len(list(shared.glob(f"gw[01] {RANK} {os.environ['PYTEST_XDIST_TESTRUNUID
       '--nccl-workers=2',
     ])
     expect(status, stdout).toBe(0)
-    expect(stderr).toContain('[nccl] 2 workers ran cases at once\n')
+    const sharing = backend === 'nccl' ? '(, and shared GPUs)?' : ''
+    expect(stderr).toMatch(new RegExp(`\\[nccl] 2 workers ran cases at once${sharing}\n`))
   })
 
   test.for([

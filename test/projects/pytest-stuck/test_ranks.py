@@ -64,13 +64,14 @@ def test_key_has_its_own_timeout(store):
             store.wait(["never"], timedelta(seconds=2))
 
 
-def test_lock_is_held_across_a_call(world):
+def test_lock_is_held_across_a_call(world, device):
     with open("cache.lock", "w") as lock:
         if RANK == 1:
             fcntl.flock(lock, fcntl.LOCK_EX)
         dist.barrier()
         fcntl.flock(lock, fcntl.LOCK_EX)
-        dist.all_reduce(torch.ones(4))
+        dist.all_reduce(x := torch.ones(4, device=device))
+        x.tolist()
 
 
 class Branching(torch.nn.Module):

@@ -91,7 +91,8 @@ def test_memory_of_a_forgotten_call_is_used_again(x, solo):
     for _ in range(100):
         x.clone().add_(1)
     while torch._C._len_torch_dispatch_stack():
-        dist.all_reduce(x, group=solo)
+        # On NCCL, only an asynchronous call has a Work to wait for.
+        dist.all_reduce(x, group=solo, async_op=True).wait()
 
 
 def test_no_mode_stays_behind(x):
