@@ -236,6 +236,17 @@ def test_a(index): torch.cuda._initialized, torch.cuda.synchronize = True, lambd
     },
   )
 
+  test("no retry on fresh ranks hides what another file's import causes under isolate: false", async () => {
+    const project = pytestProject(undefined, { test: 'isolate: false, maxWorkers: 1, retry: 1' })
+      // Vitest runs the larger file first.
+      .write(
+        'test_a.py',
+        `import os\nos.environ["SPOILT"] = "1"\ndef test_a(): pass\n${'#'.repeat(99)}`,
+      )
+      .write('test_b.py', 'import os\ndef test_b():\n  if "SPOILT" in os.environ: os.abort()')
+    expect((await project.run()).states).toEqual({ test_a: 'passed', test_b: 'failed' })
+  })
+
   test('related refuses, and does not pass', async () => {
     const { status, stderr } = await pytestProject('pytest-features').vitest([
       'related',

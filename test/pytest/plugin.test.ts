@@ -67,6 +67,16 @@ describe.runIf(canRun('pytest', 'pytest'))('pytest --nccl-ranks', () => {
     expect(project.read('imports')).toBe('abcc')
   })
 
+  test("lets no retry on fresh ranks hide what another file's import causes", async () => {
+    const project = suite({
+      'test_a.py': 'os.environ["SPOILT"] = "1"\ndef test_a(): pass',
+      'test_b.py': 'def test_b():\n  if "SPOILT" in os.environ: os.abort()',
+    })
+    const { status, tests } = await run(project, ['--nccl-retry=1'])
+    expect(tests.test_b).toMatchObject({ state: 'fail', attempts: 2 })
+    expect(status).toBe(1)
+  })
+
   test('reports fresh ranks that crash as they collect, and tries once more', async () => {
     const project = suite({
       'test_a.py': 'def test_a(): open("crashed", "w"); os.abort()',

@@ -41,7 +41,7 @@ export interface CaseStep extends Pick<RunRequest, 'retry' | 'mayBeRetried'> {
   method: 'run' | 'tearDown'
   next: Next | 'parent'
   schedule?: Schedule | undefined
-  onLost: () => void
+  onLost: (hasFailed: boolean) => void
 }
 
 /** Has all ranks run a case, or tear down the fixtures that were kept for it. */

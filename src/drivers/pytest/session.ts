@@ -134,6 +134,8 @@ export class PytestSession {
   #restarts = 0
   #retries = 0
   #hasCompletedAttempt = false
+  /** A case has failed for good, and has cost the ranks their lives. */
+  #hasLostToFailure = false
   #isCancelled = false
   #hasReleased = false
 
@@ -241,11 +243,15 @@ export class PytestSession {
     return this.#lease.isWantedElsewhere()
   }
 
-  /** Fresh ranks collect only the files of `wanted`, and repeat nothing that the first ones printed. */
+  /**
+   * Fresh ranks keep only the cases of `wanted`, and repeat nothing that the first ones printed. A
+   * case may fail through another file's import, so they import every file while the run can pass.
+   */
   async #start(wanted: SessionCase[] | undefined): Promise<Started> {
     const request = this.#request
     const files = new Set(wanted?.map(({ file }) => file))
-    const claims = (file: string): boolean => (wanted ? files.has(file) : request.claims(file))
+    const isNarrow = this.#hasLostToFailure
+    const claims = (file: string): boolean => (isNarrow ? files.has(file) : request.claims(file))
     const plan = await planWorld({ ...request.world, per: request.pytest.per }, request.size)
     const world = new PytestWorld(plan, request.pytest, this.#lease, this.#restarts++, claims)
     this.#worlds.add(world)
@@ -354,9 +360,11 @@ export class PytestSession {
     each: SessionCase,
     step: Omit<CaseStep, 'onLost'>,
   ): Promise<StepResult> {
-    const onLost = (): void => {
+    const onLost = (hasFailed: boolean): void => {
       this.#ranks = undefined
       if (!step.mayBeRetried) this.#running = undefined
+      // A worker's case may yet pass when it runs alone.
+      this.#hasLostToFailure ||= hasFailed && !step.mayBeRetried && !this.#request.pytest.worker
       if (!ranks.world.plan.isDebugging && (step.mayBeRetried || this.queue.peek()))
         void this.#startNext()
     }

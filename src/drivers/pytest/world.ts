@@ -76,7 +76,7 @@ export interface Step<Answer> {
   ask(python: PythonRank['link'], rank: number, onAnswer: (answer: Answer) => void): void
   onAnswer(round: PytestRound, rank: number, answer: Answer): void
   /** Fresh ranks can start while the lost ones die, since a GPU is slow to let a process go. */
-  onLost?: (() => void) | undefined
+  onLost?: ((hasFailed: boolean) => void) | undefined
   /** A failure leaves the ranks as they are, since fresh ones would meet it too. */
   keepsRanks?: boolean
   /** The limit while a case that times its body alone is in that. */
@@ -247,7 +247,7 @@ export class PytestWorld implements LiveWorld {
       return this.#resultOf(round, verdict, undefined)
     }
     processes.markLost()
-    step.onLost?.()
+    step.onLost?.(verdict.state === 'fail')
     const loss = { hasDied: false, isFinal: false, hasLostNode: false }
     return this.#resultOf(round, amend(verdict, `The ranks were killed, because ${reason}.`), loss)
   }
@@ -392,7 +392,7 @@ export class PytestWorld implements LiveWorld {
   ): Promise<StepResult> {
     const { lostError, hasLostNode } = this.#processes
     const isFinal = lostError?.isFinal === true
-    if (!isFinal && !hasLostNode && !this.#isCancelled) onLost?.()
+    if (!isFinal && !hasLostNode && !this.#isCancelled) onLost?.(true)
     const faults = await this.kill()
     await round.settled()
     const verdict = this.#judge(round, faults)

@@ -146,7 +146,7 @@ export class PytestFileRun {
       shared.open = Object.assign(known, {
         workers,
         collected,
-        left: files,
+        left: new Set(files),
         status: Number(hasFailed),
       })
       return shared.open
