@@ -1,4 +1,3 @@
-import { mkdtempSync, rmSync } from 'node:fs'
 import { join } from 'node:path'
 import type { Host } from '../../../engine/placement/host.ts'
 import { gpuOfRank } from '../../../engine/placement/slots.ts'
@@ -6,6 +5,7 @@ import { WorldLease } from '../../../engine/placement/world-lease.ts'
 import type { WorldPlan } from '../../../engine/world/world-plan.ts'
 import { describeCommunicator } from '../../../shared/machine/communicator-info.ts'
 import { GrowingFile } from '../../../shared/process/growing-file.ts'
+import { TemporaryFolder } from '../../../shared/process/temporary-folder.ts'
 import type { LibraryFacts } from '../../../shared/protocol/facts.ts'
 import { messageOf, plural } from '../../../shared/text.ts'
 import type { Finding } from './finding.ts'
@@ -26,7 +26,8 @@ async function tryAllReduce(
 ): Promise<Finding[]> {
   const subject = size === 1 ? 'a single-rank group' : plural(size, 'rank')
   const check = `All-reduce on ${subject}`
-  const folder = mkdtempSync(join(plan.sharedFolder, 'vitest-nccl-doctor-'))
+  const temporary = new TemporaryFolder('vitest-nccl-doctor-')
+  const folder = temporary.under(plan.sharedFolder)
   const log = new GrowingFile(join(folder, '0.log'))
   try {
     const [facts] = await Promise.all(
@@ -81,7 +82,7 @@ async function tryAllReduce(
     // The other ranks would wait for the one that failed.
     for (const host of libraries.keys()) await host.ask('cancelQueries').catch(() => {})
     log.close()
-    rmSync(folder, { recursive: true, force: true })
+    temporary.remove()
   }
 }
 
