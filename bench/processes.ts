@@ -2,7 +2,7 @@ import { type ChildProcessByStdio, spawn } from 'node:child_process'
 import { once } from 'node:events'
 import type { Readable } from 'node:stream'
 
-const LONGEST_RUN_MS = 300_000
+const LONGEST_RUN_MS = 600_000
 
 /** By name. A run's wall time is `seconds`, and the others come from its `figure` lines. */
 export type Figures = Record<string, number>
