@@ -18,12 +18,12 @@ const SLOW = [
 ].map((name) => `test/e2e/${name}.test.ts`)
 
 const HAS_GPU = process.env.VITEST_NCCL_BACKEND === 'nccl'
-/** Other processes on the GPU would delay the streams of this file, so it runs last and alone. */
-const RACES = 'test/gpu/races.test.ts'
+/** These time the GPU's streams or measure its memory, so they run last, one at a time. */
+const ALONE = HAS_GPU ? ['test/gpu/races.test.ts', 'test/e2e/leftovers.test.ts'] : []
 
-function onGpu(name: string, files: { include: string[]; exclude?: string[] }, groupOrder = 0) {
+function onGpu(name: string, files: { include: string[]; exclude?: string[] }, more = {}) {
   const { test } = endToEnd(name, HAS_GPU ? files : { include: [] })
-  return { test: { ...test, testTimeout: 300_000, sequence: { groupOrder } } }
+  return { test: { ...test, testTimeout: 300_000, ...more } }
 }
 
 function endToEnd(name: string, files: { include: string[]; exclude?: string[] }) {
@@ -46,11 +46,15 @@ export default defineConfig({
           testTimeout: 120_000,
         },
       })),
-      endToEnd('e2e', { include: ['test/e2e/*.test.ts'], exclude: SLOW }),
+      endToEnd('e2e', { include: ['test/e2e/*.test.ts'], exclude: [...SLOW, ...ALONE] }),
       endToEnd('e2e-slow', { include: SLOW }),
       endToEnd('e2e-pytest', { include: ['test/pytest/*.test.ts'] }),
-      onGpu('gpu', { include: ['test/gpu/*.test.ts'], exclude: [RACES] }),
-      onGpu('gpu-alone', { include: [RACES] }, 1),
+      onGpu('gpu', { include: ['test/gpu/*.test.ts'], exclude: ALONE }),
+      onGpu(
+        'gpu-alone',
+        { include: ALONE },
+        { fileParallelism: false, sequence: { groupOrder: 1 } },
+      ),
       {
         test: {
           name: 'browser',
