@@ -39,6 +39,11 @@ describe.runIf(hasPyTorch)("pytest's ranks", () => {
       'test_lock_is_held_across_a_call',
       /^DeadlockError: .*rank 0 +waiting for the lock on cache.lock, which rank 1 \(pid \d+\) holds/s,
     ],
+    // On NCCL rank 1 waits in a line of its own, which could as well be work, so the time runs out.
+    [
+      'test_lock_is_held_across_a_read',
+      /rank 0 +waiting for the lock on cache.lock, which rank 1 \(pid \d+\) holds/,
+    ],
     ['test_loader_blocks', /stack of rank 1, innermost first:\n +test_ranks.py:27 in __getitem__/],
     ['test_layer_is_unused', /^CallMismatchError: .*rank 0 is DDP's.* On rank 1 some of those/s],
   ])('%s has one error, whose first ten lines give the cause', ([name, cause]) => {

@@ -64,14 +64,25 @@ def test_key_has_its_own_timeout(store):
             store.wait(["never"], timedelta(seconds=2))
 
 
-def test_lock_is_held_across_a_call(world, device):
+@pytest.fixture
+def lock(world):
     with open("cache.lock", "w") as lock:
         if RANK == 1:
             fcntl.flock(lock, fcntl.LOCK_EX)
         dist.barrier()
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        dist.all_reduce(x := torch.ones(4, device=device))
-        x.tolist()
+        yield lock
+
+
+def test_lock_is_held_across_a_call(lock):
+    fcntl.flock(lock, fcntl.LOCK_EX)
+    dist.barrier()
+
+
+@pytest.mark.timeout(3, func_only=True)
+def test_lock_is_held_across_a_read(lock, device):
+    fcntl.flock(lock, fcntl.LOCK_EX)
+    dist.all_reduce(x := torch.ones(4, device=device))
+    x.tolist()
 
 
 class Branching(torch.nn.Module):
