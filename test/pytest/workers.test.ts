@@ -294,6 +294,23 @@ describe.runIf(backend === 'host' && canRun('pytest', 'pytest'))('workers on eig
     expect(stderr).toContain('4 workers ran cases at once, and shared GPUs\n')
   })
 
+  test('begin no more than two long cases on the GPUs that they share', async () => {
+    const seconds = [2, 3, 4, 50, 60, 70]
+    const project = suite({
+      'test_a.py': `${MEET}@pytest.mark.parametrize("n", ${JSON.stringify(seconds)})
+def test_a(n):
+    open(f"order.{os.environ['PYTEST_XDIST_WORKER']}", "a").write(f"{n} ")
+    meet("start", 3)`,
+      '.test_durations': JSON.stringify(
+        Object.fromEntries(seconds.map((n) => [`test_a.py::test_a[${n}]`, n])),
+      ),
+    })
+    const env = { ...listedGpus(8), VITEST_NCCL_BACKEND: 'nccl' }
+    await run(project, [], env, { flags: ['--nccl-gpus=8', '--nccl-workers=3'] })
+    const firsts = [0, 1, 2].map((worker) => parseInt(project.read(`order.gw${worker}`), 10))
+    expect(firsts).toEqual([70, 60, 2])
+  })
+
   test("are fewer under sharing: 'never'", async () => {
     const { gpus, stderr } = await place(2, ['--nccl-gpus=4', '--nccl-workers=4'], {
       VITEST_NCCL_SHARING: 'never',

@@ -14,6 +14,9 @@ import type { WorkersFacts } from '../../shared/protocol/facts.ts'
 import { plural } from '../../shared/text.ts'
 import type { SessionRequest } from './session.ts'
 
+/** Of the workers that share a set of GPUs. */
+const MOST_IN_LONG_CASES = 2
+
 /** What sets each worker's worlds apart: their GPUs, ports, temporary folders and xdist's variables. */
 export class WorkerPlaces {
   readonly count: number
@@ -57,6 +60,14 @@ export class WorkerPlaces {
   /** For a run in which this many have started. */
   describe(count: number): WorkersFacts {
     return { count, sharesGpus: count > this.#sets }
+  }
+
+  /**
+   * The longest cases go first, so that none is left for the end. But on one GPU they spin through
+   * each other's time slices while the cores idle, so the other workers there take the shortest.
+   */
+  chooseCases(index: number): 'longest' | 'shortest' {
+    return index < MOST_IN_LONG_CASES * this.#sets ? 'longest' : 'shortest'
   }
 
   /** The worker's own request, whose lease its session must release. */

@@ -1,4 +1,4 @@
-import { makeBatches } from '../../engine/schedule/batches.ts'
+import { Batches } from '../../engine/schedule/batches.ts'
 import { CANCELLED } from '../../engine/schedule/file-results.ts'
 import { findShortage } from '../../engine/verdicts/shortage.ts'
 import { warn } from '../../engine/watching/findings.ts'
@@ -43,7 +43,7 @@ export interface CasesListener {
 interface Worker {
   index: number
   session: PytestSession
-  /** The cases that it has taken, and not begun. */
+  /** The cases that it has taken and not begun, with the next one last. */
   batch: SessionCase[]
   running?: SessionCase | undefined
   isReady: boolean
@@ -67,7 +67,7 @@ export class PytestWorkers {
   readonly #setAside = new Map<SessionCase, SetAside>()
   readonly #closed: Closed[] = []
   readonly #worlds: WorldFacts[] = []
-  #batches: SessionCase[][] = []
+  #batches = new Batches<SessionCase>([], undefined, () => undefined)
   #dist = 'no'
   #mostReady = 1
 
@@ -95,11 +95,9 @@ export class PytestWorkers {
   /** Resolves when each of these has ended. They must be in the queue. */
   async run(cases: SessionCase[], listener: CasesListener): Promise<void> {
     const { count } = this.places
-    this.#batches =
-      count > 1 ? makeBatches(cases, this.#dist, (each) => listener.durationOf(each)) : [[...cases]]
-    // The queue is taken from its end.
-    for (const batch of this.#batches.reverse()) batch.reverse()
-    const others = range(Math.min(count, this.#batches.length))
+    const dist = count > 1 ? this.#dist : undefined
+    this.#batches = new Batches(cases, dist, (each) => listener.durationOf(each))
+    const others = range(Math.min(count, this.#batches.count))
       .slice(1)
       .map((index) => this.#workers.get(index) ?? this.#add(index))
     const working = new Map(
@@ -203,7 +201,8 @@ export class PytestWorkers {
   }
 
   #peek(worker: Worker): SessionCase | undefined {
-    if (worker.batch.length === 0) worker.batch = this.#batches.pop() ?? []
+    if (worker.batch.length === 0)
+      worker.batch = this.#batches.take(this.places.chooseCases(worker.index)).reverse()
     return worker.batch.at(-1)
   }
 
@@ -278,12 +277,13 @@ export class PytestWorkers {
     const isMeant = (each: SessionCase): boolean => (file ?? each.file) === each.file
     const workers = [...this.#workers.values()]
     const waiting = new Set([
-      ...[...this.#batches, ...workers.map(({ batch }) => batch)].flat(),
+      ...this.#batches.cases,
+      ...workers.flatMap(({ batch }) => batch),
       ...this.#setAside.keys(),
     ])
-    const keep = (batch: SessionCase[]): SessionCase[] => batch.filter((each) => !isMeant(each))
-    this.#batches = this.#batches.map(keep).filter(({ length }) => length > 0)
-    for (const worker of workers) worker.batch = keep(worker.batch)
+    const isKept = (each: SessionCase): boolean => !isMeant(each)
+    this.#batches.keep(isKept)
+    for (const worker of workers) worker.batch = worker.batch.filter(isKept)
     // The queue has pytest's order.
     for (const each of [...this.#setAside.keys(), ...this.first.queue.remaining]) {
       if (!waiting.has(each) || !isMeant(each)) continue

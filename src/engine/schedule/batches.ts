@@ -18,18 +18,51 @@ const KEYS = new Map<string, (each: Scheduled) => string>([
   ['loadgroup', ({ groups }) => [...new Set(groups)].sort().join('_')],
 ])
 
-/** Each batch runs on one worker, in its order. The longest come first, so that none is left for the end. */
-export function makeBatches<Case extends Scheduled>(
-  cases: Case[],
-  dist: string,
-  durationOf: (each: Case) => number | undefined,
-): Case[][] {
-  const weighed = groupBy(cases, (each) => KEYS.get(dist)?.(each) || each).map((batch) => {
-    const totalMs = batch.reduce((total, each) => total + (durationOf(each) ?? 0), 0)
-    // A case that no run has timed may be long.
-    const isNew = batch.some((each) => durationOf(each) === undefined)
-    const known = totalMs >= SHORTEST_SORTED_MS ? totalMs : 0
-    return { batch, weight: Math.max(known, isNew ? SHORTEST_SORTED_MS : 0) }
-  })
-  return weighed.sort((left, right) => right.weight - left.weight).map(({ batch }) => batch)
+interface Weighed<Case> {
+  batch: Case[]
+  weight: number
+}
+
+/** The cases that no worker has taken, in batches. Each batch runs on one worker, in its order. */
+export class Batches<Case extends Scheduled> {
+  /** The longest come first. */
+  #left: Weighed<Case>[]
+
+  /** With no `dist`, all the cases are one batch. */
+  constructor(
+    cases: Case[],
+    dist: string | undefined,
+    durationOf: (each: Case) => number | undefined,
+  ) {
+    const keyOf = (each: Case): unknown => dist !== undefined && (KEYS.get(dist)?.(each) || each)
+    const weighed = groupBy(cases, keyOf).map((batch) => {
+      const totalMs = batch.reduce((total, each) => total + (durationOf(each) ?? 0), 0)
+      // A case that no run has timed may be long.
+      const isNew = batch.some((each) => durationOf(each) === undefined)
+      const known = totalMs >= SHORTEST_SORTED_MS ? totalMs : 0
+      return { batch, weight: Math.max(known, isNew ? SHORTEST_SORTED_MS : 0) }
+    })
+    this.#left = weighed.sort((left, right) => right.weight - left.weight)
+  }
+
+  get count(): number {
+    return this.#left.length
+  }
+
+  get cases(): Case[] {
+    return this.#left.flatMap(({ batch }) => batch)
+  }
+
+  /** Batches that are as long as each other come in pytest's order. */
+  take(which: 'longest' | 'shortest'): Case[] {
+    const wanted = this.#left.at(which === 'longest' ? 0 : -1)?.weight
+    const index = this.#left.findIndex(({ weight }) => weight === wanted)
+    return this.#left.splice(index, 1)[0]?.batch ?? []
+  }
+
+  keep(isKept: (each: Case) => boolean): void {
+    this.#left = this.#left
+      .map(({ batch, weight }) => ({ batch: batch.filter(isKept), weight }))
+      .filter(({ batch }) => batch.length > 0)
+  }
 }
