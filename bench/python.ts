@@ -23,7 +23,7 @@ const TORCHRUN = [
 ]
 const SUITE_CASES = 20
 const WORKERS = 8
-/** With PyTorch 2.11 it chooses 119 cases. */
+/** With PyTorch 2.11 it chooses 120 cases. */
 const ON_GPUS = 'cuda or ddp or DistributedDataParallel or nccl'
 
 /** torchrun's ranks may print their summaries on one line. */

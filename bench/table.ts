@@ -71,7 +71,7 @@ const ROWS: Row[] = [
     'suite',
     faster(2, 'plain pytest', 'plainSuite'),
   ),
-  seconds("pytest: PyTorch's 119 cases, 8 workers", 'allWorkers', faster(1.4, 'xdist', 'allXdist')),
+  seconds("pytest: PyTorch's 120 cases, 8 workers", 'allWorkers', faster(1.4, 'xdist', 'allXdist')),
   seconds('pytest: every third of those', 'thirdWorkers', faster(2.2, 'one worker', 'thirdAlone')),
   {
     title: 'What watching adds to a small call on the CPU',
