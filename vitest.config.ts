@@ -18,7 +18,7 @@ const SLOW = [
 ].map((name) => `test/e2e/${name}.test.ts`)
 
 const HAS_GPU = process.env.VITEST_NCCL_BACKEND === 'nccl'
-/** These time the GPU's streams or measure its memory, so they run last, one at a time. */
+/** These files time the GPU's streams or measure its memory, so they run last, one at a time. */
 const ALONE = HAS_GPU ? ['test/gpu/races.test.ts', 'test/e2e/leftovers.test.ts'] : []
 
 function onGpu(name: string, files: { include: string[]; exclude?: string[] }, more = {}) {

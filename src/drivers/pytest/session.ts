@@ -134,7 +134,7 @@ export class PytestSession {
   #restarts = 0
   #retries = 0
   #hasCompletedAttempt = false
-  /** A case has failed for good, and has cost the ranks their lives. */
+  /** Ranks were lost to a failure that no later attempt can undo. */
   #hasLostToFailure = false
   #isCancelled = false
   #hasReleased = false
