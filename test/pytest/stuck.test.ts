@@ -4,9 +4,12 @@ import { existsSync } from 'node:fs'
 import { beforeAll, describe, expect, onTestFinished, test } from 'vitest'
 import { ENV, run, start, suite } from '../support/plugin.ts'
 import { descendantsOf, programOf } from '../support/processes.ts'
+import { backend } from '../support/project.ts'
 import { bareProject, canRun, python } from '../support/python.ts'
 
 const hasPyTorch = canRun('PyTorch', 'torch', 'pytest')
+const LOCK = /rank 0 +waiting for the lock on cache.lock, which rank 1 \(pid \d+\) holds/
+const LOCK_IN_DEADLOCK = new RegExp(`^DeadlockError: .*${LOCK.source}`, 's')
 
 /** Runs the file once, for all the tests of the suite that calls this. */
 function runOnce(file, flag) {
@@ -35,15 +38,9 @@ describe.runIf(hasPyTorch)("pytest's ranks", () => {
       /^TimeoutError: .*key 'turn 3'.*stack of rank 1.*test_ranks.py:46 in test_key_of/s,
     ],
     ['test_key_of_a_second_client', /^DeadlockError: .*waiting for the key 'turn 4'/s],
-    [
-      'test_lock_is_held_across_a_call',
-      /^DeadlockError: .*rank 0 +waiting for the lock on cache.lock, which rank 1 \(pid \d+\) holds/s,
-    ],
-    // On NCCL rank 1 waits in a line of its own, which could as well be work, so the time runs out.
-    [
-      'test_lock_is_held_across_a_read',
-      /rank 0 +waiting for the lock on cache.lock, which rank 1 \(pid \d+\) holds/,
-    ],
+    ['test_lock_is_held_across_a_call', LOCK_IN_DEADLOCK],
+    // On NCCL, rank 1 waits for the GPU in the user's line and seems to work, so the time runs out.
+    ['test_lock_is_held_across_a_read', backend === 'nccl' ? LOCK : LOCK_IN_DEADLOCK],
     ['test_loader_blocks', /stack of rank 1, innermost first:\n +test_ranks.py:27 in __getitem__/],
     ['test_layer_is_unused', /^CallMismatchError: .*rank 0 is DDP's.* On rank 1 some of those/s],
   ])('%s has one error, whose first ten lines give the cause', ([name, cause]) => {

@@ -78,7 +78,7 @@ def test_lock_is_held_across_a_call(lock):
     dist.barrier()
 
 
-@pytest.mark.timeout(3, func_only=True)
+@pytest.mark.timeout(3 if os.environ["VITEST_NCCL_BACKEND"] == "nccl" else 300, func_only=True)
 def test_lock_is_held_across_a_read(lock, device):
     fcntl.flock(lock, fcntl.LOCK_EX)
     dist.all_reduce(x := torch.ones(4, device=device))
