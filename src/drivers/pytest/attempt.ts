@@ -102,7 +102,7 @@ export function decide(
   return { ...result, verdict, stop, willRetry: mayRetry(policy, retry, verdict) }
 }
 
-/** A retry of the case may not set these fixtures up, and would then pass without their teardown. */
+/** A retry might not set up the fixture whose teardown has failed, and would then pass. */
 export function withoutRetry(teardown: StepResult): StepResult {
   return { ...teardown, verdict: { ...teardown.verdict, forbidsRetry: true } }
 }

@@ -14,7 +14,7 @@ import type { WorkersFacts } from '../../shared/protocol/facts.ts'
 import { plural } from '../../shared/text.ts'
 import type { SessionRequest } from './session.ts'
 
-/** So many of the workers that share a set of GPUs take the longest cases. */
+/** How many of the workers that share a set of GPUs take the longest cases. */
 const MOST_IN_LONG_CASES = 2
 
 /** What sets each worker's worlds apart: their GPUs, ports, temporary folders and xdist's variables. */

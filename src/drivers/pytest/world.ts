@@ -72,7 +72,7 @@ export interface Step<Answer> {
   /** The case that it is for. */
   subject?: PytestCase
   limit: Limit
-  /** What a rank says after its answer depends on that answer, so no promise may stand between. */
+  /** This method takes a callback, since a promise would let the rank's next message overtake the answer. */
   ask(python: PythonRank['link'], rank: number, onAnswer: (answer: Answer) => void): void
   onAnswer(round: PytestRound, rank: number, answer: Answer): void
   /** Fresh ranks can start while the lost ones die, since a GPU is slow to let a process go. */

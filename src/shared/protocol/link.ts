@@ -38,8 +38,8 @@ export class Link<Local extends Methods<Local>, Remote extends Methods<Remote>> 
   }
 
   /**
-   * `onAnswer` is called in turn with the handlers. The result of `ask` is seen only after all the
-   * messages that arrived with it.
+   * `onAnswer` runs before the handlers of later messages. The promise of `ask` settles only after
+   * every message that arrived in the same read has been handled.
    */
   askInOrder<Name extends keyof Remote>(
     method: Name,
