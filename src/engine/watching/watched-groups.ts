@@ -150,10 +150,11 @@ interface GroupView extends Pick<GroupRecord, 'name' | 'ranks' | 'classes'> {
   key: unknown
 }
 
+const byName = new Intl.Collator('en', { numeric: true })
+
 /** In order of making. Members that disagree on a group's class give it a type that matches none. */
 function mergeViews(byRank: GroupView[][]): ProgramGroup[] {
   const seen = byRank.flatMap((views) => views.map((view, turn) => ({ turn, ...view })))
-  const byName = new Intl.Collator('en', { numeric: true })
   return groupBy(seen, ({ key }) => key)
     .sort(([left], [right]) => left.turn - right.turn || byName.compare(left.name, right.name))
     .map((views) => {

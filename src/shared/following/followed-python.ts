@@ -23,6 +23,9 @@ export class FollowedPython {
   /** Groups on which a call has been made. NCCL loads and connects no later than that. */
   readonly #calledGroups = new Set<string>()
   #hasNewFacts = true
+  /** How many messages have arrived, and how many had at the last flush. */
+  #arrived = 0
+  #flushedFor = 0
   #passedOn: Promise<void> = Promise.resolve()
 
   constructor(
@@ -78,10 +81,15 @@ export class FollowedPython {
     }
   }
 
+  /** One flush serves all the messages that have arrived by then. */
   #passOn(message: unknown): void {
     const { method, id } = Object(message) as { method?: string; id?: number }
+    const number = ++this.#arrived
     this.#inTurn(async () => {
-      this.#process.flush()
+      if (this.#flushedFor < number) {
+        this.#flushedFor = this.#arrived
+        this.#process.flush()
+      }
       if (method === undefined || (method === 'wrote' && id !== undefined))
         await this.#process.endLines()
       if (this.#hasNewFacts) this.#tellFacts()
