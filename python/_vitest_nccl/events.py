@@ -23,7 +23,7 @@ switches: set[str] = set()
 
 # Tests may replace these.
 _open, _write, _close, _unlink, getpid = os.open, os.write, os.close, os.unlink, os.getpid
-_stat = os.fstat
+_stat, _stat_path = os.fstat, os.stat
 
 
 def find_files() -> None:
@@ -87,6 +87,13 @@ def start_thread(work: Callable[[], object]) -> None:
 
 def has_file(name: str) -> bool:
     return name in switches or os.access(f"{folder}/{name}", os.F_OK)
+
+
+def size_of(name: str) -> int:
+    try:
+        return _stat_path(f"{folder}/{name}").st_size
+    except OSError:
+        return 0
 
 
 def open_file(name: str) -> int:

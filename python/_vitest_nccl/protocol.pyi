@@ -13,6 +13,7 @@ class CollectRequest(TypedDict):
     debugger: DebuggerPlace
     worker: WorkerPlace | None
     mpiAddress: str | None
+    earlyStarts: EarlyStartSetting | None
     wanted: list[str] | None
     earlierSessions: int
     restarts: int
@@ -31,18 +32,34 @@ class WorkerPlace(TypedDict):
     id: str
     baseTemp: str
 
+class EarlyStartSetting(TypedDict):
+    path: str
+    harmless: list[str]
+
 class RunRequest(TypedDict):
     index: int
     next: int | Literal["parent"] | Literal["folder"] | None
     retry: int
     mayBeRetried: bool
     schedule: Schedule | None
+    offer: RunRequestOffer | None
 
 class Schedule(TypedDict):
     ranks: list[int]
     streams: NotRequired[list[int]]
     delayMs: float
     points: list[str] | None
+
+class RunRequestOffer(TypedDict):
+    number: int
+    request: CaseRequest
+
+class CaseRequest(TypedDict):
+    index: int
+    next: int | Literal["parent"] | Literal["folder"] | None
+    retry: int
+    mayBeRetried: bool
+    schedule: Schedule | None
 
 class CoverageRequest(TypedDict):
     args: list[str]
@@ -229,7 +246,7 @@ class XdistRequest(TypedDict):
     count: str | None
     most: int | None
 
-ProbeLine: TypeAlias = HookEvent | HarnessEvent | HookLostEvent | MpiEvent | FailedEvent | DoneEvent | StatusReadEvent | VariablesEvent | DelayedEvent | StreamUsedEvent | SlowImportEvent | NamedLine | StoreLine | ProbedEvent | ForkedEvent | HelperEvent | PartEndedEvent
+ProbeLine: TypeAlias = HookEvent | HarnessEvent | HookLostEvent | MpiEvent | FailedEvent | DoneEvent | StatusReadEvent | VariablesEvent | DelayedEvent | StreamUsedEvent | SlowImportEvent | NamedLine | StoreLine | ProbedEvent | ForkedEvent | HelperEvent | PartEndedEvent | StartedEarlyEvent
 
 HookEvent: TypeAlias = SanitizerEvent | GroupEvent | CallEvent | StageEvent | MakingEvent | MadeEvent | UsedEvent | ReconfiguredEvent | RaisedEvent | TimedWaitEvent | DeviceIdleEvent
 
@@ -414,6 +431,13 @@ class PartEndedEvent(TypedDict):
     logBytes: int
 
 CasePart: TypeAlias = Literal["subtest", "body"]
+
+class StartedEarlyEvent(TypedDict):
+    type: Literal["startedEarly"]
+    after: int
+    stdout: int
+    stderr: int
+    records: int
 
 TorchRecord: TypeAlias = TorchFacts | GroupRecord
 

@@ -23,7 +23,7 @@ from .plugin import Wrapper
 from .reruns import Reruns
 
 if TYPE_CHECKING:
-    from ..protocol import CaseResult, PythonError, RunRequest
+    from ..protocol import CaseRequest, CaseResult, PythonError
 
 NOT_FAILURES = (unittest.SkipTest, pytest.skip.Exception, pytest.xfail.Exception)
 
@@ -38,6 +38,8 @@ def _failed_report(item: pytest.Item, when: Any, error: BaseException) -> pytest
 
 class Cases:
     def __init__(self, channel: Channel, session: pytest.Session, reruns: Reruns, per: str) -> None:
+        # The last case has passed here, and nothing keeps this rank from running another.
+        self.has_passed = False
         self._session, self._reruns = session, reruns
         self._outcome = Outcome(channel, session.config, per == "rank")
         self._failures_before = self._attempts = 0
@@ -46,7 +48,7 @@ class Cases:
             delays.set_rank(int(os.environ["RANK"]))
         session.config.pluginmanager.register(self._outcome)
 
-    def run(self, request: RunRequest) -> CaseResult:
+    def run(self, request: CaseRequest) -> CaseResult:
         session, item = self._session, self._session.items[request["index"]]
         forbids_rerun = functools.partial(self._reruns.forbids, item)
         self._outcome.begin(forbids_rerun if request["mayBeRetried"] else None)
@@ -71,13 +73,16 @@ class Cases:
             stop = describe_leaving(error)
             self._outcome.fail(error)
         self._outcome.end_body()
+        has_failed = self._outcome.has_failed
         result = self._take_result()
         result["wouldSkipTheRest"] = harness.would_skip_the_rest(item)
+        is_spoiled = has_failed or stop or result["wouldSkipTheRest"] or "skipReason" in result
+        self.has_passed = result["hasPassed"] and not is_spoiled
         if stop:
             result["stop"] = stop
         return result
 
-    def tear_down(self, request: RunRequest) -> CaseResult:
+    def tear_down(self, request: CaseRequest) -> CaseResult:
         self._tear_down_as_step(self._session.items[request["index"]], self._find_next(request))
         return {**self._take_result(), "hasPassed": True}
 
@@ -99,7 +104,7 @@ class Cases:
         events.record({"type": "deviceIdle"})
         return None
 
-    def _find_next(self, request: RunRequest) -> Any:
+    def _find_next(self, request: CaseRequest) -> Any:
         """pytest keeps the fixtures of this node and of those above it."""
         item, which = self._session.items[request["index"]], request["next"]
         if isinstance(which, int):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import _thread
 import json
 import os
+import select
 from collections import deque
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -24,10 +25,10 @@ class Request:
         self.method: str = envelope["method"]
         self.parameters: list[Any] = envelope["parameters"]
         self._channel = channel
-        self._id: int = envelope["id"]
+        self.id: int = envelope["id"]
 
     def answer(self, value: PythonAnswer) -> None:
-        self._channel.post({"id": self._id, "value": value})
+        self._channel.post({"id": self.id, "value": value})
 
 
 class Channel:
@@ -41,7 +42,7 @@ class Channel:
         self._writing = _thread.allocate_lock()
         self._requests: deque[Request] = deque()
         self._answers: deque[Any] = deque()
-        self._read, self._unread = os.read, b""
+        self._read, self._select, self._unread = os.read, select.select, b""
         self._standard = [take_descriptor(os.dup(each)) for each in (0, 1, 2)]
 
     @property
@@ -91,6 +92,10 @@ class Channel:
 
     def next_request(self) -> Request:
         return self._take(self._requests)
+
+    def has_more(self, seconds: float) -> bool:
+        """Whether Node sends anything within this time."""
+        return bool(self._requests or self._select([self._incoming], [], [], seconds)[0])
 
     def _take(self, arrived: deque[T]) -> T:
         """The thread that waits also reads, since waking another would delay every case."""

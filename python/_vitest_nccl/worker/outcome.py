@@ -16,9 +16,6 @@ from .reports import reason_of_skip, serialize
 if TYPE_CHECKING:
     from ..protocol import CasePart, CaseResult, PythonError, RankReport
 
-# Tests may replace this.
-_stat = os.stat
-
 
 def _name_of_subtest(report: Any) -> str | None:
     """pytest 9 and pytest-subtests give each a report of its own."""
@@ -44,7 +41,7 @@ def _describe(report: Any, raised: BaseException | None) -> PythonError:
 class Outcome:
     def __init__(self, channel: Channel, config: pytest.Config, is_rank: bool) -> None:
         self._channel, self._config, self._is_rank = channel, config, is_rank
-        self._log = f"{events.folder}/nccl.{os.getpid()}.log"
+        self._log = f"nccl.{os.getpid()}.log"
         self._status: object = None
         self.begin()
 
@@ -102,11 +99,7 @@ class Outcome:
         """A rank that has failed waits, or its next call would pair with one that it skipped."""
         if not self._is_rank or self._channel.is_forked:
             return
-        try:
-            log_bytes = _stat(self._log).st_size
-        except OSError:
-            log_bytes = 0
-        events.record({"type": "partEnded", "part": part, "logBytes": log_bytes})
+        events.record({"type": "partEnded", "part": part, "logBytes": events.size_of(self._log)})
         if self.has_failed:
             self._channel.ask(("waitForPeers", None))
 

@@ -18,6 +18,7 @@ from .cases import Cases
 from .channel import Channel, Request
 from .collection import Collecting
 from .describe import describe_case
+from .early_starts import EarlyStarts, open_early_starts
 from .fixtures import Fixtures, MisplacedFixtures
 from .options import Options
 from .plugin import EarlyErrors
@@ -27,6 +28,7 @@ from .timeouts import Timeouts, default_timeout
 
 if TYPE_CHECKING:
     from ..protocol import (
+        CaseRequest,
         CaseResult,
         Collection,
         CollectRequest,
@@ -118,16 +120,31 @@ class Session:
         config.pluginmanager.register(cases)
         self._relay.is_replayed = True
         self._answer(self._describe_collection(session, reruns))
+        return self._serve(session, cases)
+
+    def _serve(self, session: pytest.Session, cases: Cases) -> bool:
+        early = open_early_starts(self._channel, self._settings)
+        begun: CaseRequest | None = None
         while True:
+            result = None if begun is None else self._run_case(cases, "run", begun)
             self._request = self._channel.next_request()
             method, parameter = self._request.method, self._request.parameters[0]
+            if begun and not (method == "run" and begun.items() <= parameter.items()):
+                raise ValueError(f"vitest-pool-nccl offered {begun}, and asked for {parameter}")
             if method == "close":
                 return self._close(session, cases, parameter)
-            if method not in ("run", "tearDown"):
-                raise ValueError(f"vitest-pool-nccl has no request {method!r}")
-            self._fixtures.forget_destroyed()
-            result = cases.run(parameter) if method == "run" else cases.tear_down(parameter)
-            self._report_case(session, cases, parameter, result)
+            result = result or self._run_case(cases, method, parameter)
+            begun = self._end_case(session, cases, parameter, result, early)
+
+    def _run_case(self, cases: Cases, method: str, request: CaseRequest) -> CaseResult:
+        if method not in ("run", "tearDown"):
+            raise ValueError(f"vitest-pool-nccl has no request {method!r}")
+        self._fixtures.forget_destroyed()
+        result = cases.run(request) if method == "run" else cases.tear_down(request)
+        if self._channel.is_forked:
+            # A test's forked child has returned into pytest.
+            os._exit(0)
+        return result
 
     def _describe_collection(self, session: pytest.Session, reruns: Reruns) -> Collection:
         return {
@@ -139,24 +156,40 @@ class Session:
             "warnings": self._relay.take_warnings(),
         }
 
-    def _report_case(
-        self, session: pytest.Session, cases: Cases, request: RunRequest, result: CaseResult
-    ) -> None:
-        if self._channel.is_forked:
-            # A test's forked child has returned into pytest.
-            os._exit(0)
+    def _end_case(
+        self,
+        session: pytest.Session,
+        cases: Cases,
+        request: RunRequest,
+        result: CaseResult,
+        early: EarlyStarts | None,
+    ) -> CaseRequest | None:
+        """Returns the next case, if all ranks have accepted it. They do so before their last message."""
+        offer = request["offer"] if cases.has_passed else None
+        self._complete(session.items[request["index"]].nodeid, result)
+        if result["checksDevice"]:
+            self._answer(result)
+            error = cases.check_device()
+            is_accepted = bool(early and offer and not error and early.accept(offer["number"]))
+            self._channel.tell(("deviceChecked", error))
+        else:
+            is_accepted = bool(early and offer and early.accept(offer["number"]))
+            self._answer(result)
+        if not (early and offer and is_accepted and early.wait_for_peers(offer["number"])):
+            return None
+        early.begin(self._request.id)
+        return offer["request"]
+
+    def _complete(self, node_id: str, result: CaseResult) -> None:
         current = self._options.has_coverage and sys.modules["coverage"].Coverage.current()
         if current:
             # Now, since the next case may get this process killed.
             current.save()
-        junit, node_id = self._options.junit, session.items[request["index"]].nodeid
+        junit = self._options.junit
         if junit and (node_id, None) in junit.node_reporters:
             result["junitAttributes"] = dict(junit.node_reporter(node_id).attrs)
         result["junitProperties"] = self._take_properties()
         result["warnings"] = self._relay.take_warnings()
-        self._answer(result)
-        if result["checksDevice"]:
-            self._channel.tell(("deviceChecked", cases.check_device()))
 
     def _take_properties(self) -> list[list[str]]:
         junit = self._options.junit

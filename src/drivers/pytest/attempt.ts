@@ -2,8 +2,9 @@
 
 import { isDeepStrictEqual } from 'node:util'
 import { mayRetry } from '../../engine/verdicts/attempts.ts'
+import type { RaceSetting } from '../../engine/verdicts/races.ts'
 import { verdictOf, withFailures } from '../../engine/verdicts/verdict.ts'
-import type { CaseResult, RunRequest, Stop } from '../../shared/protocol/pytest.ts'
+import type { CaseRequest, CaseResult, Stop } from '../../shared/protocol/pytest.ts'
 import { allowForDelays, type Schedule } from '../../shared/protocol/schedule.ts'
 import type { RetryPolicy } from '../../shared/protocol/verdicts.ts'
 import { DEFAULT_TIMEOUT_MS, type SessionCase } from './case-settings.ts'
@@ -37,36 +38,72 @@ export interface ReadyRanks {
   hasKeptFolder?: boolean
 }
 
-export interface CaseStep extends Pick<RunRequest, 'retry' | 'mayBeRetried'> {
+export interface CaseStep extends Pick<CaseRequest, 'retry' | 'mayBeRetried'> {
   method: 'run' | 'tearDown'
   next: Next | 'parent'
   schedule?: Schedule | undefined
+  /** The step that is certain to follow if this one passes. */
+  following?: { each: SessionCase; step: PlannedStep } | undefined
   onLost: (hasFailed: boolean) => void
+}
+
+export type PlannedStep = Omit<CaseStep, 'following' | 'onLost'>
+
+/** Each rank's. */
+function requestsFor(
+  { places }: ReadyRanks,
+  each: SessionCase,
+  { next, retry, mayBeRetried, schedule }: PlannedStep,
+): CaseRequest[] {
+  return places.map((own) => ({
+    index: own.get(each.key) ?? 0,
+    next: next && typeof next === 'object' ? (own.get(next.key) ?? 'folder') : next,
+    retry,
+    mayBeRetried,
+    schedule: schedule ?? null,
+  }))
 }
 
 /** Has all ranks run a case, or tear down the fixtures that were kept for it. */
 export function makeStep(
   ranks: ReadyRanks,
   each: SessionCase,
-  { method, next, schedule, onLost, ...request }: CaseStep,
+  { following, onLost, ...step }: CaseStep,
 ): Promise<StepResult> {
-  const { world, places } = ranks
-  const nextOf = places.map((own) =>
-    next && typeof next === 'object' ? (own.get(next.key) ?? 'folder') : next,
-  )
-  ranks.hasKeptFolder = nextOf.includes('folder')
+  const { world } = ranks
+  const requests = requestsFor(ranks, each, step)
+  ranks.hasKeptFolder = requests.some(({ next }) => next === 'folder')
+  const offered =
+    following && !ranks.hasKeptFolder ? requestsFor(ranks, following.each, following.step) : []
+  const number = offered.length > 0 ? world.makeOffer() : undefined
   if (!each.checksCalls) world.stopChecking()
   return world.step<CaseResult>({
-    ...limitsOf(each, schedule),
+    ...limitsOf(each, step.schedule),
     subject: each,
+    hasOffer: number !== undefined,
     onLost,
     ask: (python, rank, onAnswer) => {
-      const index = places[rank]?.get(each.key) ?? 0
-      const own = { ...request, index, next: nextOf[rank] ?? null, schedule: schedule ?? null }
-      python.askInOrder(method, [own], onAnswer)
+      const request = offered[rank]
+      const offer = number && request ? { number, request } : null
+      python.askInOrder(step.method, [{ ...(requests[rank] as CaseRequest), offer }], onAnswer)
     },
     onAnswer: (round, rank, answer) => round.onResult(rank, answer),
   })
+}
+
+/** Wider fixtures stay until it is known that no other attempt follows, and which case does. */
+export function planRun(
+  each: SessionCase,
+  next: Next | (() => Next),
+  retry: number,
+  policy: RetryPolicy,
+  races: RaceSetting | undefined,
+): PlannedStep {
+  const mayBeRetried = retry < policy.count
+  const isKnown =
+    typeof next !== 'function' && (!(mayBeRetried || races?.count) || areSiblings(each, next))
+  const schedule = races?.replayed
+  return { method: 'run', next: isKnown ? next : 'parent', retry, mayBeRetried, schedule }
 }
 
 /** Between two such cases, pytest tears down no fixture of a class or a module. */

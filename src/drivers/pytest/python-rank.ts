@@ -5,13 +5,12 @@ import type {
   LoadedFacts,
   PythonEnd,
 } from '../../shared/protocol/messages/following.ts'
-import type { FollowedEvent } from '../../shared/protocol/process-events.ts'
 import type { PythonEvents, PythonMethods } from '../../shared/protocol/pytest.ts'
 import { messageOf } from '../../shared/text.ts'
 
 /** What a rank's Python has to say, apart from its answers. */
 export interface PythonRankEvents extends PythonEvents {
-  watched: (events: FollowedEvent[]) => void
+  watched: FollowerEvents['watched']
   loaded: (facts: LoadedFacts) => void
   ended: (end: PythonEnd) => void
 }

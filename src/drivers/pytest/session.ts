@@ -33,6 +33,7 @@ import {
   findLacking,
   makeStep,
   type Next,
+  planRun,
   type ReadyRanks,
   withoutRetry,
 } from './attempt.ts'
@@ -80,6 +81,8 @@ export interface GivenUp {
 export interface CaseRun {
   /** A function is called only once the case has run, so that no case waits for a busy worker. */
   next: Next | (() => Next)
+  /** What comes after `next`, if that is certain to run next. The ranks may then begin `next` early. */
+  afterNext?: Next | undefined
   /** The run's own. */
   retry: RetryPolicy
   /** How many attempts other ranks have made. */
@@ -143,6 +146,11 @@ export class PytestSession {
     this.#request = request
     this.#lease = request.lease ?? new WorldLease()
     this.#listener = listener
+  }
+
+  /** The ranks have begun the next case, so that must be run. */
+  get isAhead(): boolean {
+    return this.#ranks?.world.isAhead === true
   }
 
   /** Starts the first ranks, and fills the queue. It rejects if no world can be planned. */
@@ -332,17 +340,11 @@ export class PytestSession {
         return decide(each, withoutRetry(early), policy, retry, run.retry)
     }
     const races = each.forbidsDelays ? undefined : raceSettingOf(this.#request.world.settings)
-    const mayBeRetried = retry < policy.count
-    const request = { retry, mayBeRetried, schedule: races?.replayed }
-    // Wider fixtures stay until it is known that no other attempt follows, and which case does.
-    const given = run.next
-    const isKnown =
-      typeof given !== 'function' && (!(mayBeRetried || races?.count) || areSiblings(each, given))
-    const plain = await this.#step(ranks, each, {
-      ...request,
-      method: 'run',
-      next: isKnown ? given : 'parent',
-    })
+    const { next: given, afterNext } = run
+    const request = planRun(each, given, retry, policy, races)
+    const isKnown = request.next !== 'parent'
+    const following = this.#planFollowing(request.next, afterNext, run.retry)
+    const plain = await this.#step(ranks, each, { ...request, following })
     const result =
       races && mayHaveRace(races, plain.verdict) && !plain.loss
         ? await this.#lookForRace(each, run, retry, searchForRace(races, plain))
@@ -353,6 +355,16 @@ export class PytestSession {
     if (areSiblings(each, next)) return first
     const late = await this.#step(this.#ranks, each, { ...request, method: 'tearDown', next })
     return decide(each, addTeardown(first, late), policy, retry, run.retry)
+  }
+
+  #planFollowing(
+    each: CaseStep['next'],
+    next: Next | undefined,
+    retry: RetryPolicy,
+  ): CaseStep['following'] {
+    if (!each || typeof each !== 'object' || next === undefined) return undefined
+    const policy = retryPolicyOf(each, retry, this.#retries)
+    return { each, step: planRun(each, next, 0, policy, undefined) }
   }
 
   async #step(

@@ -28,6 +28,8 @@ export interface CasesListener {
   durationOf(each: SessionCase): number | undefined
   /** Why no further case is to begin. */
   whyStopped(): WhyNotRun | undefined
+  /** Whether the ranks may begin the next case before this listener has heard of the last. */
+  allowsEarlyStart?(): boolean
   /** What the run has come to so far, for sessions that finish early. */
   status(): number
   /** A worker's ranks are ready for an attempt. */
@@ -208,14 +210,18 @@ export class PytestWorkers {
 
   async #work(worker: Worker, listener: CasesListener): Promise<void> {
     if (!worker.isReady) await this.#prepare(worker, listener)
-    while (worker.isReady && !listener.whyStopped() && this.#peek(worker)) {
+    const mayGoOn = (): boolean => worker.session.isAhead || !listener.whyStopped()
+    while (worker.isReady && mayGoOn() && this.#peek(worker)) {
       const each = worker.batch.pop() as SessionCase
       const findNext = (): Next =>
         this.#peek(worker) ?? this.#setAside.keys().next().value ?? listener.last
       const isAlone = this.#workers.size === 1
       const isKnown = worker.batch.length > 0 || isAlone
+      // A single worker has all the cases in one batch.
+      const isCertain = this.places.count === 1 && listener.allowsEarlyStart?.()
       await this.#runCase(worker, each, listener, {
         next: isKnown ? findNext() : findNext,
+        afterNext: isCertain ? (worker.batch.at(-2) ?? listener.last) : undefined,
         isAlone,
       })
     }
@@ -236,7 +242,7 @@ export class PytestWorkers {
     worker: Worker,
     each: SessionCase,
     listener: CasesListener,
-    { next, isAlone }: Pick<CaseRun, 'next'> & { isAlone: boolean },
+    { isAlone, ...order }: Pick<CaseRun, 'next' | 'afterNext'> & { isAlone: boolean },
   ): Promise<void> {
     const { index, session } = worker
     const earlier = this.#setAside.get(each)
@@ -246,7 +252,7 @@ export class PytestWorkers {
     session.queue.remove(each)
     worker.running = each
     const givenUp = await session.run(each, {
-      next,
+      ...order,
       made,
       retry: listener.retry,
       onStart: () => listener.onStart(each, index),

@@ -27,6 +27,7 @@ import type { CallRecord, Fault, Verdict } from '../../shared/protocol/verdicts.
 import { describeUnrunnable, findObstacle } from '../../shared/pytest/interpreter.ts'
 import { messageOf } from '../../shared/text.ts'
 import type { CapturedText } from './captured.ts'
+import { EarlyStarts } from './early-starts.ts'
 import { PytestFindings } from './findings.ts'
 import { Mpiexec } from './mpiexec.ts'
 import type { PytestPlan } from './plan.ts'
@@ -34,7 +35,7 @@ import { PythonRank, type PythonRankEvents } from './python-rank.ts'
 import type { Limit, RankStep } from './rank-step.ts'
 import { PytestRound } from './round.ts'
 import { startPythons } from './start.ts'
-import { judgeRound } from './verdict.ts'
+import { judgeRound, wouldPass } from './verdict.ts'
 
 /** Hears what a world's Pythons print and find. */
 export interface PytestListener {
@@ -81,6 +82,8 @@ export interface Step<Answer> {
   keepsRanks?: boolean
   /** The limit while a case that times its body alone is in that. */
   bodyLimit?: Limit
+  /** The ranks are offered the next case. */
+  hasOffer?: boolean
 }
 
 /** One set of pytest processes, moved forward step by step. */
@@ -89,6 +92,8 @@ export class PytestWorld implements LiveWorld {
   listener = SILENT
   /** The file that a rank last began to collect. */
   collecting: string | undefined
+  /** The ranks have accepted an offer, so the next step must be the one that was offered. */
+  isAhead = false
 
   readonly #pytest: PytestPlan
   readonly #lease: WorldLease
@@ -97,15 +102,18 @@ export class PytestWorld implements LiveWorld {
   readonly #pythons: PythonRank[]
   readonly #processes: RankProcesses<FollowerMethods>
   readonly #mpiexec: Mpiexec | undefined
+  readonly #earlyStarts: EarlyStarts | undefined
   /** Each rank's calls in the last round in which it made any, for a crash report. */
   readonly #earlierCalls: CallRecord[][] = []
   #round: PytestRound
   #onStarted: (rank: number) => void = () => {}
   #bodyLimit: Limit | undefined
   #capturesOutput = true
+  #hasPassedCase = false
+  #printsPastCapture = false
   #isCancelled = false
   /** What the step that is being made is for. */
-  #step: Pick<Step<unknown>, 'subject'> | undefined
+  #step: Pick<Step<unknown>, 'subject' | 'hasOffer'> | undefined
   readonly #leaveList = addLiveWorld(this)
   /** By rank, the end of the server from which it was forked. */
   readonly #serverEnds: (Promise<Ending> | undefined)[] = []
@@ -123,6 +131,7 @@ export class PytestWorld implements LiveWorld {
     this.#lease = lease
     this.#claims = claims
     this.#mpiexec = pytest.mpiexec && new Mpiexec(plan, pytest.mpiexec)
+    this.#earlyStarts = pytest.per === 'rank' ? EarlyStarts.open(plan) : undefined
     this.#findings = new PytestFindings(plan, pytest.per, restarts)
     this.#pythons = plan.started.map(
       (_, rank) =>
@@ -135,6 +144,7 @@ export class PytestWorld implements LiveWorld {
       specFor: () => 'follower',
       handlersFor: (rank) => this.#pythons[rank]?.handlers ?? {},
       onLines: (rank, stream, text) => {
+        this.#printsPastCapture ||= this.#step?.subject !== undefined
         this.#pythons[rank]?.tail.add(text)
         this.listener.output(pytest.per === 'node' ? PYTEST : rank, stream, text, false)
       },
@@ -205,6 +215,7 @@ export class PytestWorld implements LiveWorld {
           debugger: place,
           worker: worker ? { id: worker.id, baseTemp: worker.baseTemp } : null,
           mpiAddress: this.#mpiexec?.address ?? null,
+          earlyStarts: this.#earlyStarts?.setting ?? null,
         }
         askers[rank] = () => python.askInOrder('collect', [request], onAnswer)
       },
@@ -220,13 +231,25 @@ export class PytestWorld implements LiveWorld {
     return { ...result, answers }
   }
 
+  /**
+   * Gives the number for an offer of the next case, if the ranks may have one. Output that pytest does
+   * not capture could overtake the last case's result, and the first case shows whether there is any.
+   */
+  makeOffer(): number | undefined {
+    const mayOffer = this.#hasPassedCase && this.#capturesOutput && !this.#printsPastCapture
+    return mayOffer ? this.#earlyStarts?.offer() : undefined
+  }
+
   /** Never rejects. The ranks' time runs from when `ready` resolves. */
   async step<Answer>(step: Step<Answer>, ready?: Promise<void>): Promise<StepResult> {
     const round = this.#round
     const processes = this.#processes
     this.#step = step
     this.#bodyLimit = step.bodyLimit
+    this.isAhead = false
     round.startTime = Date.now()
+    // The events of earlier rounds have had their verdict.
+    if (step.hasOffer && round.watch.state.active.size === 0) this.#earlyStarts?.approve()
     for (const [rank, { link }] of this.#pythons.entries())
       step.ask(link, rank, (answer) => step.onAnswer(round, rank, answer))
     try {
@@ -241,7 +264,11 @@ export class PytestWorld implements LiveWorld {
       return this.#explainLoss(round, step)
     }
     const verdict = this.#judge(round, [])
-    const reason = step.keepsRanks ? undefined : round.restartReason
+    const hasPassed = verdict.state === 'pass'
+    this.#hasPassedCase = hasPassed && step.subject !== undefined
+    this.isAhead = step.hasOffer === true && this.#earlyStarts?.isAccepted === true
+    const tooEarly = this.isAhead && !hasPassed ? 'they had begun the next case' : undefined
+    const reason = step.keepsRanks ? undefined : (round.restartReason ?? tooEarly)
     if (!reason) {
       this.#round = this.#makeRound(round)
       return this.#resultOf(round, verdict, undefined)
@@ -268,6 +295,7 @@ export class PytestWorld implements LiveWorld {
     this.#round.close()
     this.#leaveList()
     const faults = await this.#processes.killAndExplain((...death) => this.#describeDeath(...death))
+    this.#earlyStarts?.close()
     await this.#mpiexec?.stop()
     return faults
   }
@@ -337,8 +365,11 @@ export class PytestWorld implements LiveWorld {
       deviceChecked: (error) => this.#round.onDeviceChecked(rank, error),
       imported: (files) => this.listener.imported(files),
       readVariables: (names) => findings.addVariables(names),
-      watched: (events) => {
+      watched: (events, position) => {
+        if (position) this.#earlyStarts?.noteRead(rank, position)
         if (this.#round.watch.add(rank, events)) this.#round.onProgress()
+        if (this.#step?.hasOffer && this.#round.isInBodies && wouldPass(this.#round, findings))
+          this.#earlyStarts?.approve()
       },
       loaded: (facts) => findings.addLoaded(rank, facts),
       ended: ({ ending }) => this.#onEnded(rank, ending),

@@ -8,8 +8,8 @@ import { serveStatus } from './status.ts'
 import { RunFolder, writeReport } from './store.ts'
 import type { Report } from './types.ts'
 
-/** Saving takes at most a twentieth of the time, however large the report grows. */
-const CHECKPOINT_SPACING = 20
+/** Saving takes at most a hundredth of the time, however large the report grows. */
+const CHECKPOINT_SPACING = 100
 const SHORTEST_CHECKPOINT_GAP_MS = 2000
 
 export interface FinalReport {
@@ -24,6 +24,8 @@ export class StoredRun {
   readonly record: RunRecord
   /** Each writes a further view of the final report. */
   readonly writers: ((report: Report) => void)[] = []
+  /** pytest's ranks may begin a case before the last one's result is recorded. */
+  hasNextTestBegun: () => boolean = () => false
 
   #checkpoint: NodeJS.Timeout | undefined
   #checkpointGapMs = SHORTEST_CHECKPOINT_GAP_MS
@@ -59,6 +61,10 @@ export class StoredRun {
     this.record.snapshots = await takeSnapshots(true)
   }
 
+  get isCheckpointDue(): boolean {
+    return performance.now() - this.#savedAt >= this.#checkpointGapMs
+  }
+
   /**
    * So that even SIGKILL leaves the verdicts of all but the last moments. It saves between tests where
    * it can, since a test that looks for new files in its project would find the one that is being written.
@@ -66,7 +72,7 @@ export class StoredRun {
   scheduleCheckpoint(): void {
     if (this.#isFinished) return
     clearTimeout(this.#checkpoint)
-    if (performance.now() - this.#savedAt >= this.#checkpointGapMs) this.#save()
+    if (this.isCheckpointDue && !this.hasNextTestBegun()) this.#save()
     else this.#checkpoint = setTimeout(() => this.#save(), this.#checkpointGapMs).unref()
   }
 

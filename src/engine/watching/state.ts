@@ -216,6 +216,8 @@ export class WatchedState {
       case 'gaveUp':
         this.hasGivenUp = true
         return
+      case 'startedEarly':
+        return
       default:
         if ('pid' in event) this.#addOfProcess(owner, event, atMs)
         else if (this.ownRanks) this.#addOfRank(this.ownRanks, owner, event, atMs)

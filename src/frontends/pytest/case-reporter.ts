@@ -29,6 +29,7 @@ export interface CaseServices {
   /** What children printed has not been shown as it came. */
   showsCaptured: boolean
   isCancelled(): boolean
+  isCheckpointDue(): boolean
   findStop(): Stop | undefined
   failOutside(file: string | undefined, verdict: Verdict): void
 }
@@ -64,6 +65,10 @@ export class CaseReporter implements CasesListener {
     const stop = this.#services.findStop()
     if (this.#services.isCancelled()) return CANCELLED
     return stop && { code: 'sessionEnded', reason: describeStop(stop) }
+  }
+
+  allowsEarlyStart(): boolean {
+    return !this.whyStopped() && !this.#services.isCheckpointDue()
   }
 
   status(): number {

@@ -136,6 +136,7 @@ export class PytestRun {
   async #runSession(plan: SessionPlan): Promise<void> {
     const workers = await this.#makeWorkers(plan)
     this.#workers = workers
+    this.#run.stored.hasNextTestBegun = () => workers.first.isAhead
     if (this.#isCancelled) return workers.kill()
     if (plan.files && !this.#request.isListing) this.#terminal.enter('laterStart')
     const collected = await workers.first.collect()
@@ -162,6 +163,7 @@ export class PytestRun {
       durations: workers > 1 ? readDurations(this.#run.stored.folder.outputDir, '.') : undefined,
       showsCaptured: this.#options?.values.capture === 'fd',
       isCancelled: () => this.#isCancelled,
+      isCheckpointDue: () => this.#run.stored.isCheckpointDue,
       findStop: () => this.#stop,
       failOutside: (file, verdict) => this.#failOutside(file, verdict),
     })

@@ -2,22 +2,17 @@ import { join } from 'node:path'
 import type { ProcessEvents } from '../process/process-tree.ts'
 import { COVERAGE_DATA, ProbeFolder } from '../programs/probe-folder.ts'
 import { ProbedProcess } from '../programs/probed-process.ts'
-import type { Link } from '../protocol/link.ts'
-import type {
-  FollowerEvents,
-  FollowerMethods,
-  PythonStart,
-} from '../protocol/messages/following.ts'
+import type { PythonStart } from '../protocol/messages/following.ts'
 import type { Examination, ExamineOptions, FollowedEvent } from '../protocol/process-events.ts'
 import type { Ending } from '../protocol/programs.ts'
 import { RUN_PYTEST } from '../pytest/interpreter.ts'
-
-type Engine = Pick<Link<FollowerMethods, FollowerEvents>, 'tell'>
+import { CaseOrder, type Engine, type Heading } from './case-order.ts'
 
 /** A rank's pytest under a reaper. Its messages are passed on in order with its events and output. */
 export class FollowedPython {
   readonly #start: PythonStart
   readonly #engine: Engine
+  readonly #order: CaseOrder
   readonly #folder: ProbeFolder
   readonly #process: ProbedProcess
   /** Groups on which a call has been made. NCCL loads and connects no later than that. */
@@ -36,6 +31,7 @@ export class FollowedPython {
   ) {
     this.#start = start
     this.#engine = engine
+    this.#order = new CaseOrder(engine)
     this.#folder = new ProbeFolder(folder)
     this.#process = new ProbedProcess(
       {
@@ -60,6 +56,7 @@ export class FollowedPython {
 
   send(message: unknown): void {
     this.#process.tree.send(message)
+    this.#order.noteSent(message as Heading)
     this.#process.lookSoon()
   }
 
@@ -83,17 +80,17 @@ export class FollowedPython {
 
   /** One flush serves all the messages that have arrived by then. */
   #passOn(message: unknown): void {
-    const { method, id } = Object(message) as { method?: string; id?: number }
+    const { method, id } = Object(message) as Heading
+    const endsLines = method === undefined || (method === 'wrote' && id !== undefined)
     const number = ++this.#arrived
     this.#inTurn(async () => {
       if (this.#flushedFor < number) {
         this.#flushedFor = this.#arrived
         this.#process.flush()
       }
-      if (method === undefined || (method === 'wrote' && id !== undefined))
-        await this.#process.endLines()
+      if (endsLines && !this.#order.isAhead) await this.#process.endLines()
       if (this.#hasNewFacts) this.#tellFacts()
-      this.#engine.tell('fromPython', message)
+      this.#order.tellMessage(message)
     })
   }
 
@@ -103,7 +100,7 @@ export class FollowedPython {
       this.#process.stopFollowing()
       this.#tellFacts()
       const crash = this.#process.findCrash({ mayBeWrapped: this.#start.per === 'rank' })
-      this.#engine.tell('pythonEnded', { ending, crash })
+      this.#order.tellEnd({ ending, crash })
     })
   }
 
@@ -118,7 +115,7 @@ export class FollowedPython {
       if (isFirstCall) this.#calledGroups.add(group)
       this.#hasNewFacts ||= isFirstCall || event.type === 'group' || event.type === 'communicator'
     }
-    this.#engine.tell('watched', events)
+    this.#order.tellEvents(events, this.#process.position)
   }
 
   #tellFacts(): void {

@@ -40,6 +40,10 @@ export class GrowingFile {
     return descriptor === undefined ? 0 : fstatSync(descriptor).size
   }
 
+  get readBytes(): number {
+    return this.#offset
+  }
+
   get unreadBytes(): number {
     return this.size - this.#offset
   }

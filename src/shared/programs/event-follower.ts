@@ -11,6 +11,7 @@ import {
   OUTPUT_KINDS,
   type OutputKind,
   type ProcessEvent,
+  type ReadPosition,
   type StoreLine,
 } from '../protocol/process-events.ts'
 import type { Crash, Ending } from '../protocol/programs.ts'
@@ -28,14 +29,23 @@ const BYTES_WHILE_SKIPPING = 16 << 20
 /** A parent that has reaped a child says so a moment later. */
 const LOOKS_BEFORE_GONE = 3
 
+const FILE_KINDS = ['log', ...OUTPUT_KINDS] as const
+type FileKind = (typeof FILE_KINDS)[number]
+/** A file that has no end here is read whole. */
+type FileEnds = Partial<Record<FileKind, number>>
+
 /** A process that the parent has heard of. */
 interface Followed {
   calls: CallReader
-  files: Record<'log' | OutputKind, GrowingFile>
-  /** How long its log was before the events were last read. */
-  logEnd: number
+  files: Record<FileKind, GrowingFile>
+  /** How long its files were before the events were last read. */
+  ends: FileEnds
   timesMissing: number
   hasEnded: boolean
+}
+
+function measure(files: Followed['files']): FileEnds {
+  return Object.fromEntries(FILE_KINDS.map((kind) => [kind, files[kind].size]))
 }
 
 function toEnding(status: number): Ending {
@@ -74,6 +84,11 @@ export class EventFollower {
     this.#losses = new ProbeLosses(folder)
   }
 
+  get position(): ReadPosition {
+    const logBytes = this.#followed.get(this.rootPid)?.files.log.readBytes ?? 0
+    return { eventBytes: this.#lines.readBytes, logBytes }
+  }
+
   /** The next events. None, once all have been read. */
   read(): FollowedEvent[] {
     this.mayHaveMore = false
@@ -85,9 +100,9 @@ export class EventFollower {
       return end ? { pid, followed, ...end } : []
     })
     this.mayHaveMore ||= ends.length > 0
-    // A logged call must not come before an event that was written ahead of it.
+    // Neither a logged call nor output may come before an event that was written ahead of it.
     for (const followed of this.#followed.values())
-      if (!followed.hasEnded) followed.logEnd = followed.files.log.size
+      if (!followed.hasEnded) followed.ends = measure(followed.files)
     const lines = this.#readFrom(this.#lines)
     for (const line of lines.split('\n')) if (line) this.#parse(line)
     if (lines) this.#checkBacklog(this.#lines)
@@ -96,7 +111,7 @@ export class EventFollower {
       this.#events.push(...this.#losses.confirm(suspects))
       this.#findNewFiles()
       for (const [pid, followed] of this.#followed)
-        if (!followed.hasEnded) this.#readFiles(pid, followed, followed.logEnd)
+        if (!followed.hasEnded) this.#readFiles(pid, followed, followed.ends)
       for (const { pid, followed, status } of ends)
         if (!followed.hasEnded && (status || ++followed.timesMissing >= LOOKS_BEFORE_GONE))
           this.#end(pid, status ? toEnding(status) : undefined)
@@ -172,6 +187,8 @@ export class EventFollower {
         while (this.#readLog(pid, this.#follow(pid), line.logBytes));
         this.#events.push({ type: 'partEnded', part: line.part })
         return
+      case 'startedEarly':
+        return this.#endCase(line)
       default:
         if (line.type === 'group' || line.type === 'making') this.#names.onJoined(pid)
         if (line.type !== 'statusRead') this.#follow(pid)
@@ -185,6 +202,13 @@ export class EventFollower {
     while (!followed.hasEnded && this.#readFiles(pid, followed));
     const communicator = followed.calls.find(address)
     if (communicator) this.#events.push({ type: 'leaving', pid, communicator, reason })
+  }
+
+  #endCase({ pid, after, ...ends }: Extract<EventLine, { type: 'startedEarly' }>): void {
+    const followed = this.#follow(pid)
+    while (this.#readFiles(pid, followed, { ...ends, log: 0 }));
+    this.#endLines(pid, followed)
+    this.#events.push({ type: 'startedEarly', after })
   }
 
   #rename(line: Extract<EventLine, { type: 'started' | 'named' | 'probed' }>): void {
@@ -216,7 +240,7 @@ export class EventFollower {
       records: open(`records.${pid}`),
     }
     const calls = new CallReader(() => this.#folder.read(`shrinks.${pid}`))
-    const followed = { calls, files, logEnd: files.log.size, timesMissing: 0, hasEnded: false }
+    const followed = { calls, files, ends: measure(files), timesMissing: 0, hasEnded: false }
     this.#followed.set(pid, followed)
     this.mayHaveMore = true
     this.#events.push({ type: 'identity', pid, ...this.#names.of(pid) })
@@ -241,11 +265,11 @@ export class EventFollower {
   }
 
   /** Says whether there was anything. */
-  #readFiles(pid: number, followed: Followed, logEnd?: number): boolean {
-    const hasLogged = this.#readLog(pid, followed, logEnd)
+  #readFiles(pid: number, followed: Followed, ends: FileEnds = {}): boolean {
+    const hasLogged = this.#readLog(pid, followed, ends.log)
     for (const kind of OUTPUT_KINDS) followed.files[kind].rewindIfEmptied()
     const printed = OUTPUT_KINDS.filter((kind) =>
-      this.#print(pid, kind, this.#readFrom(followed.files[kind])),
+      this.#print(pid, kind, this.#readFrom(followed.files[kind], ends[kind])),
     )
     return hasLogged || printed.length > 0
   }

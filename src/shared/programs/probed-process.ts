@@ -15,6 +15,7 @@ import type {
   Examination,
   ExamineOptions,
   FollowedEvent,
+  ReadPosition,
   StoreLine,
 } from '../protocol/process-events.ts'
 import type { Crash, Ending, LaunchGrant } from '../protocol/programs.ts'
@@ -24,8 +25,8 @@ import { EventFollower } from './event-follower.ts'
 import { examineProcesses } from './stack-dumps.ts'
 
 const LOOK_EVERY_MS = 25
-/** This long after its request, a small case has made its call and waits for the GPU. */
-const FIRST_LOOK_MS = 2
+/** The pause after a look that has found something. It doubles with each that finds nothing. */
+const SHORTEST_PAUSE_MS = 1
 const HURRIED_RAS_MS = 1500
 /** A program that writes faster than it can be read must not keep a flush from ending. */
 const MOST_READS = 4096
@@ -124,6 +125,10 @@ export class ProbedProcess {
     return this.#follower.rootPid
   }
 
+  get position(): ReadPosition {
+    return this.#follower.position
+  }
+
   /** Its own, or with `mayBeWrapped` that of the process that ended just before it. */
   findCrash({ mayBeWrapped }: { mayBeWrapped: boolean }): Crash | undefined {
     const own = this.#spec.folder.readCrash(this.rootPid)
@@ -138,7 +143,7 @@ export class ProbedProcess {
   /** Reads the first events of a case while the case runs, so that its verdict need not wait for that. */
   lookSoon(): void {
     clearTimeout(this.#timer)
-    if (!this.#hasEnded) this.#keepLooking(FIRST_LOOK_MS)
+    if (!this.#hasEnded) this.#keepLooking(SHORTEST_PAUSE_MS)
   }
 
   /** Passes on the last of its events. */
@@ -202,7 +207,9 @@ export class ProbedProcess {
     return events.length > 0
   }
 
-  #keepLooking(delayMs = LOOK_EVERY_MS): void {
-    this.#timer = setTimeout(() => this.#keepLooking(this.#look() ? 1 : LOOK_EVERY_MS), delayMs)
+  #keepLooking(pauseMs = LOOK_EVERY_MS): void {
+    const longer = Math.min(2 * pauseMs, LOOK_EVERY_MS)
+    const look = (): void => this.#keepLooking(this.#look() ? SHORTEST_PAUSE_MS : longer)
+    this.#timer = setTimeout(look, pauseMs)
   }
 }

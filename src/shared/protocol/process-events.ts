@@ -115,6 +115,8 @@ export type ProbeLine =
   | { type: 'helper' }
   /** `logBytes` is how long its NCCL log then was. */
   | { type: 'partEnded'; part: CasePart; logBytes: number }
+  /** It has answered the request of this id, and begins the next case. Its output then had these lengths. */
+  | { type: 'startedEarly'; after: number; stdout: number; stderr: number; records: number }
 
 /** A record in the probes' file of events. */
 export type EventLine = { pid: number } & (
@@ -134,6 +136,14 @@ export type ProgramEvent =
   /** One of its processes wrote what is not in the protocol. */
   | { type: 'unreadable'; reason: string }
   | { type: 'partEnded'; part: CasePart }
+  /** Later events belong to the case that follows the request of this id. */
+  | { type: 'startedEarly'; after: number }
+
+/** How many bytes have been read of a program's events, and of its first process's NCCL log. */
+export interface ReadPosition {
+  eventBytes: number
+  logBytes: number
+}
 
 /** A process's first is its identity, which comes again if more becomes known. So does its end. */
 export type ProcessEvent = { pid: number } & (
@@ -176,6 +186,7 @@ const LINE_TYPES: Record<EventLine['type'], true> = {
   forked: true,
   helper: true,
   partEnded: true,
+  startedEarly: true,
   started: true,
   reaped: true,
   entered: true,

@@ -129,6 +129,14 @@ export interface WorkerPlace {
   baseTemp: string
 }
 
+/** What ranks need to begin a case before they are asked to. src/drivers/pytest/early-starts.ts says when they may. */
+export interface EarlyStartSetting {
+  /** The file that the engine and all the ranks share. */
+  path: string
+  /** An event that holds one of these texts need not have been judged. */
+  harmless: string[]
+}
+
 export interface CollectRequest {
   args: string[]
   /** The `pytest` command that it is to pass for. With none, it is `python -m pytest`. */
@@ -142,6 +150,7 @@ export interface CollectRequest {
   worker: WorkerPlace | null
   /** Where the rank gets its place in an MPI world, if it is to have one. */
   mpiAddress: string | null
+  earlyStarts: EarlyStartSetting | null
   /** After a restart, the cases that are left. No plugin can then deselect one. */
   wanted: string[] | null
   /** How many sessions of this run came before this one, and how many sets of ranks in this one. */
@@ -149,7 +158,7 @@ export interface CollectRequest {
   restarts: number
 }
 
-export interface RunRequest {
+export interface CaseRequest {
   index: number
   /** The case whose fixtures are to stay, or how wide those are. With `null` all are torn down. */
   next: number | 'parent' | 'folder' | null
@@ -158,6 +167,11 @@ export interface RunRequest {
   mayBeRetried: boolean
   /** The delays of this attempt. */
   schedule: Schedule | null
+}
+
+export interface RunRequest extends CaseRequest {
+  /** What will be asked next if this case passes. Each such offer has a higher `number`. */
+  offer: { number: number; request: CaseRequest } | null
 }
 
 /** Why a session ends before its last case. */

@@ -3,7 +3,7 @@
 
 import type { Binaries } from '../../addon/binaries.ts'
 import type { Per } from '../../options/types.ts'
-import type { FollowedEvent } from '../process-events.ts'
+import type { FollowedEvent, ReadPosition } from '../process-events.ts'
 import type {
   Crash,
   DebuggerPlace,
@@ -61,7 +61,8 @@ export interface FollowerMethods extends RankProgramMethods {
 }
 
 export interface FollowerEvents {
-  watched(events: FollowedEvent[]): void
+  /** With these events, the engine has all that lie before `position`. */
+  watched(events: FollowedEvent[], position?: ReadPosition): void
   /** It comes after all the events that Python wrote before it. */
   fromPython(message: unknown): void
   /** It comes again whenever it may have changed. */
