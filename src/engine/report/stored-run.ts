@@ -26,6 +26,8 @@ export class StoredRun {
   readonly writers: ((report: Report) => void)[] = []
   /** pytest's ranks may begin a case before the last one's result is recorded. */
   hasNextTestBegun: () => boolean = () => false
+  /** A checkpoint waits for a moment between two tests. */
+  isCheckpointDue = false
 
   #checkpoint: NodeJS.Timeout | undefined
   #checkpointGapMs = SHORTEST_CHECKPOINT_GAP_MS
@@ -61,10 +63,6 @@ export class StoredRun {
     this.record.snapshots = await takeSnapshots(true)
   }
 
-  get isCheckpointDue(): boolean {
-    return performance.now() - this.#savedAt >= this.#checkpointGapMs
-  }
-
   /**
    * So that even SIGKILL leaves the verdicts of all but the last moments. It saves between tests where
    * it can, since a test that looks for new files in its project would find the one that is being written.
@@ -72,6 +70,7 @@ export class StoredRun {
   scheduleCheckpoint(): void {
     if (this.#isFinished) return
     clearTimeout(this.#checkpoint)
+    this.isCheckpointDue = performance.now() - this.#savedAt >= this.#checkpointGapMs
     if (this.isCheckpointDue && !this.hasNextTestBegun()) this.#save()
     else this.#checkpoint = setTimeout(() => this.#save(), this.#checkpointGapMs).unref()
   }
@@ -84,6 +83,7 @@ export class StoredRun {
       // The final write will meet the same trouble, and report it.
     }
     this.#savedAt = performance.now()
+    this.isCheckpointDue = false
     this.#checkpointGapMs = Math.max(
       SHORTEST_CHECKPOINT_GAP_MS,
       (this.#savedAt - startedAt) * CHECKPOINT_SPACING,

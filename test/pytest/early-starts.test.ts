@@ -1,0 +1,96 @@
+// Ranks that begin a case before the last has its verdict. The second case of each suite stops the
+// engine, so that the ranks are as far ahead of it as they can be.
+import { existsSync } from 'node:fs'
+import { describe, expect, test, vi } from 'vitest'
+import { run, suite } from '../support/plugin.ts'
+import { canRun } from '../support/python.ts'
+
+const PATIENT = { timeout: 100_000, interval: 10 }
+
+function stoppingSuite({ second = 'pass', third, fixtures = '' }) {
+  return suite({
+    'test_a.py': `import pathlib, signal
+ENGINE = os.environ["VITEST_NCCL_EVENTS"].split("/")[2]
+def touch(name): pathlib.Path(name).write_text(ENGINE)
+def stop_engine():
+    touch(f"asked{RANK}")
+    while not os.path.exists(f"asked{1 - RANK}"): time.sleep(0.001)
+    if RANK == 0 and not os.path.exists("stopped"):
+        os.kill(int(ENGINE), signal.SIGSTOP)
+        touch("stopped")
+    while not os.path.exists("stopped"): time.sleep(0.001)
+def test_first(${fixtures}): pass
+def test_second(${fixtures}):
+    stop_engine()
+    print("second", end="")
+    logging.warning("second logs")
+    ${second}
+def test_third():
+    ${third}
+def test_fourth(): pass`,
+  })
+}
+
+/** Lets the engine go on once the ranks have written these files. */
+async function runUntil(project, files, args = []) {
+  const done = run(project, args)
+  const hasAll = () => files.every((name) => existsSync(project.path(name)))
+  try {
+    await vi.waitUntil(hasAll, PATIENT)
+  } finally {
+    process.kill(Number(project.read('asked0')), 'SIGCONT')
+  }
+  return done
+}
+
+describe.runIf(canRun('PyTorch', 'torch', 'pytest'))('a case that begins early', () => {
+  test('has its own output and its own failure', async () => {
+    const third = 'print("third"); logging.warning("third logs"); touch("ahead"); assert RANK == 5'
+    const { states, tests, status } = await runUntil(stoppingSuite({ third }), ['ahead'])
+    expect(status).toBe(1)
+    expect(states).toEqual({
+      test_first: 'pass',
+      test_second: 'pass',
+      test_third: 'fail',
+      test_fourth: 'pass',
+    })
+    for (const rank of [0, 1]) {
+      const linesOf = (name) => tests[name].ranks[rank].output.match(/(second|third).*/g).sort()
+      expect(linesOf('test_second')).toEqual(['second', 'second logs'])
+      expect(linesOf('test_third')).toEqual(['third', 'third logs'])
+    }
+    expect(tests.test_fourth.afterRestart).toBe(false)
+  })
+
+  test('has its own crash', async () => {
+    const project = stoppingSuite({ third: 'touch("ahead"); os._exit(7)' })
+    const { states, tests } = await runUntil(project, ['ahead'])
+    expect(states).toMatchObject({ test_second: 'pass', test_third: 'fail', test_fourth: 'pass' })
+    expect(tests.test_third.errors[0].message).toContain('status 7')
+  })
+})
+
+describe.runIf(canRun('PyTorch', 'torch', 'pytest'))('under -x, no rank begins a case', () => {
+  test.for([
+    ['a peer has failed', '', 'touch(f"ended{RANK}"); assert RANK == 0'],
+    [
+      'a peer has failed in its teardown',
+      'request',
+      'request.addfinalizer(lambda: (touch(f"ended{RANK}"), 1 / (1 - RANK)))',
+    ],
+    [
+      'calls that every rank has survived, and that differ',
+      'world, device',
+      `import torch
+    x = torch.ones(4, dtype=[torch.float32, torch.int32][RANK], device=device)
+    torch.distributed.broadcast(x, 0)
+    x.tolist()
+    touch(f"ended{RANK}")`,
+    ],
+  ])('after %s', async ([, fixtures, second]) => {
+    const project = stoppingSuite({ second, fixtures, third: 'touch("ahead")' })
+    const { states } = await runUntil(project, ['ended0', 'ended1'], ['-x'])
+    expect(states).toMatchObject({ test_first: 'pass', test_second: 'fail' })
+    expect(existsSync(project.path('ahead'))).toBe(false)
+  })
+})
