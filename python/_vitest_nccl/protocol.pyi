@@ -42,7 +42,7 @@ class RunRequest(TypedDict):
     retry: int
     mayBeRetried: bool
     schedule: Schedule | None
-    offer: RunRequestOffer | None
+    offer: Offer | None
 
 class Schedule(TypedDict):
     ranks: list[int]
@@ -50,7 +50,7 @@ class Schedule(TypedDict):
     delayMs: float
     points: list[str] | None
 
-class RunRequestOffer(TypedDict):
+class Offer(TypedDict):
     number: int
     request: CaseRequest
 

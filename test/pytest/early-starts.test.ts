@@ -7,9 +7,9 @@ import { canRun } from '../support/python.ts'
 
 const PATIENT = { timeout: 100_000, interval: 10 }
 
-function stoppingSuite({ second = 'pass', third, fixtures = '' }) {
+function stoppingSuite({ second = 'pass', third, fixtures = '', before = 'pass' }) {
   return suite({
-    'test_a.py': `import pathlib, signal
+    'test_a.py': `import fcntl, pathlib, signal, termios
 ENGINE = os.environ["VITEST_NCCL_EVENTS"].split("/")[2]
 def touch(name): pathlib.Path(name).write_text(ENGINE)
 def stop_engine():
@@ -21,11 +21,12 @@ def stop_engine():
     while not os.path.exists("stopped"): time.sleep(0.001)
 def test_first(${fixtures}): pass
 def test_second(${fixtures}):
+    ${before}
     stop_engine()
     print("second", end="")
     logging.warning("second logs")
     ${second}
-def test_third():
+def test_third(${fixtures}):
     ${third}
 def test_fourth(): pass`,
   })
@@ -60,6 +61,21 @@ describe.runIf(canRun('PyTorch', 'torch', 'pytest'))('a case that begins early',
       expect(linesOf('test_third')).toEqual(['third', 'third logs'])
     }
     expect(tests.test_fourth.afterRestart).toBe(false)
+  })
+
+  test('has its own output where pytest captures none', async () => {
+    const before = `with capsys.disabled():
+        print("second, open", end="", flush=True)
+        while any(fcntl.ioctl(1, termios.TIOCOUTQ, bytes(4))): time.sleep(0.001)`
+    const third = `with capsys.disabled(): print("third", flush=True)
+    touch("ahead")`
+    const project = stoppingSuite({ before, third, fixtures: 'capsys' })
+    const { tests } = await runUntil(project, ['ahead'])
+    for (const rank of [0, 1]) {
+      expect(tests.test_second.ranks[rank].output).toMatch(/^second, open$/m)
+      expect(tests.test_second.ranks[rank].output).not.toContain('third')
+      expect(tests.test_third.ranks[rank].output).toBe('third\n')
+    }
   })
 
   test('has its own crash', async () => {

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import _thread
+import fcntl
 import json
 import os
 import select
+import termios
 from collections import deque
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -16,6 +18,7 @@ if TYPE_CHECKING:
 
 FROM_NODE_FD = 3
 TO_NODE_FD = 4
+NOTHING_UNREAD = bytes(4)
 
 T = TypeVar("T")
 
@@ -49,6 +52,17 @@ class Channel:
     def is_forked(self) -> bool:
         """This is a child that a test has forked, and the channel is its parent's."""
         return self._getpid() != self._pid
+
+    @property
+    def is_output_read(self) -> bool:
+        """Node has read all that went past pytest's capture. A wrapper's pipe cannot say."""
+        try:
+            return all(
+                fcntl.ioctl(each, termios.TIOCOUTQ, NOTHING_UNREAD) == NOTHING_UNREAD
+                for each in self._standard[1:]
+            )
+        except OSError:
+            return False
 
     def hand_back(self) -> None:
         """For the program that is about to replace this one."""

@@ -1,7 +1,8 @@
-"""This rank's side of src/drivers/pytest/early-starts.ts."""
+"""Accepts the engine's offer of the next case. src/drivers/pytest/early-starts.ts is the other end."""
 
 from __future__ import annotations
 
+import contextlib
 import os
 import struct
 from typing import TYPE_CHECKING
@@ -10,7 +11,7 @@ from .. import events
 from .channel import Channel
 
 if TYPE_CHECKING:
-    from ..protocol import CollectRequest, EarlyStartSetting
+    from ..protocol import CaseRequest, CollectRequest, Offer
 
 POSITION, NUMBER = struct.Struct("2d"), struct.Struct("d")
 MOST_HARMLESS_BYTES = 4096
@@ -22,32 +23,56 @@ _read_at, _write_at = os.pread, os.pwrite
 
 
 class EarlyStarts:
-    def __init__(self, channel: Channel, setting: EarlyStartSetting, rank: int, size: int) -> None:
-        self._channel, self._rank, self._size = channel, rank, size
+    def __init__(self, channel: Channel, settings: CollectRequest) -> None:
+        self._channel, self._size, self._pid = channel, settings["worldSize"], os.getpid()
+        self._numbers_at = POSITION.size * self._size
+        self._accepted: Offer | None = None
+        self._is_open = False
+        setting = settings["earlyStarts"]
+        if not setting:
+            return
+        self._rank = int(os.environ["RANK"])
         self._harmless = [text.encode() for text in setting["harmless"]]
-        self._shared = events.take_descriptor(os.open(setting["path"], os.O_RDWR))
-        self._events = events.take_descriptor(os.open(events.event_file, os.O_RDONLY))
-        self._numbers_at = POSITION.size * size
-        self._pid = os.getpid()
+        # A wrapper may hide the engine's files, and the ranks then wait for each verdict.
+        with contextlib.suppress(OSError):
+            self._shared = events.take_descriptor(os.open(setting["path"], os.O_RDWR))
+            self._events = events.take_descriptor(os.open(events.event_file, os.O_RDONLY))
+            self._is_open = True
 
-    def accept(self, number: int) -> bool:
-        """Accepts the offer only if the engine has approved all that this rank has written."""
+    def consider(self, offer: Offer | None) -> None:
+        """Accepts it if the engine has approved all that this rank has written."""
+        self._accepted = offer if offer and self._is_open and self._is_approved() else None
+        if self._accepted:
+            place = self._numbers_at + NUMBER.size * self._rank
+            _write_at(self._shared, NUMBER.pack(self._accepted["number"]), place)
+
+    def begin_next(self, after: int) -> CaseRequest | None:
+        """If all ranks accept, this marks the end of the last case in the events, and returns the next."""
+        if not (self._accepted and self._wait_for_peers(self._accepted["number"])):
+            return None
+        events.record(
+            {
+                "type": "startedEarly",
+                "after": after,
+                "stdout": events.size_of(f"stdout.{self._pid}"),
+                "stderr": events.size_of(f"stderr.{self._pid}"),
+                "records": events.size_of(f"records.{self._pid}"),
+            }
+        )
+        return self._accepted["request"]
+
+    def _is_approved(self) -> bool:
         position = _read_at(self._shared, POSITION.size, POSITION.size * self._rank)
         event_bytes, log_bytes = map(int, POSITION.unpack(position))
         later = _read_at(self._events, MOST_HARMLESS_BYTES, event_bytes)
-        is_approved = (
+        return (
             len(later) < MOST_HARMLESS_BYTES
-            and all(map(self._is_harmless, later.splitlines()))
+            and all(any(text in line for text in self._harmless) for line in later.splitlines())
             and events.size_of(f"nccl.{self._pid}.log") == log_bytes
+            and self._channel.is_output_read
         )
-        if is_approved:
-            _write_at(
-                self._shared, NUMBER.pack(number), self._numbers_at + NUMBER.size * self._rank
-            )
-        return is_approved
 
-    def wait_for_peers(self, number: int) -> bool:
-        """Whether all have accepted the offer before the engine's next request has come."""
+    def _wait_for_peers(self, number: int) -> bool:
         wanted = NUMBER.pack(number) * self._size
         for _ in range(PAUSES):
             if _read_at(self._shared, len(wanted), self._numbers_at) == wanted:
@@ -55,32 +80,3 @@ class EarlyStarts:
             if self._channel.has_more(PAUSE_SECONDS):
                 break
         return False
-
-    def begin(self, after: int) -> None:
-        """Marks the end of the last case in this rank's events and output."""
-        stdout, stderr, records = (
-            events.size_of(f"{name}.{self._pid}") for name in ("stdout", "stderr", "records")
-        )
-        events.record(
-            {
-                "type": "startedEarly",
-                "after": after,
-                "stdout": stdout,
-                "stderr": stderr,
-                "records": records,
-            }
-        )
-
-    def _is_harmless(self, line: bytes) -> bool:
-        return any(text in line for text in self._harmless)
-
-
-def open_early_starts(channel: Channel, settings: CollectRequest) -> EarlyStarts | None:
-    setting = settings["earlyStarts"]
-    try:
-        return setting and EarlyStarts(
-            channel, setting, int(os.environ["RANK"]), settings["worldSize"]
-        )
-    except OSError:
-        # A wrapper may hide the engine's files, and the ranks then wait for each verdict.
-        return None

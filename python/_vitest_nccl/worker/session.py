@@ -18,7 +18,7 @@ from .cases import Cases
 from .channel import Channel, Request
 from .collection import Collecting
 from .describe import describe_case
-from .early_starts import EarlyStarts, open_early_starts
+from .early_starts import EarlyStarts
 from .fixtures import Fixtures, MisplacedFixtures
 from .options import Options
 from .plugin import EarlyErrors
@@ -32,8 +32,8 @@ if TYPE_CHECKING:
         CaseResult,
         Collection,
         CollectRequest,
+        Offer,
         PythonAnswer,
-        RunRequest,
         SessionEnd,
     )
 
@@ -123,7 +123,8 @@ class Session:
         return self._serve(session, cases)
 
     def _serve(self, session: pytest.Session, cases: Cases) -> bool:
-        early = open_early_starts(self._channel, self._settings)
+        early = EarlyStarts(self._channel, self._settings)
+        # The case that this rank begins before its request has come.
         begun: CaseRequest | None = None
         while True:
             result = None if begun is None else self._run_case(cases, "run", begun)
@@ -134,7 +135,11 @@ class Session:
             if method == "close":
                 return self._close(session, cases, parameter)
             result = result or self._run_case(cases, method, parameter)
-            begun = self._end_case(session, cases, parameter, result, early)
+            self._complete(session.items[parameter["index"]].nodeid, result)
+            self._report_case(
+                cases, result, early, parameter["offer"] if cases.has_passed else None
+            )
+            begun = early.begin_next(self._request.id)
 
     def _run_case(self, cases: Cases, method: str, request: CaseRequest) -> CaseResult:
         if method not in ("run", "tearDown"):
@@ -156,29 +161,18 @@ class Session:
             "warnings": self._relay.take_warnings(),
         }
 
-    def _end_case(
-        self,
-        session: pytest.Session,
-        cases: Cases,
-        request: RunRequest,
-        result: CaseResult,
-        early: EarlyStarts | None,
-    ) -> CaseRequest | None:
-        """Returns the next case, if all ranks have accepted it. They do so before their last message."""
-        offer = request["offer"] if cases.has_passed else None
-        self._complete(session.items[request["index"]].nodeid, result)
+    def _report_case(
+        self, cases: Cases, result: CaseResult, early: EarlyStarts, offer: Offer | None
+    ) -> None:
+        """The offer is settled before the last message, after which the engine looks at it."""
         if result["checksDevice"]:
             self._answer(result)
             error = cases.check_device()
-            is_accepted = bool(early and offer and not error and early.accept(offer["number"]))
+            early.consider(None if error else offer)
             self._channel.tell(("deviceChecked", error))
         else:
-            is_accepted = bool(early and offer and early.accept(offer["number"]))
+            early.consider(offer)
             self._answer(result)
-        if not (early and offer and is_accepted and early.wait_for_peers(offer["number"])):
-            return None
-        early.begin(self._request.id)
-        return offer["request"]
 
     def _complete(self, node_id: str, result: CaseResult) -> None:
         current = self._options.has_coverage and sys.modules["coverage"].Coverage.current()

@@ -80,7 +80,6 @@ export function makeStep(
   return world.step<CaseResult>({
     ...limitsOf(each, step.schedule),
     subject: each,
-    hasOffer: number !== undefined,
     onLost,
     ask: (python, rank, onAnswer) => {
       const request = offered[rank]

@@ -5,10 +5,14 @@
 // since, accepts the offer of the next case. Once all have accepted, they begin it.
 
 import { closeSync, readSync, writeSync } from 'node:fs'
+import { TEARDOWN_PART } from '../../engine/watching/ranks-history.ts'
 import type { WorldPlan } from '../../engine/world/world-plan.ts'
 import { loadAddon } from '../../shared/addon/load.ts'
 import type { ReadPosition } from '../../shared/protocol/process-events.ts'
 import type { EarlyStartSetting } from '../../shared/protocol/pytest.ts'
+import type { Outcome } from '../../shared/protocol/verdicts.ts'
+import type { PytestFindings } from './findings.ts'
+import type { PytestRound } from './round.ts'
 
 /** While every call has its match, none of these events can change a verdict. */
 const HARMLESS = [
@@ -17,57 +21,93 @@ const HARMLESS = [
   '"type": "startedEarly"',
   '"stage": "completed"',
 ]
+const PASSED: Outcome = { state: 'pass', errors: [] }
+
+/** Whether the round would pass, and leave its ranks fit for another, if each passed and did no more. */
+function wouldPass({ steps, watch }: PytestRound, findings: PytestFindings): boolean {
+  const { ownRanks: evidence, active } = watch.state
+  // A child has a log of its own, and may yet die.
+  const hasChildren = [...active].some(({ isRoot }) => !isRoot)
+  if (!evidence || evidence.hasFailure || hasChildren) return false
+  if (evidence.unmatched.length > 0 || evidence.restartReason) return false
+  const { verdict } = watch.judge({
+    worldSize: steps.length,
+    outcomes: new Map(steps.map(({ rank }) => [rank, PASSED])),
+    faults: findings.findStrayLibraries(),
+  })
+  return verdict.state === 'pass'
+}
 
 /** The file holds doubles: two for each rank's position, and then the last offer that each has accepted. */
 export class EarlyStarts {
   readonly setting: EarlyStartSetting
+  /** The ranks have accepted the last step's offer, so the next step must be the one that was offered. */
+  isAccepted = false
 
+  readonly #findings: PytestFindings
   readonly #positions: Float64Array
   readonly #accepted: Float64Array
   #descriptor: number | undefined
   #offers = 0
+  #isOnOffer = false
+  #hasPassedCase = false
 
   /** Ranks on other nodes cannot share the file. Under a debugger or a schedule, time is no concern. */
-  static open({ started, isDebugging, mayDelay }: WorldPlan): EarlyStarts | undefined {
+  static open(plan: WorldPlan, findings: PytestFindings): EarlyStarts | undefined {
+    const { started, isDebugging, mayDelay } = plan
     const addon = started[0]?.host.binaries.addon
     if (!addon || isDebugging || mayDelay || started.some(({ host }) => host.isRemote))
       return undefined
-    return new EarlyStarts(loadAddon(addon).openMemoryFile('vitest-nccl-starts'), started.length)
+    const descriptor = loadAddon(addon).openMemoryFile('vitest-nccl-starts')
+    return new EarlyStarts(descriptor, started.length, findings)
   }
 
-  private constructor(descriptor: number, size: number) {
+  private constructor(descriptor: number, size: number, findings: PytestFindings) {
     this.setting = { path: `/proc/${process.pid}/fd/${descriptor}`, harmless: HARMLESS }
+    this.#findings = findings
     this.#descriptor = descriptor
     this.#positions = new Float64Array(2 * size)
     this.#accepted = new Float64Array(size)
     writeSync(descriptor, new Float64Array(3 * size))
   }
 
-  /** Gives the number of a new offer. */
-  offer(): number {
+  /**
+   * Gives the number of an offer for the step that is about to begin. There is none unless the last
+   * case passed, since which NCCL the ranks have loaded may be known only at the end of their first.
+   */
+  offer(round: PytestRound): number | undefined {
+    if (!this.#hasPassedCase) return undefined
+    this.#isOnOffer = true
+    // The events of earlier rounds have had their verdict.
+    if (round.watch.state.active.size === 0) this.#approve()
     return ++this.#offers
   }
 
-  noteRead(rank: number, { eventBytes, logBytes }: ReadPosition): void {
+  /** Call it once the round has taken in a rank's events. */
+  onRead(round: PytestRound, rank: number, { eventBytes, logBytes }: ReadPosition): void {
     this.#positions.set([eventBytes, logBytes], 2 * rank)
+    // After a rank's body, an approval would come too late.
+    const isInTime = round.watchedRanks?.evidence.ranks.every(({ part }) => part < TEARDOWN_PART)
+    if (this.#isOnOffer && isInTime && wouldPass(round, this.#findings)) this.#approve()
   }
 
-  /** Nothing that has been read so far stands against a pass. */
-  approve(): void {
-    if (this.#descriptor !== undefined)
-      writeSync(this.#descriptor, this.#positions, 0, this.#positions.byteLength, 0)
-  }
-
-  /** Whether all ranks have accepted the latest offer. That is settled once each has finished its case. */
-  get isAccepted(): boolean {
-    if (this.#descriptor === undefined) return false
-    readSync(this.#descriptor, this.#accepted, { position: this.#positions.byteLength })
-    return this.#accepted.every((number) => number === this.#offers)
+  /** Each rank accepts before its last message, so the answer is settled by the end of the step. */
+  endStep(hasPassedCase: boolean): void {
+    if (this.#isOnOffer && this.#descriptor !== undefined)
+      readSync(this.#descriptor, this.#accepted, { position: this.#positions.byteLength })
+    this.isAccepted = this.#isOnOffer && this.#accepted.every((number) => number === this.#offers)
+    this.#isOnOffer = false
+    this.#hasPassedCase = hasPassedCase
   }
 
   /** Call it once the ranks are gone, since the path may then come to mean another file. */
   close(): void {
     if (this.#descriptor !== undefined) closeSync(this.#descriptor)
     this.#descriptor = undefined
+  }
+
+  #approve(): void {
+    if (this.#descriptor !== undefined)
+      writeSync(this.#descriptor, this.#positions, 0, this.#positions.byteLength, 0)
   }
 }

@@ -1,7 +1,6 @@
 import { withinAwake } from '../../engine/awake-time.ts'
 import { describeStuck, locate, type Stuck } from '../../engine/judge/stuck.ts'
 import { failingLine } from '../../engine/verdicts/failing-line.ts'
-import { TEARDOWN_PART } from '../../engine/watching/ranks-history.ts'
 import type { StateEvent, WatchedState } from '../../engine/watching/state.ts'
 import type { Watch, WatchServices } from '../../engine/watching/watch.ts'
 import { WatchedChildren } from '../../engine/watching/watched-children.ts'
@@ -88,11 +87,6 @@ export class PytestRound {
 
   get faults(): Fault[] {
     return this.#timeout?.fault ? [this.#timeout.fault] : []
-  }
-
-  /** No rank has got to its teardown. */
-  get isInBodies(): boolean {
-    return this.watchedRanks?.evidence.ranks.every(({ part }) => part < TEARDOWN_PART) === true
   }
 
   /** Why these processes must not run another case. It follows "because". */

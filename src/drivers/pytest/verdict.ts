@@ -6,7 +6,6 @@ import { ranksOf } from '../../shared/ranks.ts'
 import type { PytestFindings } from './findings.ts'
 import type { PytestRound } from './round.ts'
 
-const PASSED: Outcome = { state: 'pass', errors: [] }
 const CANCELLED: Outcome = { state: 'skip', errors: [], note: 'the run was cancelled' }
 
 /** Puts a round to the judge. `faults` say why its ranks were lost, if they were. */
@@ -42,20 +41,4 @@ export function judgeRound(
       programGroups: describeGroups(evidence?.used ?? []),
     },
   }
-}
-
-/** Whether the round would pass, and leave its ranks fit for another, if each passed and did no more. */
-export function wouldPass(round: PytestRound, findings: PytestFindings): boolean {
-  const { steps, watch } = round
-  const { ownRanks: evidence, active, restartReason } = watch.state
-  // A child has a log of its own, and may yet die.
-  const hasChildren = [...active].some(({ isRoot }) => !isRoot)
-  if (!evidence || evidence.hasFailure || hasChildren) return false
-  if (restartReason || evidence.unmatched.length > 0) return false
-  const { verdict } = watch.judge({
-    worldSize: steps.length,
-    outcomes: new Map(steps.map(({ rank }) => [rank, PASSED])),
-    faults: findings.findStrayLibraries(),
-  })
-  return verdict.state === 'pass'
 }

@@ -35,7 +35,7 @@ import { PythonRank, type PythonRankEvents } from './python-rank.ts'
 import type { Limit, RankStep } from './rank-step.ts'
 import { PytestRound } from './round.ts'
 import { startPythons } from './start.ts'
-import { judgeRound, wouldPass } from './verdict.ts'
+import { judgeRound } from './verdict.ts'
 
 /** Hears what a world's Pythons print and find. */
 export interface PytestListener {
@@ -82,8 +82,6 @@ export interface Step<Answer> {
   keepsRanks?: boolean
   /** The limit while a case that times its body alone is in that. */
   bodyLimit?: Limit
-  /** The ranks are offered the next case. */
-  hasOffer?: boolean
 }
 
 /** One set of pytest processes, moved forward step by step. */
@@ -92,8 +90,6 @@ export class PytestWorld implements LiveWorld {
   listener = SILENT
   /** The file that a rank last began to collect. */
   collecting: string | undefined
-  /** The ranks have accepted an offer, so the next step must be the one that was offered. */
-  isAhead = false
 
   readonly #pytest: PytestPlan
   readonly #lease: WorldLease
@@ -109,11 +105,9 @@ export class PytestWorld implements LiveWorld {
   #onStarted: (rank: number) => void = () => {}
   #bodyLimit: Limit | undefined
   #capturesOutput = true
-  #hasPassedCase = false
-  #printsPastCapture = false
   #isCancelled = false
   /** What the step that is being made is for. */
-  #step: Pick<Step<unknown>, 'subject' | 'hasOffer'> | undefined
+  #step: Pick<Step<unknown>, 'subject'> | undefined
   readonly #leaveList = addLiveWorld(this)
   /** By rank, the end of the server from which it was forked. */
   readonly #serverEnds: (Promise<Ending> | undefined)[] = []
@@ -131,8 +125,8 @@ export class PytestWorld implements LiveWorld {
     this.#lease = lease
     this.#claims = claims
     this.#mpiexec = pytest.mpiexec && new Mpiexec(plan, pytest.mpiexec)
-    this.#earlyStarts = pytest.per === 'rank' ? EarlyStarts.open(plan) : undefined
     this.#findings = new PytestFindings(plan, pytest.per, restarts)
+    this.#earlyStarts = pytest.per === 'rank' ? EarlyStarts.open(plan, this.#findings) : undefined
     this.#pythons = plan.started.map(
       (_, rank) =>
         new PythonRank(
@@ -144,7 +138,6 @@ export class PytestWorld implements LiveWorld {
       specFor: () => 'follower',
       handlersFor: (rank) => this.#pythons[rank]?.handlers ?? {},
       onLines: (rank, stream, text) => {
-        this.#printsPastCapture ||= this.#step?.subject !== undefined
         this.#pythons[rank]?.tail.add(text)
         this.listener.output(pytest.per === 'node' ? PYTEST : rank, stream, text, false)
       },
@@ -160,6 +153,11 @@ export class PytestWorld implements LiveWorld {
 
   get isLost(): boolean {
     return this.#processes.lostError !== undefined
+  }
+
+  /** The ranks have begun the case that was offered to them, or will at any moment. */
+  get isAhead(): boolean {
+    return this.#earlyStarts?.isAccepted === true
   }
 
   get running(): Running | undefined {
@@ -231,13 +229,9 @@ export class PytestWorld implements LiveWorld {
     return { ...result, answers }
   }
 
-  /**
-   * Gives the number for an offer of the next case, if the ranks may have one. Output that pytest does
-   * not capture could overtake the last case's result, and the first case shows whether there is any.
-   */
+  /** If the next step may offer the ranks a case, this gives the number of that offer. */
   makeOffer(): number | undefined {
-    const mayOffer = this.#hasPassedCase && this.#capturesOutput && !this.#printsPastCapture
-    return mayOffer ? this.#earlyStarts?.offer() : undefined
+    return this.#earlyStarts?.offer(this.#round)
   }
 
   /** Never rejects. The ranks' time runs from when `ready` resolves. */
@@ -246,10 +240,7 @@ export class PytestWorld implements LiveWorld {
     const processes = this.#processes
     this.#step = step
     this.#bodyLimit = step.bodyLimit
-    this.isAhead = false
     round.startTime = Date.now()
-    // The events of earlier rounds have had their verdict.
-    if (step.hasOffer && round.watch.state.active.size === 0) this.#earlyStarts?.approve()
     for (const [rank, { link }] of this.#pythons.entries())
       step.ask(link, rank, (answer) => step.onAnswer(round, rank, answer))
     try {
@@ -265,8 +256,7 @@ export class PytestWorld implements LiveWorld {
     }
     const verdict = this.#judge(round, [])
     const hasPassed = verdict.state === 'pass'
-    this.#hasPassedCase = hasPassed && step.subject !== undefined
-    this.isAhead = step.hasOffer === true && this.#earlyStarts?.isAccepted === true
+    this.#earlyStarts?.endStep(hasPassed && step.subject !== undefined)
     const tooEarly = this.isAhead && !hasPassed ? 'they had begun the next case' : undefined
     const reason = step.keepsRanks ? undefined : (round.restartReason ?? tooEarly)
     if (!reason) {
@@ -366,10 +356,8 @@ export class PytestWorld implements LiveWorld {
       imported: (files) => this.listener.imported(files),
       readVariables: (names) => findings.addVariables(names),
       watched: (events, position) => {
-        if (position) this.#earlyStarts?.noteRead(rank, position)
         if (this.#round.watch.add(rank, events)) this.#round.onProgress()
-        if (this.#step?.hasOffer && this.#round.isInBodies && wouldPass(this.#round, findings))
-          this.#earlyStarts?.approve()
+        if (position) this.#earlyStarts?.onRead(this.#round, rank, position)
       },
       loaded: (facts) => findings.addLoaded(rank, facts),
       ended: ({ ending }) => this.#onEnded(rank, ending),

@@ -1,5 +1,5 @@
 import type { Link } from '../protocol/link.ts'
-import type { FollowerEvents, FollowerMethods, PythonEnd } from '../protocol/messages/following.ts'
+import type { FollowerEvents, FollowerMethods } from '../protocol/messages/following.ts'
 import type { FollowedEvent, ReadPosition } from '../protocol/process-events.ts'
 
 export type Engine = Pick<Link<FollowerMethods, FollowerEvents>, 'tell'>
@@ -35,30 +35,27 @@ export class CaseOrder {
     for (const tell of held) tell()
   }
 
-  tellEvents(events: FollowedEvent[], position: ReadPosition): void {
+  tellEvents(events: FollowedEvent[], position: ReadPosition | undefined): void {
     const at = events.findIndex(
       (event) => event.type === 'startedEarly' && event.after === this.#latestRequest,
     )
     if (at > 0) this.#engine.tell('watched', events.slice(0, at))
     if (at >= 0) this.#held = []
     const rest = events.slice(at + 1)
-    if (rest.length > 0) this.#inCase(() => this.#engine.tell('watched', rest, position))
+    if (rest.length > 0) this.inCase(() => this.#engine.tell('watched', rest, position))
   }
 
   /** The events may have overtaken a case's last messages, which are its answer and the check of its GPU. */
   tellMessage(message: unknown): void {
     const { method } = Object(message) as Heading
     const tell = (): void => this.#engine.tell('fromPython', message)
-    if (this.#isAnswered && method !== 'deviceChecked') return this.#inCase(tell)
+    if (this.#isAnswered && method !== 'deviceChecked') return this.inCase(tell)
     this.#isAnswered ||= method === undefined
     tell()
   }
 
-  tellEnd(end: PythonEnd): void {
-    this.#inCase(() => this.#engine.tell('pythonEnded', end))
-  }
-
-  #inCase(tell: () => void): void {
+  /** Calls `tell` once the engine has got to the case that the rank is in. */
+  inCase(tell: () => void): void {
     if (this.#held) this.#held.push(tell)
     else tell()
   }

@@ -47,7 +47,9 @@ export class FollowedPython {
       },
       {
         onMessage: (message) => this.#passOn(message),
-        onLines,
+        // The events say whether this output is already that of the next case.
+        beforeOutput: () => this.#process.flush(),
+        onLines: (stream, text) => this.#order.inCase(() => onLines(stream, text)),
         onEvents: (events) => this.#onEvents(events),
       },
     )
@@ -100,7 +102,7 @@ export class FollowedPython {
       this.#process.stopFollowing()
       this.#tellFacts()
       const crash = this.#process.findCrash({ mayBeWrapped: this.#start.per === 'rank' })
-      this.#order.tellEnd({ ending, crash })
+      this.#order.inCase(() => this.#engine.tell('pythonEnded', { ending, crash }))
     })
   }
 
@@ -115,6 +117,7 @@ export class FollowedPython {
       if (isFirstCall) this.#calledGroups.add(group)
       this.#hasNewFacts ||= isFirstCall || event.type === 'group' || event.type === 'communicator'
     }
+    if (events.some(({ type }) => type === 'startedEarly')) this.#process.tree.flushOutput()
     this.#order.tellEvents(events, this.#process.position)
   }
 

@@ -38,6 +38,8 @@ export interface ProcessSpec {
 export interface ProcessEvents {
   onMessage(message: unknown): void
   onLines(stream: Stream, text: string): void
+  /** More output has arrived, and is about to be passed on. */
+  beforeOutput?(): void
 }
 
 export function signalName(number: number): string {
@@ -115,7 +117,7 @@ export class ProcessTree implements RankProcess {
     this.ended = new Promise((resolve) => {
       this.#reaper.on('error', (error) => resolve({ how: 'unrunnable', reason: messageOf(error) }))
       this.#reaper.on('close', (_, signal) => {
-        this.#flushOutput()
+        this.flushOutput()
         resolve(this.#readEnding(signal))
       })
     })
@@ -154,7 +156,7 @@ export class ProcessTree implements RankProcess {
   async drainOutput(): Promise<void> {
     // The second turn puts one whole poll of the pipes between the call and its end.
     await new Promise((resolve) => setImmediate(() => setImmediate(resolve)))
-    this.#flushOutput()
+    this.flushOutput()
   }
 
   holdOutput(isHeld: boolean): void {
@@ -166,7 +168,8 @@ export class ProcessTree implements RankProcess {
     for (const assembler of this.#assemblers) assembler.flushProgress()
   }
 
-  #flushOutput(): void {
+  /** Ends the lines that have arrived in part. */
+  flushOutput(): void {
     for (const assembler of this.#assemblers) assembler.flush()
   }
 
@@ -194,7 +197,10 @@ export class ProcessTree implements RankProcess {
         events.onLines(stream, text)
       })
       this.#assemblers.push(assembler)
-      this.#reaper[stream]?.on('data', (chunk: Buffer) => assembler.write(chunk))
+      this.#reaper[stream]?.on('data', (chunk: Buffer) => {
+        events.beforeOutput?.()
+        assembler.write(chunk)
+      })
     }
     this.#pipe(CRASH_TRACE_FD)?.on('data', (chunk: Buffer) => {
       this.crashTrace = (this.crashTrace + chunk.toString()).slice(-LONGEST_TRACE)

@@ -125,8 +125,9 @@ export class ProbedProcess {
     return this.#follower.rootPid
   }
 
-  get position(): ReadPosition {
-    return this.#follower.position
+  /** There is none if the user has asked for NCCL's log, which is passed on apart from the events. */
+  get position(): ReadPosition | undefined {
+    return this.#tap.isWanted ? undefined : this.#follower.position
   }
 
   /** Its own, or with `mayBeWrapped` that of the process that ended just before it. */

@@ -169,9 +169,14 @@ export interface CaseRequest {
   schedule: Schedule | null
 }
 
+/** What will be asked next if a case passes. Each offer has a higher number than the last. */
+export interface Offer {
+  number: number
+  request: CaseRequest
+}
+
 export interface RunRequest extends CaseRequest {
-  /** What will be asked next if this case passes. Each such offer has a higher `number`. */
-  offer: { number: number; request: CaseRequest } | null
+  offer: Offer | null
 }
 
 /** Why a session ends before its last case. */

@@ -13,12 +13,12 @@ beforeEach(() => {
   order.noteSent({ method: 'run', id: 4 })
 })
 
-test("the next case's events, messages and end wait for its request, in their order", () => {
+test("the next case's events, messages and output wait for its request, in their order", () => {
   order.tellEvents([OLD, START, NEW], POSITION)
   order.tellMessage({ id: 4 })
   order.tellMessage({ method: 'deviceChecked' })
   order.tellMessage({ method: 'failed' })
-  order.tellEnd({ crash: undefined })
+  order.inCase(() => told.push(['line']))
   expect(told.splice(0)).toEqual([
     ['watched', [OLD]],
     ['fromPython', { id: 4 }],
@@ -28,7 +28,7 @@ test("the next case's events, messages and end wait for its request, in their or
   expect(told).toEqual([
     ['watched', [NEW], POSITION],
     ['fromPython', { method: 'failed' }],
-    ['pythonEnded', { crash: undefined }],
+    ['line'],
   ])
 })
 
