@@ -52,11 +52,13 @@ export function describeRanks(
     if (child?.exception && counts(child))
       return { state: 'fail', errors: [toErrorData(child.exception)] }
     if (note !== undefined) return { state: 'skip', errors: [], note }
+    // mpirun may kill a rank and exit without waiting for it, so that nobody learns how it ended.
+    const hasVanished = child?.endedAt !== undefined && !child.ending
+    const isUnfinished = hasVanished || !evidence.of(rank).end
     const isCutShort =
       child &&
       counts(child) &&
-      (hasEndedBadly(child) ||
-        ((hasGivenUp || failed.length + late.length > 0) && !evidence.of(rank).end))
+      (hasEndedBadly(child) || ((hasGivenUp || failed.length + late.length > 0) && isUnfinished))
     return { state: isCutShort ? 'blocked' : 'pass', errors: [] }
   }
   return {

@@ -152,3 +152,14 @@ describe.for(Object.entries(VERDICTS))('%s', ([name, verdicts]) => {
     expect(summarize(replay(trace, undefined, judgeTwice))).toEqual(verdicts.map(matching))
   })
 })
+
+test('a rank that its launcher has killed and not waited for is not shown as passed', () => {
+  const trace = readTrace('children-spawned')
+  const round = trace[0].rounds[2]
+  const [, end] = round.events.find(([, { ending }]) => ending?.signal === 'SIGTERM')
+  end.ending = undefined
+  // On NCCL it still waits, and has not raised for the loss of its peer.
+  round.events = round.events.filter(([, { type, pid }]) => type !== 'failed' || pid !== end.pid)
+  round.judgedAfter--
+  expect(summarize(replay(trace))).toEqual(VERDICTS['children-spawned'].map(matching))
+})
