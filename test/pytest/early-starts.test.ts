@@ -15,7 +15,7 @@ def touch(name): pathlib.Path(name).write_text(ENGINE)
 def stop_engine():
     touch(f"asked{RANK}")
     while not os.path.exists(f"asked{1 - RANK}"): time.sleep(0.001)
-    if RANK == 0 and not os.path.exists("stopped"):
+    if RANK == 0:
         os.kill(int(ENGINE), signal.SIGSTOP)
         touch("stopped")
     while not os.path.exists("stopped"): time.sleep(0.001)

@@ -150,13 +150,14 @@ interface GroupView extends Pick<GroupRecord, 'name' | 'ranks' | 'classes'> {
   key: unknown
 }
 
-const byName = new Intl.Collator('en', { numeric: true })
-
 /** In order of making. Members that disagree on a group's class give it a type that matches none. */
 function mergeViews(byRank: GroupView[][]): ProgramGroup[] {
   const seen = byRank.flatMap((views) => views.map((view, turn) => ({ turn, ...view })))
   return groupBy(seen, ({ key }) => key)
-    .sort(([left], [right]) => left.turn - right.turn || byName.compare(left.name, right.name))
+    .sort(
+      ([left], [right]) =>
+        left.turn - right.turn || left.name.localeCompare(right.name, 'en', { numeric: true }),
+    )
     .map((views) => {
       const [{ name, ranks, classes }] = views
       const [type = '', ...wraps] = classes

@@ -47,8 +47,8 @@ export class FollowedPython {
       },
       {
         onMessage: (message) => this.#passOn(message),
-        // The events say whether this output is already that of the next case.
-        beforeOutput: () => this.#process.flush(),
+        // A rank may have begun its next case early, and only its events say so.
+        beforeOutput: start.per === 'rank' ? () => this.#process.flush() : undefined,
         onLines: (stream, text) => this.#order.inCase(() => onLines(stream, text)),
         onEvents: (events) => this.#onEvents(events),
       },

@@ -39,7 +39,7 @@ export interface ProcessEvents {
   onMessage(message: unknown): void
   onLines(stream: Stream, text: string): void
   /** More output has arrived, and is about to be passed on. */
-  beforeOutput?(): void
+  beforeOutput?: (() => void) | undefined
 }
 
 export function signalName(number: number): string {
