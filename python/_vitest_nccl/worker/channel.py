@@ -55,7 +55,7 @@ class Channel:
 
     @property
     def is_output_read(self) -> bool:
-        """Node has read all that went past pytest's capture. A wrapper's pipe cannot say."""
+        """Whether Node has read all the output that pytest did not capture. Only a socket can tell."""
         try:
             return all(
                 fcntl.ioctl(each, termios.TIOCOUTQ, NOTHING_UNREAD) == NOTHING_UNREAD

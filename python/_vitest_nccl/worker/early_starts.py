@@ -40,14 +40,14 @@ class EarlyStarts:
             self._is_open = True
 
     def consider(self, offer: Offer | None) -> None:
-        """Accepts it if the engine has approved all that this rank has written."""
+        """Accepts the offer if the engine has approved all that this rank has written."""
         self._accepted = offer if offer and self._is_open and self._is_approved() else None
         if self._accepted:
             place = self._numbers_at + NUMBER.size * self._rank
             _write_at(self._shared, NUMBER.pack(self._accepted["number"]), place)
 
     def begin_next(self, after: int) -> CaseRequest | None:
-        """If all ranks accept, this marks the end of the last case in the events, and returns the next."""
+        """If all ranks accept, marks the end of the last case in the events and returns the next case."""
         if not (self._accepted and self._wait_for_peers(self._accepted["number"])):
             return None
         events.record(

@@ -164,7 +164,7 @@ class Session:
     def _report_case(
         self, cases: Cases, result: CaseResult, early: EarlyStarts, offer: Offer | None
     ) -> None:
-        """The offer is settled before the last message, after which the engine looks at it."""
+        """The rank must accept before its last message, since the engine then counts who has."""
         if result["checksDevice"]:
             self._answer(result)
             error = cases.check_device()

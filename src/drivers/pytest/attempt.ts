@@ -49,7 +49,7 @@ export interface CaseStep extends Pick<CaseRequest, 'retry' | 'mayBeRetried'> {
 
 export type PlannedStep = Omit<CaseStep, 'following' | 'onLost'>
 
-/** Each rank's. */
+/** One request for each rank, since the ranks may list their cases in different orders. */
 function requestsFor(
   { places }: ReadyRanks,
   each: SessionCase,

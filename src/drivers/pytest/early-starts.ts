@@ -1,8 +1,8 @@
-// Lets ranks begin their next case without waiting for the verdict on the last, where that is certain.
+// Lets ranks begin their next case before the verdict on the last, if that verdict will be a pass.
 //
-// While a case runs, the engine asks the judge whether it would pass if it ended now, and if so writes
-// down how far it has read each rank's events and log. A rank that has passed, and has written nothing
-// since, accepts the offer of the next case. Once all have accepted, they begin it.
+// While a case runs, the engine asks the judge whether the case would pass if it ended now. If so, the
+// engine writes down how far it has read each rank's events and log. A rank that has passed, and has
+// written nothing since, accepts the offer of the next case. The ranks begin once all have accepted.
 
 import { closeSync, readSync, writeSync } from 'node:fs'
 import { TEARDOWN_PART } from '../../engine/watching/ranks-history.ts'
@@ -23,7 +23,7 @@ const HARMLESS = [
 ]
 const PASSED: Outcome = { state: 'pass', errors: [] }
 
-/** Whether the round would pass, and leave its ranks fit for another, if each passed and did no more. */
+/** Whether the round would pass, and leave its ranks fit for another, if each rank passed and did no more. */
 function wouldPass({ steps, watch }: PytestRound, findings: PytestFindings): boolean {
   const { ownRanks: evidence, active } = watch.state
   // A child has a log of its own, and may yet die.
@@ -38,7 +38,7 @@ function wouldPass({ steps, watch }: PytestRound, findings: PytestFindings): boo
   return verdict.state === 'pass'
 }
 
-/** The file holds doubles: two for each rank's position, and then the last offer that each has accepted. */
+/** The engine and the ranks share a file of doubles: two for each rank's position, and then the last offer that each has accepted. */
 export class EarlyStarts {
   readonly setting: EarlyStartSetting
   /** The ranks have accepted the last step's offer, so the next step must be the one that was offered. */
@@ -52,7 +52,7 @@ export class EarlyStarts {
   #isOnOffer = false
   #hasPassedCase = false
 
-  /** Ranks on other nodes cannot share the file. Under a debugger or a schedule, time is no concern. */
+  /** Ranks on other nodes cannot share the file. Debugging and the search for races need no speed. */
   static open(plan: WorldPlan, findings: PytestFindings): EarlyStarts | undefined {
     const { started, isDebugging, mayDelay } = plan
     const addon = started[0]?.host.binaries.addon
@@ -72,8 +72,8 @@ export class EarlyStarts {
   }
 
   /**
-   * Gives the number of an offer for the step that is about to begin. There is none unless the last
-   * case passed, since which NCCL the ranks have loaded may be known only at the end of their first.
+   * Gives the number of an offer for the step that is about to begin. No offer is made unless the last
+   * case passed, since the engine may learn only at the end of the first case which NCCL is loaded.
    */
   offer(round: PytestRound): number | undefined {
     if (!this.#hasPassedCase) return undefined
@@ -83,7 +83,7 @@ export class EarlyStarts {
     return ++this.#offers
   }
 
-  /** Call it once the round has taken in a rank's events. */
+  /** The round must have taken in the rank's events already. */
   onRead(round: PytestRound, rank: number, { eventBytes, logBytes }: ReadPosition): void {
     this.#positions.set([eventBytes, logBytes], 2 * rank)
     // After a rank's body, an approval would come too late.
@@ -91,7 +91,7 @@ export class EarlyStarts {
     if (this.#isOnOffer && isInTime && wouldPass(round, this.#findings)) this.#approve()
   }
 
-  /** Each rank accepts before its last message, so the answer is settled by the end of the step. */
+  /** Each rank accepts before its last message, so `isAccepted` is settled by the end of the step. */
   endStep(hasPassedCase: boolean): void {
     if (this.#isOnOffer && this.#descriptor !== undefined)
       readSync(this.#descriptor, this.#accepted, { position: this.#positions.byteLength })
@@ -100,7 +100,7 @@ export class EarlyStarts {
     this.#hasPassedCase = hasPassedCase
   }
 
-  /** Call it once the ranks are gone, since the path may then come to mean another file. */
+  /** The ranks must be gone, since the file's path may then come to mean another file. */
   close(): void {
     if (this.#descriptor !== undefined) closeSync(this.#descriptor)
     this.#descriptor = undefined

@@ -81,7 +81,7 @@ export interface GivenUp {
 export interface CaseRun {
   /** A function is called only once the case has run, so that no case waits for a busy worker. */
   next: Next | (() => Next)
-  /** What comes after `next`, if that is certain to run next. The ranks may then begin `next` early. */
+  /** What comes after `next`. It is given only if `next` is certain to run. The ranks may then begin `next` early. */
   afterNext?: Next | undefined
   /** The run's own. */
   retry: RetryPolicy
@@ -148,7 +148,7 @@ export class PytestSession {
     this.#listener = listener
   }
 
-  /** The ranks have begun the next case, so that must be run. */
+  /** The ranks have begun the next case, so the caller must run that case. */
   get isAhead(): boolean {
     return this.#ranks?.world.isAhead === true
   }

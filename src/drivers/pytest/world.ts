@@ -229,7 +229,7 @@ export class PytestWorld implements LiveWorld {
     return { ...result, answers }
   }
 
-  /** If the next step may offer the ranks a case, this gives the number of that offer. */
+  /** Gives the number of an offer, if the next step may offer the ranks a case. */
   makeOffer(): number | undefined {
     return this.#earlyStarts?.offer(this.#round)
   }

@@ -26,7 +26,7 @@ export class StoredRun {
   readonly writers: ((report: Report) => void)[] = []
   /** pytest's ranks may begin a case before the last one's result is recorded. */
   hasNextTestBegun: () => boolean = () => false
-  /** A checkpoint waits for a moment between two tests. */
+  /** A checkpoint is due, and waits until no test is running. */
   isCheckpointDue = false
 
   #checkpoint: NodeJS.Timeout | undefined

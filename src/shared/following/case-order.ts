@@ -15,7 +15,7 @@ export class CaseOrder {
   readonly #engine: Engine
   #latestRequest: number | undefined
   #isAnswered = false
-  /** It is undefined unless the rank is ahead of the engine. */
+  /** This list exists only while the rank is ahead of the engine. */
   #held: (() => void)[] | undefined
 
   constructor(engine: Engine) {

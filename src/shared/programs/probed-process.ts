@@ -25,7 +25,7 @@ import { EventFollower } from './event-follower.ts'
 import { examineProcesses } from './stack-dumps.ts'
 
 const LOOK_EVERY_MS = 25
-/** The pause after a look that has found something. It doubles with each that finds nothing. */
+/** The pause after a look that finds something. Each look that finds nothing doubles the pause. */
 const SHORTEST_PAUSE_MS = 1
 const HURRIED_RAS_MS = 1500
 /** A program that writes faster than it can be read must not keep a flush from ending. */
@@ -125,7 +125,7 @@ export class ProbedProcess {
     return this.#follower.rootPid
   }
 
-  /** There is none if the user has asked for NCCL's log, which is passed on apart from the events. */
+  /** The position is unknown if the user has asked for NCCL's log, which is passed on apart from the events. */
   get position(): ReadPosition | undefined {
     return this.#tap.isWanted ? undefined : this.#follower.position
   }

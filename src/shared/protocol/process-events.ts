@@ -115,7 +115,7 @@ export type ProbeLine =
   | { type: 'helper' }
   /** `logBytes` is how long its NCCL log then was. */
   | { type: 'partEnded'; part: CasePart; logBytes: number }
-  /** It has answered the request of this id, and begins the next case. Its output then had these lengths. */
+  /** A rank has answered the request whose id is `after`, and begins the next case. Its output has these lengths. */
   | { type: 'startedEarly'; after: number; stdout: number; stderr: number; records: number }
 
 /** A record in the probes' file of events. */
@@ -136,7 +136,7 @@ export type ProgramEvent =
   /** One of its processes wrote what is not in the protocol. */
   | { type: 'unreadable'; reason: string }
   | { type: 'partEnded'; part: CasePart }
-  /** Later events belong to the case that follows the request of this id. */
+  /** Later events belong to the case that follows the request whose id is `after`. */
   | { type: 'startedEarly'; after: number }
 
 /** How many bytes have been read of a program's events, and of its first process's NCCL log. */
