@@ -84,6 +84,29 @@ describe.runIf(canRun('PyTorch', 'torch', 'pytest'))('a case that begins early',
     expect(states).toMatchObject({ test_second: 'pass', test_third: 'fail', test_fourth: 'pass' })
     expect(tests.test_third.errors[0].message).toContain('status 7')
   })
+
+  test('runs again on fresh ranks if the case before it has not passed after all', async () => {
+    // No suite is known to get here, so the ranks are made to accept every offer.
+    const before = `from _vitest_nccl.worker import cases, early_starts
+    cases.Cases.has_passed = property(lambda self: True, lambda self, value: None)
+    early_starts.EarlyStarts._is_approved = lambda self: True`
+    const third = `if not os.path.exists(f"ahead{RANK}"):
+        print("too early")
+        touch(f"ahead{RANK}")
+        assert False`
+    const project = stoppingSuite({ before, second: 'if RANK == 1: pytest.skip("late")', third })
+    const { states, tests, status } = await runUntil(project, ['ahead0', 'ahead1'])
+    expect(status).toBe(0)
+    expect(states).toEqual({
+      test_first: 'pass',
+      test_second: 'skip',
+      test_third: 'pass',
+      test_fourth: 'pass',
+    })
+    expect(tests.test_third.afterRestart).toBe(true)
+    for (const rank of [0, 1])
+      expect(tests.test_second.ranks[rank].output).not.toContain('too early')
+  })
 })
 
 describe.runIf(canRun('PyTorch', 'torch', 'pytest'))('under -x, no rank begins a case', () => {
