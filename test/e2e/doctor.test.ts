@@ -99,13 +99,20 @@ describe.concurrent('vitest-nccl doctor', () => {
     expect(status).toBe(0)
   })
 
-  test("takes the config's options, below its own flags", async () => {
-    const project = new Project(undefined, { options: '{ lanes: { big: { worldSize: 3 } } }' })
-    const lane = { VITEST_NCCL_LANE: 'big' }
-    expect((await project.cli(['doctor'], lane)).stdout).toMatch(
+  const examineLane = (...flags) =>
+    new Project(undefined, { options: '{ lanes: { big: { worldSize: 3 } } }' }).cli(
+      ['doctor', ...flags],
+      { VITEST_NCCL_LANE: 'big' },
+    )
+
+  test("takes the config's options", async () => {
+    expect((await examineLane()).stdout).toMatch(
       /^info +Config: vitest.config.ts, lane big\n.*All-reduce on 3 ranks/s,
     )
-    expect((await project.cli(['doctor', '--world-size=4'], lane)).stdout).toContain('on 4 ranks')
+  })
+
+  test("puts its own flags above the config's options", async () => {
+    expect((await examineLane('--world-size=4')).stdout).toContain('on 4 ranks')
   })
 
   test('goes on past a config that does not load, unless it was named', async () => {

@@ -1,6 +1,5 @@
 // What Python and Node really say to each other, against the schema of the TypeScript types.
-import { readdirSync, readFileSync } from 'node:fs'
-import { join } from 'node:path'
+import { readdirSync } from 'node:fs'
 import { Ajv } from 'ajv'
 import { describe, expect, test } from 'vitest'
 import { generateSchema } from '../../scripts/generate-protocol.mjs'
@@ -15,10 +14,13 @@ for name in torch answers.$$; do
 done
 exec "$@"`
 
-function linesOf(project, pattern) {
-  return readdirSync(project.root, { recursive: true })
-    .filter((name) => pattern.test(name))
-    .flatMap((name) => readFileSync(join(project.root, name), 'utf8').split('\n').slice(0, -1))
+function linesOf(projects, pattern) {
+  return projects
+    .flatMap((project) =>
+      readdirSync(project.root, { recursive: true })
+        .filter((name) => pattern.test(name))
+        .flatMap((name) => project.read(name).split('\n').slice(0, -1)),
+    )
     .map((line) => JSON.parse(line.replace('\x1e', '')))
 }
 
@@ -34,34 +36,37 @@ describe.runIf(canRun('PyTorch', 'torch', 'pytest'))('real traffic', () => {
     [
       'pytest',
       '--nproc-per-node=2',
-      [
-        'test_failures.py',
-        'test_correct.py',
-        '-k',
-        'ordinary or in_flight or hang or pipeline or sparse or ddp or subgroups',
-      ],
+      ['test_failures.py', 'test_correct.py'],
+      ['ordinary or in_flight', 'hang', 'pipeline or sparse or ddp or subgroups'],
       ['call', 'group', 'making', 'made', 'stage', 'used', 'probed'],
     ],
     [
       'pytest-children',
       '--gpus=2',
-      ['test_harnesses.py', '-k', 'assertion or skip or 1_passes'],
+      ['test_harnesses.py'],
+      ['assertion', 'skip', '1_passes'],
       ['call', 'failed', 'harness', 'named', 'reaped', 'started', 'statusRead'],
     ],
-  ])('of %s fits the schema', async ([folder, mode, args, types]) => {
-    const project = bareProject(folder).write('tap.sh', TAP)
-    await project.cli(['pytest', mode, args].flat(), {
-      ...PYTHON_ENV,
-      VITEST_NCCL_WRAP: 'bash tap.sh',
-    })
-    const sent = linesOf(project, /^from-/)
+  ])('of %s fits the schema', async ([folder, mode, files, filters, types]) => {
+    // These runs go side by side, since most of their cases make fresh processes import PyTorch.
+    const projects = await Promise.all(
+      filters.map(async (filter) => {
+        const project = bareProject(folder).write('tap.sh', TAP)
+        await project.cli(['pytest', mode, ...files, '-k', filter], {
+          ...PYTHON_ENV,
+          VITEST_NCCL_WRAP: 'bash tap.sh',
+        })
+        return project
+      }),
+    )
+    const sent = linesOf(projects, /^from-/)
     const messages = sent.flatMap(({ method, parameters }) =>
       method ? [[method, ...parameters]] : [],
     )
     const answers = sent.flatMap((each) => (each.method ? [] : [each.value]))
-    const requests = linesOf(project, /^to-/).flatMap(({ parameters = [] }) => parameters)
-    const events = linesOf(project, /^events-/)
-    const records = linesOf(project, /^copy-.*torch$/)
+    const requests = linesOf(projects, /^to-/).flatMap(({ parameters = [] }) => parameters)
+    const events = linesOf(projects, /^events-/)
+    const records = linesOf(projects, /^copy-.*torch$/)
 
     expect(events.map(({ type }) => type)).toEqual(expect.arrayContaining(types))
     for (const [field, values] of Object.entries({
@@ -74,7 +79,7 @@ describe.runIf(canRun('PyTorch', 'torch', 'pytest'))('real traffic', () => {
       expect(values.length, field).toBeGreaterThan(0)
       expect(flawsIn(field, values), field).toEqual([])
     }
-    expect(flawsIn('state', linesOf(project, /^copy-.*answers\./))).toEqual([])
+    expect(flawsIn('state', linesOf(projects, /^copy-.*answers\./))).toEqual([])
     expect(flawsIn('eventLine', [{ ...events[0], stray: 1 }])).toHaveLength(1)
   })
 })
