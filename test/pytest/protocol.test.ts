@@ -52,7 +52,7 @@ describe.runIf(canRun('PyTorch', 'torch', 'pytest'))('real traffic', () => {
     const projects = await Promise.all(
       filters.map(async (filter) => {
         const project = bareProject(folder).write('tap.sh', TAP)
-        await project.cli(['pytest', mode, ...files, '-k', filter], {
+        await project.cli(['pytest', mode, files, '-k', filter].flat(), {
           ...PYTHON_ENV,
           VITEST_NCCL_WRAP: 'bash tap.sh',
         })
