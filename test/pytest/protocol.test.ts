@@ -37,7 +37,8 @@ describe.runIf(canRun('PyTorch', 'torch', 'pytest'))('real traffic', () => {
       'pytest',
       '--nproc-per-node=2',
       ['test_failures.py', 'test_correct.py'],
-      ['ordinary or in_flight', 'hang', 'pipeline or sparse or ddp or subgroups'],
+      // A case must follow the hang, so that fresh ranks are asked to collect it.
+      ['ordinary', 'hang or in_flight', 'pipeline or sparse or ddp or subgroups'],
       ['call', 'group', 'making', 'made', 'stage', 'used', 'probed'],
     ],
     [
@@ -69,6 +70,7 @@ describe.runIf(canRun('PyTorch', 'torch', 'pytest'))('real traffic', () => {
     const records = linesOf(projects, /^copy-.*torch$/)
 
     expect(events.map(({ type }) => type)).toEqual(expect.arrayContaining(types))
+    expect(requests.some((each) => each?.wanted?.length > 0)).toBe(folder === 'pytest')
     for (const [field, values] of Object.entries({
       message: messages,
       answer: answers,
