@@ -86,7 +86,7 @@ describe.runIf(canRun('PyTorch', 'torch', 'pytest'))('a case that begins early',
   })
 
   test('runs again on fresh ranks if the case before it has not passed after all', async () => {
-    // No suite is known to get here, so the ranks are made to accept every offer.
+    // No known suite has its ranks accept an offer wrongly, so this one makes them accept every offer.
     const before = `from _vitest_nccl.worker import cases, early_starts
     cases.Cases.has_passed = property(lambda self: True, lambda self, value: None)
     early_starts.EarlyStarts._is_approved = lambda self: True`
